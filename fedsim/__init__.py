@@ -5,7 +5,10 @@ use, so that importing fedsim does not import TensorFlow.
 """
 
 import importlib
+import os
 from typing import Any
+
+os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # TFF needs `tf.keras` to be Keras 2.
 
 _HOMES = {
     "CorpusConfig": "fedsim.data.config",
