@@ -5,6 +5,7 @@ pytest_test(
     size = "enormous",
     data = glob(
         [
+            "bundling/**",
             "docs/**",
             "experiments/**",
             "fedsim/**",

@@ -1,6 +1,6 @@
 # The image that Kubernetes Jobs run: docker build --tag fedsim:0.1.0 .
 # For GPUs, add: --build-arg EXTRAS=[gpu]
-FROM python:3.11-slim-bookworm
+FROM python:3.13-slim-bookworm
 ARG EXTRAS=""
 
 # g++ compiles the kernel and git reads repositories; the others check OpenCL and GLSL.
@@ -10,6 +10,7 @@ RUN apt-get update \
 
 COPY setup.py pyproject.toml MANIFEST.in README.md /source/
 COPY requirements /source/requirements
+COPY bundling /source/bundling
 COPY fedsim /source/fedsim
 RUN pip install --no-cache-dir --constraint /source/requirements/lock.txt "/source${EXTRAS}" \
     && rm -rf /source

@@ -1,12 +1,10 @@
-"""Builds fedsim, with the unmodified TensorFlow Federated wheel bundled beside it.
+"""Builds fedsim, with a patched TensorFlow Federated bundled beside it.
 
-pip cannot resolve TFF 0.87's own requirements, so they are declared here, in versions
-that exist, and TFF itself is unpacked into a folder of the wheel. A `.pth` file puts
-that folder after site-packages, so a TFF that the user installed takes precedence.
+TFF 0.87 pins the libraries of 2023, some of which are no longer served. So its requirements are
+declared here in today's versions, and `bundling/bundle.py` puts TFF itself into the wheel.
 """
 
 import pathlib
-import shutil
 import subprocess
 import sys
 
@@ -14,11 +12,9 @@ import setuptools
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
-BUNDLE = "fedsim_bundled"
-
 REQUIREMENTS = [
     "absl-py>=1.4",
-    "clang-format~=18.1.8",  # Pinned: the layout that it gives is part of a corpus.
+    "clang-format~=18.1.8",  # The layout that it gives is part of a corpus.
     "dp-accounting>=0.6",
     "filelock>=3.12",
     "h5py>=3.11",
@@ -32,16 +28,20 @@ REQUIREMENTS = [
     "petname>=2.6",
     "pillow>=10",
     "platformdirs>=3",
+    "protobuf>=6.31",
     "pyarrow>=16",
     "PyGithub>=2.10",
     "pygments>=2.17",
     "pyyaml>=6",
     "requests>=2.31",
     "scikit-learn>=1.5",
+    "scipy>=1.13",
     "tensorboard>=2.22",
+    # TFF is no longer released, so the patches in bundling/ are checked for each TensorFlow.
     "tensorflow~=2.22.1",
-    "tf-keras~=2.22.0",
+    "tf-keras>=2.22",  # Keras 2, which is the `tf.keras` that TFF needs.
     "tqdm>=4.64",
+    # The syntax trees that these give decide how source code is renamed, and so a corpus.
     "tree-sitter>=0.25,<0.26",
     "tree-sitter-c>=0.24,<0.25",
     "tree-sitter-glsl>=0.2,<0.3",
@@ -53,6 +53,8 @@ TFF_REQUIREMENTS = [
     "attrs>=23.1",
     "cachetools>=5.3",
     "dm-tree>=0.1.8",
+    "grpcio>=1.46",
+    "ml-dtypes>=0.5",
     "portpicker>=1.6",
 ]
 
@@ -60,7 +62,16 @@ EXTRAS = {
     "gpu": ["tensorflow[and-cuda]", "jax[cuda12]"],
     "kubernetes": ["kubernetes>=30"],
     "ray": ["ray>=2.52"],
-    "dev": ["hypothesis", "import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff"],
+    "dev": [
+        "hypothesis",
+        "import-linter",
+        "mypy",
+        "pip",  # scripts/run fetches TFF with it.
+        "psutil",
+        "pytest",
+        "pytest-xdist",
+        "ruff",
+    ],
 }
 
 
@@ -90,17 +101,9 @@ KERNELS = [
 class BuildWithTff(build_py):
     def run(self) -> None:
         super().run()
-        if self.editable_mode:  # scripts/run installs TFF into the environment.
+        if self.editable_mode:  # scripts/run bundles TFF into the environment.
             return
-        root = pathlib.Path(self.build_lib)
-        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--require-hashes"]
-        target = ["--no-compile", "--upgrade", "--target", str(root / BUNDLE)]
-        subprocess.run([*pip, *target, "-r", "requirements/tff.txt"], check=True)
-        # Its licence stays, under a name that keeps pip from holding TFF's own pins against ours.
-        for metadata in (root / BUNDLE).glob("*.dist-info"):
-            shutil.rmtree(about := metadata.with_suffix(".about"), ignore_errors=True)
-            metadata.rename(about)
-        (root / f"{BUNDLE}.pth").write_text(f"{BUNDLE}\n")
+        subprocess.run([sys.executable, "bundling/bundle.py", self.build_lib], check=True)
 
 
 class LinuxWheel(bdist_wheel):

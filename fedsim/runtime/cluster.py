@@ -29,7 +29,7 @@ def connected(address: str) -> Iterator[Any]:
     """
     host, port = parse_address(address)
     if not importlib.util.find_spec("ray"):
-        raise InputError("--ray_address needs Ray. Install it: pip install 'ray~=2.52.0'.")
+        raise InputError("--ray_address needs Ray. Install it: pip install 'ray>=2.52'.")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # Else Ray prints a notice.
     if host in ("127.0.0.1", "::1", "localhost"):  # Else Ray swaps it for the outward address.
