@@ -57,16 +57,16 @@ class ClientPass:
             return [value for aggregate in aggregates for value in getattr(aggregate, name)]
 
         self.zero, self.totals, self.kept = joined("zero"), joined("outputs"), kept
-        self._before, self._after, self._merged = map(joined, ("before", "after", "merged"))
-        self._left = [v for a in aggregates for v in a.pair[: len(a.zero)]]
-        self._right = [v for a in aggregates for v in a.pair[len(a.zero) :]]
-        given = _borders(self._after + kept, Where.CLIENT, stage)
-        given += _borders(self._merged, Where.MERGE, stage)
-        given = [value for value in dict.fromkeys(given) if value not in set(self._before)]
+        self.before, self.after, self.merged = map(joined, ("before", "after", "merged"))
+        self.left = [v for a in aggregates for v in a.pair[: len(a.zero)]]
+        self.right = [v for a in aggregates for v in a.pair[len(a.zero) :]]
+        given = _borders(self.after + kept, Where.CLIENT, stage)
+        given += _borders(self.merged, Where.MERGE, stage)
+        given = [value for value in dict.fromkeys(given) if value not in set(self.before)]
         self.shared = [value for value in given if value.where is Where.SERVER]
         self.own = [value for value in given if value.where is Where.CLIENT]
 
-        shared, sums = _specs(self.shared), _specs(self._before)
+        shared, sums = _specs(self.shared), _specs(self.before)
         self.add_client = Function(self._add_client, [shared, sums, _specs(self.own)], traits)
         self.merge = Function(self._merge, [shared, sums, sums], traits)
         columns = [_column_spec(value.spec) for value in self.own]
@@ -76,19 +76,19 @@ class ClientPass:
             self.add_block = Function(self._add_block, [shared, sums, columns, count], traits)
 
     def _add_client(self, shared: Tensors, sums: Tensors, own: Tensors) -> tuple[Tensors, Tensors]:
-        known = _bind((self.shared, shared), (self._before, sums), (self.own, own))
-        return emit(self._after, known), emit(self.kept, known)
+        known = _bind((self.shared, shared), (self.before, sums), (self.own, own))
+        return emit(self.after, known), emit(self.kept, known)
 
     def _add_block(self, shared: Tensors, sums: Tensors, columns: list[Column], n: Any) -> Tensors:
         def add(i: tf.Tensor, sums: Tensors) -> tuple[tf.Tensor, Tensors]:
             return i + 1, self._add_client(shared, sums, [_member(c, i) for c in columns])[0]
 
-        shapes = (tf.TensorShape([]), [value.spec.shape for value in self._before])
+        shapes = (tf.TensorShape([]), [value.spec.shape for value in self.before])
         return tf.while_loop(lambda i, _: i < n, add, (0, sums), shapes, parallel_iterations=1)[1]
 
     def _merge(self, shared: Tensors, left: Tensors, right: Tensors) -> Tensors:
-        known = _bind((self.shared, shared), (self._left, left), (self._right, right))
-        return emit(self._merged, known)
+        known = _bind((self.shared, shared), (self.left, left), (self.right, right))
+        return emit(self.merged, known)
 
 
 def _member(column: Column, i: tf.Tensor) -> tf.Tensor:

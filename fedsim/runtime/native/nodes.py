@@ -9,7 +9,7 @@ from tensorflow.python.framework import op_def_registry
 
 from fedsim.runtime.sessions import node_of
 
-_PASSING_ON = {"Identity", "IdentityN", "PlaceholderWithDefault", "StopGradient"}
+PASSING_ON = {"Identity", "IdentityN", "PlaceholderWithDefault", "StopGradient"}
 
 
 @dataclasses.dataclass(eq=False)
@@ -69,7 +69,7 @@ class Body:
         in_order = _sorted(nodes)
         for node in in_order:
             node.inputs = [same.get(name, name) for name in node.inputs]
-            if node.op in _PASSING_ON and node.name not in self.ordered:
+            if node.op in PASSING_ON and node.name not in self.ordered:
                 same.update(zip(node.outputs, node.inputs, strict=True))
         results = (function.ret[result.name] for result in function.signature.output_arg)
         self.results = [same.get(name, name) for name in results]

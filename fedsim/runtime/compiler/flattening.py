@@ -1,0 +1,106 @@
+"""Copies TensorFlow graphs into a plan's function, with their calls written out in place.
+
+Only what the results depend on is copied. So assertions and prints are dropped, as in XLA.
+"""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from fedsim.runtime.compiler import plan
+from fedsim.runtime.compiler.plan import CannotLowerError, Function
+from fedsim.runtime.native.nodes import PASSING_ON, Node
+from fedsim.runtime.sessions import GraphDef, node_of
+
+Library = Mapping[str, Any]  # TensorFlow's definitions of functions, by name.
+
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+
+
+class FunctionBuilder:
+    def __init__(self, num_arguments: int):
+        self._num_arguments = num_arguments
+        self._numbers = itertools.count(num_arguments)
+        self._nodes: list[plan.Node] = []
+
+    def finish(self, results: list[int]) -> Function:
+        return Function(self._num_arguments, self._nodes, results).computing(results)
+
+    def add_graph(
+        self, graph: GraphDef, given: dict[str, int], wanted: Sequence[str]
+    ) -> list[int]:
+        """Returns the numbers of the `wanted` tensors, from those of the `given` ones."""
+        library = {function.signature.name: function for function in graph.library.function}
+        return self._add_nodes(graph.node, library, given, wanted)
+
+    def add_call(self, name: str, library: Library, arguments: Sequence[int]) -> list[int]:
+        function = library[name]
+        names = (argument.name for argument in function.signature.input_arg)
+        given = dict(zip(names, arguments, strict=True))
+        wanted = [function.ret[result.name] for result in function.signature.output_arg]
+        return self._add_nodes(function.node_def, library, given, wanted)
+
+    def _add_nodes(
+        self, protos: Iterable[Any], library: Library, given: dict[str, int], wanted: Sequence[str]
+    ) -> list[int]:
+        by_name = {proto.name: proto for proto in protos}
+        known = given | {name.removesuffix(":0"): number for name, number in given.items()}
+        pending = list(wanted)
+        while pending:
+            if pending[-1] in known:
+                pending.pop()
+                continue
+            proto = by_name[node_of(pending[-1])]
+            node = Node(proto, [name for name in proto.input if name[0] != "^"], after=[])
+            if missing := [name for name in node.inputs if name not in known]:
+                pending += missing
+                continue
+            outputs = self._add_node(node, library, [known[name] for name in node.inputs])
+            # A graph and a function each have their own way to name a node's outputs.
+            known[node.name] = outputs[0]
+            known |= {f"{node.name}:{place}": number for place, number in enumerate(outputs)}
+            known |= dict(zip(_output_names(node, library), outputs, strict=True))
+        return [known[name] for name in wanted]
+
+    def _add_node(self, node: Node, library: Library, inputs: list[int]) -> list[int]:
+        if node.op in PASSING_ON:
+            return inputs
+        if node.op in library:
+            return self.add_call(node.op, library, inputs)
+        if node.op in _CALLS:
+            return self.add_call(node.attribute("f").func.name, library, inputs)
+        attributes = {
+            declared.name: _plain(node.attribute(declared.name), library)
+            for declared in node.definition.attr
+            if declared.type not in ("shape", "list(shape)", "list(type)")
+        }
+        outputs = [next(self._numbers) for _ in node.outputs]
+        self._nodes.append(plan.Node(node.op, tuple(inputs), tuple(outputs), attributes))
+        return outputs
+
+
+def _output_names(node: Node, library: Library) -> list[str]:
+    if node.op in library:
+        return [f"{node.name}:{out.name}:0" for out in library[node.op].signature.output_arg]
+    return list(node.outputs)
+
+
+def _plain(attribute: Any, library: Library) -> Any:
+    match attribute.WhichOneof("value"):
+        case "s":
+            return attribute.s.decode(errors="replace")
+        case "type":
+            return tf.as_dtype(attribute.type).name
+        case "list":
+            return [*attribute.list.i, *attribute.list.f]
+        case "tensor":
+            return tf.make_ndarray(attribute.tensor)
+        case "func":
+            builder = FunctionBuilder(len(library[attribute.func.name].signature.input_arg))
+            arguments = range(len(library[attribute.func.name].signature.input_arg))
+            return builder.finish(builder.add_call(attribute.func.name, library, arguments))
+        case "i" | "f" | "b" as kind:
+            return getattr(attribute, kind)
+    raise CannotLowerError("it has an operation with an attribute of an unknown kind")
