@@ -48,7 +48,7 @@ def _text(stored: Stored, division: Division, config: CorpusConfig) -> dict[str,
     origin = Origin(stored, division, encode)
     splits = _splits(origin)
     training = splits["train"].x
-    require_enough(np.count_nonzero(training != PAD), training.shape[1])
+    require_enough(int(np.count_nonzero(training != PAD)), training.shape[1])
     task = Task("text", training.shape[1:], "int32", vocabulary.size, vocabulary.lengths)
     tokens = (array for split in splits.values() for array in (split.x, split.y))
     return {

@@ -1,6 +1,7 @@
-"""Puts off imports that TensorFlow and TFF make at once, but that few runs use.
+"""Puts off the imports that TensorFlow and Keras 2 make at once, but that few runs use.
 
-They are a third of the time and memory that importing takes.
+TensorFlow imports each of these libraries if it is installed, to accept its arrays or its files.
+This only saves time: everything works without it.
 """
 
 import contextlib
@@ -10,20 +11,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-_DEFERRED = (
-    "dp_accounting",
-    "h5py",
-    "jax",
-    "jax.lib",
-    "pandas",
-    "scipy",
-    "scipy.sparse",
-    "tensorflow_federated.python.core.environments.jax_frontend.jax_computation",
-    "tensorflow_model_optimization.python.core.internal",
-    "tensorflow_privacy",
-    "vizier",
-    "vizier.client",
-)
+_DEFERRED = ("h5py", "jax", "pandas", "scipy", "scipy.sparse")
 
 
 class _StandIn(types.ModuleType):

@@ -58,9 +58,10 @@ def import_tensorflow(limit: int | None) -> None:
         os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # Its kernels abort when an allocation fails.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with warnings.catch_warnings(), _uncollected(), deferred_imports():
+    with warnings.catch_warnings(), _uncollected():
         warnings.simplefilter("ignore")
-        import tensorflow  # noqa: F401
+        with deferred_imports():
+            import tensorflow  # noqa: F401
         import tensorflow_federated  # noqa: F401
     atexit.unregister(_release_tff)
     atexit.register(_release_tff)

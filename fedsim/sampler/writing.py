@@ -37,7 +37,7 @@ class Writer:
         """The samples from `number` times the batch size on."""
         size = self._config.batch_size
         numbers = np.arange(number * size, (number + 1) * size)
-        rngs = [seeds.generator(self._config.seed, "sample", sample) for sample in numbers]
+        rngs = [seeds.generator(self._config.seed, "sample", sample) for sample in numbers.tolist()]
         states = self._decoder.start(size, self._prompt[:-1], self._latents(numbers, rngs))
         rows, last = np.arange(size), np.full(size, self._prompt[-1])
         drafts = [_Draft(self._start) for _ in range(size)]

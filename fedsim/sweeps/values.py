@@ -16,7 +16,7 @@ MAX_VALUES = 10_000
 DEFAULT = "default"
 
 _SHARED = ("experiment_name", "root_output_dir", "resume", "runtime", "ray_address", "workers")
-_PARSERS = {
+_PARSERS: dict[type, flags.ArgumentParser] = {
     int: flags.IntegerParser(),
     float: flags.FloatParser(),
     bool: flags.BooleanParser(),
@@ -56,7 +56,7 @@ def spell(value: Any) -> str:
     if value is None:
         return DEFAULT
     if isinstance(value, list | tuple):
-        return flags.CsvListSerializer(",").serialize(value) if value else ""
+        return flags.CsvListSerializer(",").serialize(list(value)) if value else ""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

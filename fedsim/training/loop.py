@@ -92,7 +92,7 @@ class Loop:
         if number:
             state, outcome = self._trainer.round(state, number)
             health = health.after(outcome.row, outcome.events)
-            if health.unfit_clients and health.nothing_fits(np.count_nonzero(sizes)):
+            if health.unfit_clients and health.nothing_fits(int(np.count_nonzero(sizes))):
                 self._save()
                 raise nothing_fits(config)
         row, events = {"round_num": number, **outcome.row}, outcome.events

@@ -32,7 +32,7 @@ class Memories:
             if client in self._proposed:
                 vector[:] = self._proposed[client]
             elif client in self._slots:
-                os.preadv(self._file.fileno(), [vector], self._slots[client])
+                os.preadv(self._file.fileno(), [vector.data], self._slots[client])
         return vectors
 
     def propose(self, vectors: dict[int, Any]) -> None:

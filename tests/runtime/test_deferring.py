@@ -7,7 +7,7 @@ import json, sys
 import fedsim
 
 fedsim.use_runtime()
-slow = {"h5py", "jax", "pandas", "scipy", "tensorflow_privacy", "vizier"}
+slow = {"dp_accounting", "h5py", "jax", "keras", "pandas", "scipy"}
 print(json.dumps({"loaded": sorted(slow & sys.modules.keys())}))
 
 import jax, numpy as np, pandas as pd, tensorflow as tf, tensorflow_federated as tff

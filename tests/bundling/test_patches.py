@@ -1,0 +1,63 @@
+import asyncio
+import inspect
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_federated as tff
+import tensorflow_privacy
+from scipy import stats
+from tensorflow_privacy.privacy.dp_query import discrete_gaussian_utils
+
+from bundling.patches import PATCHES
+
+
+def test_a_tff_program_runs_without_fedsim_having_been_imported(tmp_path):
+    environment = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
+    command = [sys.executable, Path(__file__).with_name("plain_tff.py")]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("patch", PATCHES, ids=lambda patch: Path(patch.path).name)
+def test_a_changed_file_says_so(patch):
+    text = (Path(tff.__file__).parents[1] / patch.path).read_text()
+    assert text.startswith(f"# Changed by fedsim: {patch.reason}\n")
+
+
+@pytest.mark.parametrize("scale", [1, 3])
+def test_the_patched_sampler_draws_from_the_discrete_gaussian(scale):
+    draws = discrete_gaussian_utils.sample_discrete_gaussian(tf.constant(scale), [200_000]).numpy()
+    values = np.arange(-10 * scale, 10 * scale + 1)
+    expected = stats.norm.pdf(values, scale=scale)
+    found = [np.mean(draws == value) for value in values]
+    np.testing.assert_allclose(found, expected / expected.sum(), atol=0.007)  # Six deviations.
+
+
+def test_a_private_aggregator_reports_its_event_to_dp_accounting():
+    factory = tff.aggregators.DifferentiallyPrivateFactory.gaussian_fixed(1.5, 2, 1.0)
+    process = factory.create(tff.TensorType(np.float32))
+    state = process.next(process.initialize(), [1.0, 2.0]).state
+    module = inspect.getmodule(factory)
+    assert module.extract_dp_event_from_state(state).noise_multiplier == 1.5
+
+
+def test_a_private_histogram_counts_each_range():
+    query = tensorflow_privacy.TreeRangeSumQuery.build_central_gaussian_query(10.0, 0.0)
+    state = query.initial_global_state()
+    record = query.preprocess_record(query.derive_sample_params(state), tf.constant([1.0, 2.0]))
+    tree, _, _ = query.get_noised_result(record, state)
+    assert tree.to_list() == [[3.0], [1.0, 2.0]]
+
+
+def test_what_is_not_bundled_says_so_on_use(monkeypatch):
+    with pytest.raises(AttributeError, match="has only the queries"):
+        tensorflow_privacy.DPKerasSGDOptimizer()
+    monkeypatch.setitem(sys.modules, "vizier", None)
+    tune = tff.learning.programs.train_model_with_vizier
+    with pytest.raises(ImportError, match="needs google-vizier"):
+        asyncio.run(tune(**dict.fromkeys(inspect.signature(tune).parameters)))
