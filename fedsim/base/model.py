@@ -48,8 +48,15 @@ class Model:
         """`place` is None outside of training."""
         return Forward(self.predict(weights, x, place), [], None)
 
+    def infer(self, weights: list[Tensor], non_trainable: list[Tensor], x: Tensor) -> Tensor:
+        """The outputs of `forward` outside of training, for a graph that is to be exported."""
+        return self.forward(weights, non_trainable, x, None).outputs
+
     def to_keras(self, weights: list[Any], non_trainable: list[Any]) -> Any:
-        """Returns the same function as a Keras model that has these arrays, or None."""
+        """Returns the same function as a Keras model that has these arrays, or None.
+
+        It is in the version of Keras that its author chose, and in Keras 2 for a built-in model.
+        """
         return None
 
     def with_statistics(self, non_trainable: list[Tensor], values: list[Tensor]) -> list[Tensor]:

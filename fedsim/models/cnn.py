@@ -1,5 +1,7 @@
 """The EMNIST model of Reddi et al. (2021): two convolutions, two dense layers and dropout."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -35,10 +37,10 @@ class Cnn(Model):
         x = layers.dropout(tf.nn.relu(layers.dense(x, *weights[4:6])), 0.5, place, layer=1)
         return layers.dense(x, *weights[6:8])
 
-    def to_keras(
-        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
-    ) -> tf.keras.Model:
-        keras, task = tf.keras.layers, self._task
+    def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> Any:
+        from tf_keras import layers as keras
+
+        task = self._task
         parts = [
             keras.Reshape(self._image),
             *(keras.Conv2D(filters, 3, activation="relu") for filters in (32, 64)),

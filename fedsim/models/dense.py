@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -31,10 +32,10 @@ class Dense(Model):
             x = tf.nn.relu(layers.dense(x, *weights[i : i + 2]))
         return layers.dense(x, *weights[-2:])
 
-    def to_keras(
-        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
-    ) -> tf.keras.Model:
-        keras, (_, *hidden, outputs) = tf.keras.layers, self._widths
+    def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> Any:
+        from tf_keras import layers as keras
+
+        _, *hidden, outputs = self._widths
         parts = [keras.Flatten(), *(keras.Dense(n, "relu") for n in hidden), keras.Dense(outputs)]
         return layers.sequential(self._task.input_shape, self._task.input_dtype, parts, weights)
 

@@ -1,6 +1,7 @@
 """The next-token model of Reddi et al. (2021): an embedding, recurrent layers and a dense layer."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -48,10 +49,10 @@ class LanguageModel(Model):
 
         return step
 
-    def to_keras(
-        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
-    ) -> tf.keras.Model:
-        keras, name = tf.keras.layers, self.stack.cell.keras_layer
+    def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> Any:
+        from tf_keras import layers as keras
+
+        name = self.stack.cell.keras_layer
         weights = list(weights)
         if name == "GRU":  # Keras's has a second bias, in the recurrent product.
             weights[3:-2:3] = [np.stack([bias, np.zeros_like(bias)]) for bias in weights[3:-2:3]]

@@ -4,6 +4,7 @@ Like TFF's, it normalises before each convolution, and only its stem reduces the
 """
 
 import tensorflow as tf
+import tf_keras
 
 from fedsim.base.errors import InputError
 from fedsim.base.model import Model
@@ -11,11 +12,11 @@ from fedsim.base.task import Task
 from fedsim.models.config import ModelConfig
 from fedsim.models.keras.adapter import KerasModel
 
-L = tf.keras.layers
-_DECAY = tf.keras.regularizers.L2(1e-4)
+L = tf_keras.layers
+_DECAY = tf_keras.regularizers.L2(1e-4)
 
 
-class Crop(tf.keras.layers.Layer):
+class Crop(tf_keras.layers.Layer):
     """Cuts out the centre, or to distort a random part that may be mirrored, and standardises."""
 
     def __init__(self, height: int, width: int, distort: bool):
@@ -55,7 +56,7 @@ def _network(images: tf.Tensor, outputs: int) -> tf.Tensor:
         if x.shape[-1] != filters:
             x = L.GroupNormalization()(_convolve(x, filters, 1))
         x = L.add([x, inner])
-    start = tf.keras.initializers.RandomNormal(stddev=0.01)
+    start = tf_keras.initializers.RandomNormal(stddev=0.01)
     head = L.Dense(
         outputs, kernel_initializer=start, kernel_regularizer=_DECAY, bias_regularizer=_DECAY
     )
@@ -71,9 +72,9 @@ def resnet18(task: Task, config: ModelConfig) -> Model:
             f"{shape[1]}."
         )
 
-    def build() -> tf.keras.Model:
-        images = tf.keras.Input(shape, dtype=task.input_dtype)
+    def build() -> tf_keras.Model:
+        images = tf_keras.Input(shape, dtype=task.input_dtype)
         cropped = Crop(height, width, config.distort_train_images)(images)
-        return tf.keras.Model(images, _network(cropped, task.num_outputs))
+        return tf_keras.Model(images, _network(cropped, task.num_outputs))
 
     return KerasModel(build, task, config)

@@ -44,7 +44,7 @@ def export(generation: Generation, output: Path) -> list[Path]:
 def _as_keras(
     generation: Generation, model: Model, weights: tuple[list[np.ndarray], ...], path: Path
 ) -> None:
-    import tensorflow as tf
+    from fedsim.models.keras import versions
 
     refusal = InputError(
         f"{generation} is not made of Keras's own layers alone, so Keras could not load it. "
@@ -53,8 +53,7 @@ def _as_keras(
     if (twin := model.to_keras(*weights)) is None:
         raise refusal
     try:
-        twin.save(path)
-        tf.keras.models.load_model(path)
+        versions.save(twin, path)
     except (TypeError, ValueError, NotImplementedError) as error:
         raise refusal from error
 
@@ -69,7 +68,7 @@ def _as_saved_model(
 
     def predict(x: tf.Tensor) -> tf.Tensor:
         trainable, others = (list(map(tf.convert_to_tensor, part)) for part in module.weights)
-        return model.forward(trainable, others, x, None).outputs
+        return model.infer(trainable, others, x)
 
     signature = [tf.TensorSpec([None, *task.input_shape], task.input_dtype, "x")]
     module.__call__ = tf.function(predict, signature, autograph=False)

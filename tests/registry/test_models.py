@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -18,11 +19,24 @@ L = tf.keras.layers
 def build():
     return tf.keras.Sequential([L.Flatten(), L.Dense(6), L.BatchNormalization(), L.Dense(10)])
 """
+OWN_KERAS_3 = """
+import keras
+L = keras.layers
+class Doubled(L.Layer):
+    def call(self, x): return 2 * x
+def build():
+    return keras.Sequential([L.LSTM(3, dropout=0.1), L.BatchNormalization(), L.Dense(10)])
+def custom():
+    return keras.Sequential([L.Flatten(), Doubled(), L.Dense(10)])
+"""
 PLAIN_TENSORFLOW = """
-import sys, numpy as np, tensorflow as tf
+import sys, keras, numpy as np, tensorflow as tf, tf_keras
 for path in sys.argv[1:]:
-    load = tf.keras.models.load_model if path.endswith(".keras") else tf.saved_model.load
-    np.save(f"{path}.out.npy", load(path)(np.load(f"{path}.in.npy")))
+    loaders = [tf.saved_model.load]
+    if path.endswith(".keras"):
+        versions = {"own.keras": [tf_keras], "keras3.keras": [keras]}
+        loaders = [k.models.load_model for k in versions.get(path.split("/")[-1], [keras, tf_keras])]
+    np.save(f"{path}.out.npy", [load(path)(np.load(f"{path}.in.npy")) for load in loaders])
 assert "fedsim" not in sys.modules
 """
 
@@ -84,6 +98,8 @@ def test_plain_tensorflow_loads_what_is_exported(train, cli, tmp_path):
     (tmp_path / "own.py").write_text(OWN)
     text = {"data": write_texts(tmp_path / "texts", sentences()), "rnn_size": 4}
     runs = {"cnn": {}, "gru": text, "vae": text, "own": {"model": f"{tmp_path}/own.py:build"}}
+    (tmp_path / "keras3.py").write_text(OWN_KERAS_3)
+    runs["keras3"] = {"model": f"{tmp_path}/keras3.py:build"}
     expected = {}
     for name, options in runs.items():
         train(**{"experiment_name": name, "model": name, "total_rounds": 1} | options)
@@ -95,10 +111,16 @@ def test_plain_tensorflow_loads_what_is_exported(train, cli, tmp_path):
             np.save(f"{path}.in.npy", x)
             expected[path] = model_of(model).forward(*model.weights(), x, None).outputs
     subprocess.run([sys.executable, "-c", PLAIN_TENSORFLOW, *expected], check=True, cwd=tmp_path)
-    assert_close([np.load(f"{path}.out.npy") for path in expected], expected.values(), 1e-5)
+    for path, outputs in expected.items():
+        found = np.load(f"{path}.out.npy")
+        assert_close(found, [outputs] * len(found), 1e-5)
+    # Programs that load with TensorFlow 2.14 do not know this setting of tf-keras's.
+    assert b"optional" not in zipfile.ZipFile(tmp_path / "out/own.keras").read("config.json")
     assert "r" in json.loads((tmp_path / "out/gru.json").read_text())["vocabulary"]["atoms"]
     assert "exists" in cli("models", "export", f"--output={path}", status=2)
     assert "SavedModel" in cli("models", "export", "vae", f"--output={tmp_path}/v.keras", status=2)
+    train(experiment_name="custom", model=f"{tmp_path}/keras3.py:custom", total_rounds=1)
+    assert "own layers" in cli("models", "export", f"--output={tmp_path}/v.keras", status=2)
     assert not list(tmp_path.glob("v.*")) + list(tmp_path.glob(".export*"))
     (tmp_path / "own.py").write_text(OWN.replace("6", "7"))
     assert "has changed" in cli("validate", "own", status=2)

@@ -1,5 +1,8 @@
 """A Keras model behind fedsim's model interface."""
 
+import concurrent.futures
+import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,29 +14,38 @@ from fedsim.base.errors import InputError
 from fedsim.base.model import Forward, Model, Place
 from fedsim.base.task import Task
 from fedsim.models.config import ModelConfig
-from fedsim.models.keras import building, draws, tracing
+from fedsim.models.keras import building, tracing, versions
 from fedsim.models.keras.fitting import Fitting
+from fedsim.models.keras.network import Network, Tensors
+from fedsim.models.keras.tracing import Trace
 
-Tensors = list[tf.Tensor]
+_SMALLEST_PROBABILITY = 1e-30
 
 
 def from_file(task: Task, config: ModelConfig) -> Model:
     reference = str(config.model)
-    with user_code.blamed("model", reference):
+    with user_code.blamed("model", reference), versions.backend_blamed(f"--model={reference}"):
         with building.seeded(config.seed):  # The file itself may make layers.
             function = user_code.load("model", reference)
         return KerasModel(function, task, config)
 
 
 class KerasModel(Model):
+    """The model that `function` returns, in Keras 3 or in `tf.keras`."""
+
     def __init__(self, function: Callable[..., Any], task: Task, config: ModelConfig):
-        self._function, self._task, self._seed = function, task, config.seed
+        self._function = function
+        self._task = task
+        self._seed = config.seed
         self._flag = f"--model={config.model}"
-        self._model, self._fitting = self._build(config.seed)
-        self._trainable = self._model.trainable_weights
-        self._others = self._model.non_trainable_weights
-        self._traced = tf.function(self._forward, autograph=False, reduce_retracing=True)
+        self._network, self._fitting = self._build(config.seed)
+        self._values = _values_of(self._network)
+        self._evaluation = self._trace(training=False, gradient=False)
+        self._training = self._trace(training=True, gradient=True)
+        self.statistics = tuple(self._training.statistics)
+        self._gives_probabilities = False
         self._examine()
+        self._traced = tf.function(self._forward, autograph=False, reduce_retracing=True)
 
     def initial_weights(self, seed: int) -> Tensors:
         return [tf.constant(value) for value in self._initial(seed)[0]]
@@ -44,91 +56,95 @@ class KerasModel(Model):
     def forward(
         self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor, place: Place | None
     ) -> Forward:
-        call = self._traced if tf.executing_eagerly() else self._forward
-        weights, others, x = tf.nest.map_structure(
-            tf.convert_to_tensor, (weights, non_trainable, x)
-        )
-        return call(weights, others, x, place)
+        arguments = _inputs(weights, non_trainable, x, place), place is not None
+        if tf.executing_eagerly():
+            return self._traced.get_concrete_function(*arguments)(*arguments)
+        return self._forward(*arguments)
 
-    def to_keras(
-        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
-    ) -> tf.keras.Model:
-        model = self._build(self._seed)[0]
-        variables = model.trainable_weights + model.non_trainable_weights
+    def infer(self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor) -> tf.Tensor:
+        trace = self._evaluation
+        tensors = trace.forward(_inputs(weights, non_trainable, x, None))
+        return self._logits(tensors[trace.results[0]], trace)
+
+    def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> Any:
+        network, _ = self._build(self._seed)
+        variables = [*network.weights[0], *network.weights[1]]
         for variable, value in zip(variables, weights + non_trainable, strict=True):
             variable.assign(value)
-        return model
+        return network.model
 
     def _initial(self, seed: int) -> tuple[list[np.ndarray], ...]:
         return self._values if seed == self._seed else _values_of(self._build(seed)[0])
 
-    def _build(self, seed: int) -> tuple[tf.keras.Model, Fitting]:
-        with building.seeded(seed), tracing.functions_inlined():
-            model = building.call(self._function, self._task, self._flag)
-            fitting = Fitting(model, self._task, self._flag)
-            tracing.prepare(model)
+    def _build(self, seed: int) -> tuple[Network, Fitting]:
+        with building.seeded(seed), building.functions_inlined():
+            network = building.call(self._function, self._task, self._flag)
+            fitting = Fitting(network, self._task, self._flag)
+            network.prepare()
             try:  # A subclassed model makes its weights when it is first called.
-                model(fitting.inputs(self._examples(2)), training=False)
+                network.model(fitting.inputs(fitting.examples(2)), training=False)
             except (ValueError, tf.errors.InvalidArgumentError) as error:
-                cause = str(error).split("Call arguments received")[0]
+                cause = re.split("(?:Call a|A)rguments received", str(error))[0]
+                cause = re.sub(r"\x1b\[\d+m", "", cause)  # Keras 3 sets it in bold.
                 raise ValueError(
                     f"it cannot take examples of shape {self._task.input_shape}: "
                     + " ".join(cause.split())
                 ).with_traceback(error.__traceback__) from None
-        building.check_weights(model, self._flag)
-        return model, fitting
+        building.check_weights(network, self._flag)
+        return network, fitting
 
-    def _examples(self, count: int) -> tf.Tensor:
-        task, rng = self._task, np.random.default_rng(0)
-        top = {"int32": task.num_outputs, "uint8": 256}.get(task.input_dtype, 1)
-        return tf.constant((rng.random((count, *task.input_shape)) * top).astype(task.input_dtype))
+    def _trace(self, training: bool, gradient: bool) -> Trace:
+        # With deterministic operations, TensorFlow traces `tf.random` only under a global seed.
+        with building.seeded(self._seed):
+            return tracing.trace(self._network, self._fitting, self._flag, training, gradient)
 
-    def _forward(
-        self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor, place: Place | None
-    ) -> Forward:
-        tracing.prepare(self._model)
-        with (
-            tracing.standing_in([*self._trainable, *self._others], [*weights, *non_trainable]),
-            draws.keyed(place or Place(tf.constant(0, tf.int64), 0, 0), tf.shape(x)[0]),
-        ):
-            found = self._model(self._fitting.inputs(x), training=place is not None)
-            outputs = self._fitting.outputs(found)
-            if place is None:
-                return Forward(outputs, [], None)
-            losses = [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self._model.losses]
-            changed = _assigned(self._others, non_trainable)
-            for weight in (
-                *(self._trainable[i] for i in _assigned(self._trainable, weights)),
-                *(self._others[i] for i in changed if self._others[i].dtype != tf.float32),
-            ):
-                raise InputError(
-                    f'{self._flag} assigns to "{weight.name}" as it runs. Only non-trainable '
-                    "float32 weights may change so, since clients' values are averaged."
-                )
-            self.statistics = changed
-            statistics = [self._others[i].value() for i in changed]
-        return Forward(outputs, statistics, tf.add_n(losses) if losses else None)
+    @functools.cached_property
+    def _evaluation_with_gradient(self) -> Trace:
+        """Only TFF's own builders ask for this, while a graph is being built."""
+        with concurrent.futures.ThreadPoolExecutor(1) as outside_of_graphs:
+            return outside_of_graphs.submit(self._trace, training=False, gradient=True).result()
+
+    def _forward(self, inputs: Tensors, training: bool) -> Forward:
+        trace = self._training if training else self._evaluation
+        tensors: dict[str, tf.Tensor] = {}
+
+        @tf.custom_gradient
+        def call(*given: tf.Tensor) -> tuple[Tensors, Callable[..., list[Any]]]:
+            tensors.update(trace.forward(given))
+
+            def gradient(*upstream: tf.Tensor) -> list[Any]:
+                if training:
+                    found = trace.backward(tensors, upstream)
+                else:  # The graph for evaluation keeps nothing for a gradient, so run it again.
+                    again = self._evaluation_with_gradient
+                    found = again.backward(again.forward(given), upstream)
+                found = _not_differentiable(found, given[: len(found)], self._flag)
+                return found + [None] * (len(given) - len(found))
+
+            return [tensors[name] for name in trace.results], gradient
+
+        outputs, *penalty = call(*inputs)
+        statistics = [tensors[name] for name in trace.statistics.values()]
+        return Forward(self._logits(outputs, trace), statistics, penalty[0] if penalty else None)
+
+    def _logits(self, outputs: tf.Tensor, trace: Trace) -> tf.Tensor:
+        if self._gives_probabilities and not trace.behind_activation:
+            return tf.math.log(tf.maximum(outputs, _SMALLEST_PROBABILITY))
+        return outputs
 
     def _examine(self) -> None:
         """Finds out by trial whether outputs are probabilities, and whether windows change them."""
-        self._values = _values_of(self._model)
-        specs = tf.nest.map_structure(lambda v: tf.TensorSpec(v.shape, v.dtype), self._values)
-        x = self._examples(5)
-        x_spec, scalar = tf.TensorSpec([None, *x.shape[1:]], x.dtype), tf.TensorSpec([], tf.int32)
-        trace = tf.function(self._forward, autograph=False).get_concrete_function
-        predict = trace(*specs, x_spec, None)
-        train = trace(*specs, x_spec, Place(tf.TensorSpec([], tf.int64), scalar, scalar))
-        for function in (predict, train):
-            building.check_pure(function.graph, self._flag)
-
         # A layer that starts as zeros would hide all before it.
-        weights = [v if v.any() else v + _ramp(v) for v in self._values[0]], self._values[1]
-        weights = tf.nest.map_structure(tf.constant, weights)
-        key, step = tf.constant(1, tf.int64), tf.constant(0)
-        whole, first, last = (
-            train(*weights, x[start:end], Place(key, step, tf.constant(start)))
-            for start, end in ((0, 5), (0, 2), (2, 5))
-        )
+        weights = [v if v.any() else v + _ramp(v) for v in self._values[0]]
+        x = self._fitting.examples(5)
+
+        def window(start: int, end: int) -> Tensors:
+            return _inputs(weights, self._values[1], x[start:end], Place(1, 0, start))
+
+        specs = [tf.TensorSpec.from_tensor(tensor) for tensor in window(0, 5)]
+        specs[-4] = self._fitting.spec
+        train = tf.function(self._forward, autograph=False).get_concrete_function(specs, True)
+        whole, first, last = (train(window(*rows), True) for rows in ((0, 5), (0, 2), (2, 5)))
         self.mixes_examples = bool(self.statistics) or not (
             _close(np.concatenate([first.outputs, last.outputs]), whole.outputs)
             and (
@@ -136,17 +152,32 @@ class KerasModel(Model):
                 or _close(0.4 * first.penalty + 0.6 * last.penalty, whole.penalty)
             )
         )
-        outputs = whole.outputs.numpy()
-        self._fitting.gives_probabilities = outputs.min() >= 0 and _close(outputs.sum(-1), 1)
+        if self._task.kind != "regression":
+            outputs = whole.outputs.numpy()
+            self._gives_probabilities = outputs.min() >= 0 and _close(outputs.sum(-1), 1)
 
 
-def _values_of(model: tf.keras.Model) -> tuple[list[np.ndarray], ...]:
-    parts = model.trainable_weights, model.non_trainable_weights
-    return tuple([np.asarray(weight.numpy()) for weight in part] for part in parts)
+def _inputs(weights: Tensors, non_trainable: Tensors, x: tf.Tensor, place: Place | None) -> Tensors:
+    """Returns the inputs of a trace. Evaluation draws from one fixed place."""
+    key, step, row = place or Place(0, 0, 0)
+    tensors = map(tf.convert_to_tensor, [*weights, *non_trainable, x])
+    key = tf.convert_to_tensor(key, tf.int64)
+    return [*tensors, key, tf.cast(step, tf.int32), tf.cast(row, tf.int32)]
 
 
-def _assigned(variables: list[Any], tensors: Tensors) -> tuple[int, ...]:
-    return tuple(i for i, tensor in enumerate(tensors) if variables[i].value() is not tensor)
+def _not_differentiable(gradients: list[Any], weights: Any, flag: str) -> list[Any]:
+    """A tape does not see copied nodes, and would take a second derivative to be zero."""
+
+    def refuse(*_: tf.Tensor) -> None:
+        raise InputError(f"{flag} is a Keras model, of which fedsim has no second derivative.")
+
+    known = [gradient for gradient in gradients if gradient is not None]
+    guarded = iter(tf.custom_gradient(lambda values, _: (values, refuse))(known, list(weights)))
+    return [None if gradient is None else next(guarded) for gradient in gradients]
+
+
+def _values_of(network: Network) -> tuple[list[np.ndarray], ...]:
+    return tuple([np.asarray(weight.numpy()) for weight in part] for part in network.weights)
 
 
 def _ramp(like: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 import re
-import runpy
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,6 +12,7 @@ from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.models.keras.building import seeded
 from fedsim.runtime.graphs import Graph
 from fedsim.training import cohorts
+from tests.models.keras import examples
 from tests.support import (
     assert_close,
     assert_same_results,
@@ -26,48 +27,62 @@ EXAMPLES = Path(__file__).with_name("examples.py")
 SIZES = (10, 3, 7)
 
 
-def text_corpus():
-    tokens = np.random.default_rng(0).integers(1, 7, (sum(SIZES), 5), np.int32)
+def corpus_for(name):
+    kind, shape = examples.EXAMPLES[name.removeprefix("legacy_")]
+    if kind != "text":
+        return corpus_of(SIZES, shape=shape)
+    tokens = np.random.default_rng(0).integers(1, 7, (sum(SIZES), shape[0] + 1), np.int32)
     split = ArraySplit(["a", "b", "c"], np.array(SIZES), tokens[:, :-1], tokens[:, 1:])
-    return Corpus(Task("text", (4,), "int32", 7), split, split, digest="test")
+    return Corpus(Task("text", shape, "int32", 7), split, split, digest="test")
 
 
-@pytest.mark.parametrize(
-    "name, corpus",
-    [
-        ("normalised", corpus_of(SIZES, shape=(3, 3))),
-        ("Penalised", corpus_of(SIZES)),
-        ("recurrent", text_corpus()),
-    ],
-)
-def test_a_round_is_keras_training_then_a_server_step_and_a_mean_of_statistics(name, corpus):
+@pytest.mark.parametrize("name", ["normalised", "penalised", "recurrent", "attentive"])
+def test_a_round_is_keras_training_then_a_server_step_and_a_mean_of_statistics(name):
+    corpus = corpus_for(name)
     options = {"client_batch_size": 4, "shuffle": False, "server_learning_rate": 0.5}
     trainer, states, _ = train_rounds(corpus, 1, model=f"{EXAMPLES}:{name}", **options)
     with seeded(0):
-        twin = runpy.run_path(str(EXAMPLES))[name](corpus.task)
+        twin = getattr(examples, name)(corpus.task)
         twin(corpus.train.x[:1])
-    twin.compile(tf.keras.optimizers.legacy.SGD(0.1), "sparse_categorical_crossentropy")
-    twin.run_eagerly = True
-    others = [w for w in twin.non_trainable_weights if w.name not in ("total:0", "count:0")]
-    variables, (start, start_others) = twin.trainable_weights + others, states[0][0]
+    twin.compile(keras.optimizers.SGD(0.1), "sparse_categorical_crossentropy", run_eagerly=True)
+    variables = twin.trainable_weights + twin.non_trainable_weights
+    start, start_others = states[0].global_model_weights
 
-    def assign(weights):
-        for variable, value in zip(variables, [*weights[0], *weights[1]], strict=False):
+    def assign(values):
+        for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
 
     mean = [0] * len(variables)
     for x, y in clients_of(corpus.train):
-        assign((start, start_others))
+        assign([*start, *start_others])
         for row in range(0, len(y), 4):
             twin.train_step((tf.constant(x[row : row + 4]), tf.constant(y[row : row + 4])))
         mean = [m + v.numpy() * len(y) / sum(SIZES) for m, v in zip(mean, variables, strict=True)]
     trained, trained_others = states[1].global_model_weights
     assert_close(trained, [(a + b) / 2 for a, b in zip(start, mean, strict=False)], 1e-5)
-    assert_close(trained_others[: len(others)], mean[len(start) :], 1e-5)
+    assert_close(trained_others, mean[len(start) :], 1e-5)
 
-    assign((trained, trained_others))
-    loss = tf.keras.losses.sparse_categorical_crossentropy(corpus.test.y, twin(corpus.test.x))
+    assign([*trained, *trained_others])
+    loss = keras.losses.sparse_categorical_crossentropy(corpus.test.y, twin(corpus.test.x))
     assert trainer.evaluate(states[1]).row["eval/loss"] == pytest.approx(np.mean(loss), 1e-5)
+
+
+# Three rounds' training losses and then the evaluation's, as TensorFlow 2.14 gave them.
+FIGURES = {
+    "legacy_normalised": [1.725343, 1.461864, 1.266234, 1.449145],
+    "legacy_penalised": [1.349262, 1.104856, 1.004255, 0.897103],
+    "legacy_recurrent": [1.944418, 1.933278, 1.928893, 1.919515],
+    "legacy_noisy": [1.270592, 1.286585, 1.151653, 1.135302],
+    "legacy_augmented": [1.769669, 1.292182, 1.285751, 1.117176],
+}
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_tf_keras_files_keep_their_figures(name):
+    model = f"{EXAMPLES}:{name}"
+    trainer, states, rows = train_rounds(corpus_for(name), 3, model=model, client_batch_size=4)
+    losses = [row["train/loss"] for row in rows] + [trainer.evaluate(states[-1]).row["eval/loss"]]
+    assert losses == pytest.approx(FIGURES[name], abs=1e-5)
 
 
 def test_random_layers_and_penalties_do_not_depend_on_windows(monkeypatch):
