@@ -28,7 +28,8 @@ class Program:
 def compile_for(devices: Sequence[str], comp: tff.Computation) -> Program:
     on_cpus = all("CPU" in device for device in devices)
     # A copy between two devices is asynchronous.
-    argument, result = tracing.trace(comp, on_one_cpu=on_cpus and len(devices) == 1)
+    on_one_cpu = on_cpus and len(devices) == 1
+    argument, result = tracing.trace(comp, on_one_cpu, on_gpu=not on_cpus)
     stages = plan_stages(dataflow.leaves(result), fused=on_cpus and library.load())
     return Program(argument, result, stages)
 

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework import dataset_options_pb2
 
+from fedsim.runtime import gpu_rewrites
 from fedsim.runtime.sessions import GraphDef, as_one_call, node_of, nodes
 
 # TensorFlow's single-threaded executor has a fraction of the default one's cost an operation. But
@@ -21,14 +22,18 @@ _NEEDS_DEFAULT_EXECUTOR = re.compile(
 class Graph:
     """Takes and returns flat lists of tensors. A `lean` one suits the single-threaded executor."""
 
-    def __init__(self, proto: Any, on_one_cpu: bool):
+    def __init__(self, proto: Any, on_one_cpu: bool, on_gpu: bool = False):
         self._graph_def = graph_def = GraphDef.FromString(proto.graph_def.value)
         self._inputs, self._outputs = _tensor_names(proto.parameter), _tensor_names(proto.result)
         self._function: Any = None
         as_one_call(graph_def, self._outputs, proto.initialize_op)
         _supply_token(graph_def, node_of(proto.session_token_tensor_name))
         _iterate_plainly(graph_def)
-        functions = _rename_functions(graph_def, hashlib.sha256(proto.graph_def.value).hexdigest())
+        digest = hashlib.sha256(proto.graph_def.value)
+        if on_gpu:
+            gpu_rewrites.rewrite(graph_def)
+            digest.update(b"gpu")  # Its functions now differ from those of the CPU's graph.
+        functions = _rename_functions(graph_def, digest.hexdigest())
         op_types = {node.op for node in nodes(graph_def)} - {"StopGradient", "PreventGradient"}
         self.lean = on_one_cpu and not (
             op_types & functions or any(map(_NEEDS_DEFAULT_EXECUTOR.search, op_types))
@@ -88,7 +93,9 @@ def _supply_token(graph_def: GraphDef, name: str) -> None:
     if any(node_of(used) == name for node in graph_def.node for used in node.input):
         with tf.Graph().as_default() as graph:
             with tf.name_scope(f"{name}_source"):
-                text = tf.strings.as_string(tf.random.uniform([], 0, 2**63 - 1, tf.int64))
+                # Any other draw needs a seed when determinism is on, as it is on a GPU.
+                number = tf.raw_ops.NonDeterministicInts(shape=tf.zeros(0, tf.int32))
+                text = tf.strings.as_string(number)
             tf.identity(text, name)
         graph_def.node.extend(graph.as_graph_def().node)
 

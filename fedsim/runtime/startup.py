@@ -122,11 +122,13 @@ def _configure(config: MachineConfig, gpus: list[Any]) -> None:
     """Raises RuntimeError if TensorFlow has started with other settings."""
     import tensorflow as tf
 
+    if gpus:  # First, because these two still apply if TensorFlow has started.
+        tf.config.experimental.enable_op_determinism()
+        tf.config.experimental.enable_tensor_float_32_execution(False)
     # Clients are the unit of parallelism. One thread an operation also fixes the order of sums.
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.set_visible_devices(gpus, "GPU")
     for gpu in gpus:
-        tf.config.experimental.enable_op_determinism()
         if config.memory_limit_mb:
             capped = tf.config.LogicalDeviceConfiguration(config.memory_limit_mb)
             tf.config.set_logical_device_configuration(gpu, [capped])

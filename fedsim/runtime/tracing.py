@@ -17,11 +17,11 @@ from fedsim.runtime.graphs import Graph
 blocks = tff.framework
 
 
-def trace(computation: tff.Computation, on_one_cpu: bool) -> tuple[Tree, Tree]:
+def trace(computation: tff.Computation, on_one_cpu: bool, on_gpu: bool = False) -> tuple[Tree, Tree]:
     """Returns the argument and the result."""
     parameter = computation.type_signature.parameter
     argument = None if parameter is None else fresh(parameter, Where.SERVER)
-    return argument, _Tracer(on_one_cpu).evaluate(_lowered(computation), {})(argument)
+    return argument, _Tracer(on_one_cpu, on_gpu).evaluate(_lowered(computation), {})(argument)
 
 
 def _lowered(computation: tff.Computation) -> Any:
@@ -30,7 +30,8 @@ def _lowered(computation: tff.Computation) -> Any:
 
 
 class _Tracer:
-    def __init__(self, on_one_cpu: bool):
+    def __init__(self, on_one_cpu: bool, on_gpu: bool):
+        self._on_gpu = on_gpu
         self._on_one_cpu, self._where, self._stage = on_one_cpu, Where.SERVER, 0
         self._calls: list[Call] = []
 
@@ -55,7 +56,7 @@ class _Tracer:
                 dtype = values.spec(block.type_signature).dtype
                 return self._call(lambda _: [tf.constant(block.value, dtype)], block.type_signature)
             case blocks.CompiledComputation() if block.proto.HasField("tensorflow"):
-                graph = Graph(block.proto.tensorflow, self._on_one_cpu)
+                graph = Graph(block.proto.tensorflow, self._on_one_cpu, self._on_gpu)
                 result = block.type_signature.result
                 return lambda x: self._call(graph, result, x, graph.lean, graph.exclusive)
             case blocks.Intrinsic():
