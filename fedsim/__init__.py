@@ -19,7 +19,7 @@ _HOMES = {
     "RunConfig": "fedsim.training.config",
     "RunResult": "fedsim.training.runner",
     "SamplerConfig": "fedsim.sampler.config",
-    "ShrinkingWindowScheduler": "fedsim.runtime.scheduler",
+    "ShrinkingWindowScheduler": "fedsim.windows.scheduler",
     "Update": "fedsim.algorithms.fedavg",
     "from_client_data": "fedsim.data.client_data",
     "load_results": "fedsim.report.tidy",

@@ -58,8 +58,9 @@ def in_windows(gradient: Gradient, task: Task, window: tf.Tensor) -> Gradient:
 
     def added_up(weights: Weights, non_trainable: Weights, batch: Batch) -> Slopes:
         def add(row: tf.Tensor, so_far: Weights) -> tuple[tf.Tensor, Weights]:
-            rows, place = slice(row, row + window), batch.place._replace(row=row)
-            part = batch._replace(x=batch.x[rows], y=batch.y[rows], place=place)
+            first = row[None]
+            x, y = (objective.rows_of(v, first, first + window) for v in (batch.x, batch.y))
+            part = batch._replace(x=x, y=y, place=batch.place._replace(row=row))
             gradients, totals, _ = gradient(weights, non_trainable, part)
             return row + window, vectors.plus(so_far, [*gradients, totals])
 

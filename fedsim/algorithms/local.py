@@ -77,19 +77,26 @@ class Client:
             tf.constant(0), self.weights, self.statistics, state, objective.no_totals(task)
         )
 
-        def passes(gradient: gradients.Gradient, start: Trained, end: tf.Tensor) -> Trained:
-            return _until(end, lambda now: self._pass(gradient, correction, now, end), start)
+        def passes(gradient: gradients.Gradient, start: Trained, wanted: tf.Tensor) -> Trained:
+            return tf.while_loop(
+                lambda now: wanted & (now.steps < steps),
+                lambda now: (self._pass(gradient, correction, now, steps),),
+                (start,),
+                parallel_iterations=1,
+            )[0]
 
         # One of two loops takes all the steps, so a client with room pays nothing for windows.
+        # Lanes know `has_room` when they compile, and leave the other loop out.
         gradient = gradients.at_once(model, task)
-        with_room = tf.where(data.window >= data.batch_size, steps, 0)
+        has_room = data.window >= data.batch_size
         if config.client_epochs_per_round == 1 and not config.client_steps_per_round:
-            now = self._pass(gradient, correction, now, with_room)  # No outer loop to pay for.
+            # There is no outer loop to pay for.
+            now = self._pass(gradient, correction, now, tf.where(has_room, steps, 0))
         else:
-            now = passes(gradient, now, with_room)
+            now = passes(gradient, now, has_room)
         if model.mixes_examples or model.statistics:
             return now
-        return passes(gradients.in_windows(gradient, task, data.window), now, steps)
+        return passes(gradients.in_windows(gradient, task, data.window), now, ~has_room)
 
     def non_trainable(self, statistics: Weights) -> Weights:
         return self._setup.model.with_statistics(self._non_trainable, statistics)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from fedsim.base import folders
 from fedsim.base.errors import InputError
 from fedsim.base.options import Config
 from fedsim.cli import flags
@@ -19,7 +20,7 @@ def main(arguments: Sequence[str]) -> None:
     cache.sweep()
     files = {corpus_id: cache.path_of(corpus_id).stat() for corpus_id in cache.ids()}
     if not files:
-        print(f"No corpora in {cache.root()}. Make one with: fedsim corpus build PATH")
+        print(f"No corpora in {folders.cache()}. Make one with: fedsim corpus build PATH")
         return
     print(_ROW.format("id", "built", "task", "clients", "examples", "MiB", "from"))
     for corpus_id, file in sorted(files.items(), key=lambda item: item[1].st_mtime_ns):

@@ -12,9 +12,10 @@ from fedsim.base.errors import InputError
 from fedsim.base.model import Model
 from fedsim.data.corpus import Split
 from fedsim.registry.loading import model_of
-from fedsim.runtime.client_windows import ClientWindows
-from fedsim.training.cohorts import Batching, SplitCohort
+from fedsim.training.cohorts import SplitCohort
 from fedsim.training.generations import Generation
+from fedsim.windows.by_client import ClientWindows
+from fedsim.windows.cohort import Batching
 
 ModelWeights = tff.learning.models.ModelWeights
 
@@ -33,9 +34,9 @@ class Scorer:
         batching = Batching(generation.config.eval_batch_size, ClientWindows(1, share=True))
         cohort = SplitCohort(split, generation.task, clients, batching)
         rows = np.asarray(self._trace(generation)[1](ModelWeights(*generation.weights()), cohort))
-        if cohort.skipped:
+        if skipped := cohort.windows.skipped:
             raise InputError(
-                f"Out of memory: the client {split.ids[cohort.skipped[0]]!r} does not fit, even "
+                f"Out of memory: the client {split.ids[skipped[0]]!r} does not fit, even "
                 "one example at a time. Use a machine with more."
             )
         return rows[rows[:, -1].argsort()]

@@ -21,7 +21,7 @@ _NOT_AXES = {
     *(NAME, "exp_name", "results_file", "root_output_dir", "output_dir", "resume", "seed"),
     *("rounds_per_checkpoint", "rounds_per_model", "rounds_per_eval", "eval_batch_size"),
     *_TIE_BREAKERS,
-    *options_of(MachineConfig),
+    *(name for name, declared in options_of(MachineConfig).items() if not declared.defines_run),
 }
 
 

@@ -1,10 +1,13 @@
 """The clients of one call, and the blocks in which they are worked through."""
 
 import abc
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+from fedsim.windows.cohort import Batches
+from fedsim.windows.crowding import Crowding
 
 # Enough blocks to keep a large machine busy, and few enough that Python's share stays small.
 _BLOCKS = 32
@@ -43,6 +46,65 @@ class Cohort(Sequence[Any]):
     @abc.abstractmethod
     def settle(self, member: int, fitted: bool) -> None:
         """Hears how a member fared on its own. One that did not fit is left out."""
+
+
+class ExampleSource(Protocol):
+    """What the runtime needs of a corpus's split."""
+
+    @property
+    def sizes(self) -> np.ndarray: ...
+
+    def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class Examples(NamedTuple):
+    """The five tensors of `ClientData` for several clients, with x and y not yet loaded."""
+
+    source: ExampleSource
+    places: np.ndarray  # Of the clients in the source, or -1 for one that it does not have.
+    numbers: np.ndarray
+    batches: Batches
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.where(self.places >= 0, self.source.sizes[self.places], 0)
+
+    def columns(self) -> list[Column]:
+        bounds = np.zeros(len(self.places) + 1, np.int64)
+        np.cumsum(self.counts, out=bounds[1:])
+        x, y = self.source.load(self.places[self.places >= 0])
+        return [
+            Column(x, bounds),
+            Column(y, bounds),
+            Column(self.numbers.astype(np.int64)),
+            Column(self.batches.sizes.astype(np.int32)),
+            Column(self.batches.windows.astype(np.int32)),
+        ]
+
+
+class Vectors(NamedTuple):
+    """A float32 vector for each of several clients, not yet loaded."""
+
+    load: Callable[[np.ndarray], np.ndarray]
+    places: np.ndarray
+
+    def columns(self) -> list[Column]:
+        return [Column(self.load(self.places))]
+
+
+class CorpusCohort(Cohort):
+    """A cohort that can say where its data are, so that lanes can keep a corpus on their device."""
+
+    usual_size: int  # Few cohorts of the run are larger, so lanes compile for this many.
+    crowding: Crowding  # What the run has learnt about how many lanes fit.
+    min_lanes: int | None = None  # Set by lanes: the fewest that memory allowed, else the most.
+
+    @abc.abstractmethod
+    def describe(self, members: np.ndarray) -> list[Examples | Vectors]:
+        """Returns the parts of the member type, in order."""
+
+    def pack(self, members: np.ndarray) -> list[Column]:
+        return [column for part in self.describe(members) for column in part.columns()]
 
 
 def plan_blocks(sizes: np.ndarray) -> list[np.ndarray]:

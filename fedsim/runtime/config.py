@@ -1,11 +1,20 @@
-"""The options that say how a run uses the machine. Any of them may change on resuming."""
+"""The options that say how a run uses the machine. All but one may change on resuming."""
 
 import dataclasses
 from typing import Any
 
 from fedsim.base.errors import InputError
-from fedsim.base.options import Config, option, when
+from fedsim.base.options import Condition, Config, option, when
 from fedsim.runtime.cluster import parse_address
+
+_LANES_ARE_ALLOWED = Condition(
+    "--runtime=local and --execution=auto|lanes",
+    lambda config: config.runtime == "local" and config.execution != "streams",
+)
+_STREAMS_ARE_ALLOWED = Condition(
+    "--runtime=local|ray, and not on lanes",
+    lambda config: config.runtime != "tff" and not config.flag_for_lanes,
+)
 
 
 def _own(default: Any, help: str, **rules: Any) -> Any:
@@ -27,10 +36,35 @@ class MachineConfig(Config):
         only=when("runtime", "ray"),
         defines_run=False,
     )
-    workers: int | None = _own(
+    execution: str = option(
+        "auto",
+        "How clients train at once: as streams, each on a thread, or as the lanes of one compiled "
+        "program. auto takes lanes on a GPU and streams on a CPU.",
+        choices=("auto", "streams", "lanes"),
+        only=when("runtime", "local"),
+        defines_run=False,
+    )
+    lanes: int | None = option(
+        None,
+        "The most clients in one program on each device; by default as many as fill it. It implies "
+        "--execution=lanes, and changes results only by rounding.",
+        at_least=1,
+        at_most=65536,
+        only=_LANES_ARE_ALLOWED,
+        defines_run=False,
+    )
+    precision: str = option(
+        "float32",
+        "Of the operands of matrix products; weights and sums are always float32. tf32 and "
+        "bfloat16 imply --execution=lanes.",
+        choices=("float32", "tf32", "bfloat16"),
+    )
+    workers: int | None = option(
         None,
         "Clients that train at once on a machine; by default one a core. It never changes the "
         "results.",
+        only=_STREAMS_ARE_ALLOWED,
+        defines_run=False,
         at_least=1,
         at_most=1024,
     )
@@ -40,7 +74,7 @@ class MachineConfig(Config):
         choices=("auto", "cpu", "gpu"),
     )
     memory_limit_mb: int | None = _own(
-        None, "The most memory that TensorFlow may allocate on each device, in MiB.", at_least=1
+        None, "The most memory that a run may take on each device, in MiB.", at_least=1
     )
     min_window: int = _own(
         1,
@@ -54,8 +88,22 @@ class MachineConfig(Config):
         choices=("accumulate", "step"),
     )
 
+    @property
+    def flag_for_lanes(self) -> str | None:
+        """The flag that asks for lanes by name, if there is one."""
+        if self.execution == "lanes":
+            return "--execution=lanes"
+        if self.precision != "float32":
+            return f"--precision={self.precision}"
+        return f"--lanes={self.lanes}" if self.lanes else None
+
     def check(self) -> None:
         super().check()
+        if self.precision != "float32" and not _LANES_ARE_ALLOWED.holds(self):
+            raise InputError(
+                f"--precision={self.precision} needs {_LANES_ARE_ALLOWED.text}. Remove it, or set "
+                "those."
+            )
         if self.ray_address is not None:
             parse_address(self.ray_address)
         elif self.runtime == "ray":

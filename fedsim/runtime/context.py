@@ -13,6 +13,7 @@ from fedsim.runtime import dataflow, tracing, values
 from fedsim.runtime.clients import Cohort
 from fedsim.runtime.dataflow import Tree, Value, Where
 from fedsim.runtime.folding import Fold, Leaf, Partial
+from fedsim.runtime.interface import Runtime
 from fedsim.runtime.native import library
 from fedsim.runtime.stages import Stage, plan_stages
 from fedsim.runtime.streams import Streams
@@ -34,7 +35,7 @@ def compile_for(devices: Sequence[str], comp: tff.Computation) -> Program:
     return Program(argument, result, stages)
 
 
-class LocalContext(tff.framework.SyncContext):
+class LocalContext(Runtime):
     """With `return_tensors`, results stay on their device; else they are NumPy's, as in TFF."""
 
     def __init__(

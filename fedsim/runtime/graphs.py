@@ -23,10 +23,10 @@ class Graph:
     """Takes and returns flat lists of tensors. A `lean` one suits the single-threaded executor."""
 
     def __init__(self, proto: Any, on_one_cpu: bool, on_gpu: bool = False):
-        self._graph_def = graph_def = GraphDef.FromString(proto.graph_def.value)
-        self._inputs, self._outputs = _tensor_names(proto.parameter), _tensor_names(proto.result)
+        self.graph_def = graph_def = GraphDef.FromString(proto.graph_def.value)
+        self.inputs, self.outputs = _tensor_names(proto.parameter), _tensor_names(proto.result)
         self._function: Any = None
-        as_one_call(graph_def, self._outputs, proto.initialize_op)
+        as_one_call(graph_def, self.outputs, proto.initialize_op)
         _supply_token(graph_def, node_of(proto.session_token_tensor_name))
         _iterate_plainly(graph_def)
         digest = hashlib.sha256(proto.graph_def.value)
@@ -47,32 +47,32 @@ class Graph:
         if self._function is None:
             with tf.init_scope():
                 whole = tf.compat.v1.wrap_function(
-                    lambda: tf.graph_util.import_graph_def(self._graph_def, name=""), []
+                    lambda: tf.graph_util.import_graph_def(self.graph_def, name=""), []
                 )
-                self._function = whole.prune(self._inputs, self._outputs)
+                self._function = whole.prune(self.inputs, self.outputs)
         return self._function(*inputs)
 
     def _inline(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """Copies the nodes into the graph that is being built, since a call is asynchronous."""
         graph_def = GraphDef()
-        graph_def.CopyFrom(self._graph_def)
+        graph_def.CopyFrom(self.graph_def)
         for node in nodes(graph_def):
             node.attr.pop("_lower_using_switch_merge", None)
-        given = dict(zip(self._inputs, inputs, strict=True))
+        given = dict(zip(self.inputs, inputs, strict=True))
         kept = [node for node in graph_def.node if f"{node.name}:0" not in given]
         graph_def.ClearField("node")
         with tf.init_scope():  # An eager import makes the loops' bodies known to the runtime.
             tf.graph_util.import_graph_def(graph_def)
         graph_def.node.extend(kept)
         used = {f"{name}:0" for node in graph_def.node for name in node.input}
-        used.update(self._outputs, (name for node in graph_def.node for name in node.input))
+        used.update(self.outputs, (name for node in graph_def.node for name in node.input))
         graph = tf.compat.v1.get_default_graph()
         mapped = {name: graph.capture(tensor) for name, tensor in given.items() if name in used}
         after = {name[1:] for node in graph_def.node for name in node.input if name[0] == "^"}
         mapped |= {
             f"^{name}": graph.capture(given[f"{name}:0"]) for name in after if f"{name}:0" in given
         }
-        return tf.graph_util.import_graph_def(graph_def, mapped, self._outputs) or []
+        return tf.graph_util.import_graph_def(graph_def, mapped, self.outputs) or []
 
 
 def _tensor_names(binding: Any) -> list[str]:

@@ -14,6 +14,7 @@ from fedsim.base.errors import InputError
 from fedsim.runtime import cluster
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.deferring import deferred_imports
+from fedsim.runtime.lanes import devices as lane_devices
 
 _log = logging.getLogger(__name__)
 _CPU_LIMIT = "TF_CPU_BFC_MEM_LIMIT_IN_MB"
@@ -28,7 +29,8 @@ def open_runtime(config: MachineConfig) -> Iterator[Any]:
             from fedsim.runtime.remote.crew import Crew
 
             crew = stack.enter_context(contextlib.closing(Crew(config)))
-        devices = load_tensorflow(config)
+        for_lanes = lane_devices.choose(config)
+        devices = load_tensorflow(_beside_lanes(config) if for_lanes else config)
         import tensorflow_federated as tff
 
         from fedsim.runtime import context, stock
@@ -39,11 +41,22 @@ def open_runtime(config: MachineConfig) -> Iterator[Any]:
             from fedsim.runtime.remote.context import RayContext
 
             runtime = RayContext(crew, devices)
+        elif for_lanes:
+            from fedsim.runtime.lanes.context import LanesContext
+
+            runtime = LanesContext(config, for_lanes, devices)
         else:
             runtime = context.LocalContext(config.workers, devices, return_tensors=True)
         stack.enter_context(contextlib.closing(runtime))
         stack.enter_context(tff.framework.get_context_stack().install(runtime))
         yield runtime
+
+
+def _beside_lanes(config: MachineConfig) -> MachineConfig:
+    """TensorFlow gets the GPUs only if it may have to run what lanes cannot."""
+    if config.flag_for_lanes:
+        return MachineConfig(device="cpu")
+    return MachineConfig(memory_limit_mb=config.memory_limit_mb)
 
 
 def import_tensorflow(limit: int | None) -> None:

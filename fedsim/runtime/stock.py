@@ -12,6 +12,7 @@ import portpicker
 import tensorflow_federated as tff
 
 from fedsim.runtime.clients import Cohort
+from fedsim.runtime.interface import Runtime
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ if os.getppid() == int(sys.argv[1]):
 _NO_SIZE_LIMIT = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
 
 
-class StockContext(tff.framework.SyncContext):
+class StockContext(Runtime):
     description = "stock TFF on the CPU"
 
     def __init__(self) -> None:

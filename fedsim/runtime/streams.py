@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from concurrent import futures
 
 import numpy as np
-import tensorflow as tf
 
-from fedsim.runtime.backoff import Backoff
 from fedsim.runtime.clients import plan_blocks
 from fedsim.runtime.folding import Fold, Partial
 from fedsim.runtime.merging import MergeTree
+from fedsim.windows.crowding import Crowding
+from fedsim.windows.out_of_memory import fit_alone, if_it_fits
 
 # Blocks that may be finished and waiting to merge, for each stream. It bounds the memory.
 _LOOKAHEAD = 4
+_BLOCKS = "blocks"  # All the work of streams is of one kind.
 
 
 class Streams:
@@ -27,7 +28,7 @@ class Streams:
         self._pool = futures.ThreadPoolExecutor(
             self.count, "fedsim", lambda: setattr(self._thread, "device", next(turns))
         )
-        self._crowding: Backoff | None = None  # Set while clients fit alone but not together.
+        self._crowding = Crowding()
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
@@ -44,22 +45,20 @@ class Streams:
         """Yields each block's sums, in the blocks' order."""
         fold.copy_to(self.devices)
         yield from self._partials(fold, collections.deque(blocks))
-        if self._crowding and self._crowding.succeed() >= self.count:
-            self._crowding = None
+        self._crowding.passed(_BLOCKS, self.count)
 
     def _partials(self, fold: Fold, waiting: collections.deque[np.ndarray]) -> Iterator[Partial]:
         started: collections.deque[tuple[np.ndarray, futures.Future]] = collections.deque()
         some_fit = False
         try:
             while waiting or started:
-                room = self._crowding.size if self._crowding else _LOOKAHEAD * self.count
+                room = self._crowding.limit(_BLOCKS, _LOOKAHEAD * self.count)
                 while waiting and len(started) < room:
                     block = waiting.popleft()
                     started.append((block, self._pool.submit(self._add, fold, fold.zero, block)))
                 block, future = started.popleft()
-                try:
-                    partial = future.result()
-                except tf.errors.ResourceExhaustedError:
+                partial = if_it_fits(future.result)
+                if partial is None:
                     # Streams share an allocator, so a failure says nothing yet about a client.
                     waiting.extendleft(block for block, _ in reversed(started))
                     futures.wait([future for _, future in started if not future.cancel()])
@@ -82,25 +81,19 @@ class Streams:
             partial, failed = self._alone(fold, partial, member)
             blameless = blameless and not failed
         if blameless and self.count > 1:
-            self._crowding = self._crowding or Backoff(self.count)
-            self._crowding.fail(max(1, self._crowding.size // 2))
+            self._crowding.shrink(_BLOCKS, self._crowding.limit(_BLOCKS, self.count))
         return partial
 
     def _alone(self, fold: Fold, start: Partial, member: int) -> tuple[Partial, bool]:
         """Adds a client with nothing else running. Also returns whether it ever failed."""
-        partial, failed = start, False
-        while partial is start:
-            try:
-                partial = self._pool.submit(self._add, fold, start, np.array([member])).result()
-            except tf.errors.ResourceExhaustedError:
-                failed = True
-                if fold.cohort is None:
-                    raise
-                if not fold.cohort.shrink(member):
-                    break
-        if fold.cohort is not None:
-            fold.cohort.settle(member, fitted=partial is not start)
-        return partial, failed
+
+        def attempt() -> Partial:
+            return self._pool.submit(self._add, fold, start, np.array([member])).result()
+
+        if fold.cohort is None:  # Only a cohort's members can be made to need less.
+            return attempt(), False
+        partial, failed = fit_alone(attempt, fold.cohort, member)
+        return partial or start, failed
 
     def _none_fits(self, fold: Fold, waiting: collections.deque[np.ndarray]) -> bool:
         """Tries the smallest client, since each failure costs TensorFlow ten seconds."""

@@ -17,7 +17,9 @@ from fedsim.runtime.graphs import Graph
 blocks = tff.framework
 
 
-def trace(computation: tff.Computation, on_one_cpu: bool, on_gpu: bool = False) -> tuple[Tree, Tree]:
+def trace(
+    computation: tff.Computation, on_one_cpu: bool, on_gpu: bool = False
+) -> tuple[Tree, Tree]:
     """Returns the argument and the result."""
     parameter = computation.type_signature.parameter
     argument = None if parameter is None else fresh(parameter, Where.SERVER)

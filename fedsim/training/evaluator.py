@@ -10,13 +10,14 @@ from fedsim.algorithms import evaluation, objective
 from fedsim.algorithms.setup import Setup
 from fedsim.base.model import Model
 from fedsim.data.corpus import Corpus, Split
-from fedsim.runtime.client_windows import ClientWindows
-from fedsim.runtime.clients import Column
+from fedsim.runtime.clients import Examples, Vectors
 from fedsim.training.client_log import Event
-from fedsim.training.cohorts import Batching, Companion, SplitCohort, pack_clients
+from fedsim.training.cohorts import Companion, SplitCohort
 from fedsim.training.config import RunConfig, nothing_fits
 from fedsim.training.memories import Memories
 from fedsim.training.results import Row, flatten
+from fedsim.windows.by_client import ClientWindows
+from fedsim.windows.cohort import Batching
 
 # The first part of a column's name, and the split that it is about.
 SPLITS = {
@@ -64,25 +65,33 @@ class Evaluator:
         started, events = time.perf_counter(), []
         row: Row = {"window/shrinks": 0}
         for name, split in self._splits.items():
-            clients = np.flatnonzero(split.sizes)
-            batching = Batching(self._config.eval_batch_size, self.windows[name])
-            compute, companion = self._method(name)
-            cohort = SplitCohort(split, self._corpus.task, clients, batching, companion)
+            compute, cohort = self._call(name)
             totals = np.asarray(compute(weights, cohort))
-            if len(cohort.skipped) == len(clients):
+            if len(cohort.windows.skipped) == np.count_nonzero(split.sizes):
                 raise nothing_fits(self._config)
-            cohort.finish()
+            cohort.windows.finish()
             row |= flatten({name: summarise(self._corpus, self._arguments[0].model, totals)})
-            row["window/shrinks"] += len(cohort.shrinks)
+            row["window/shrinks"] += len(cohort.windows.shrinks)
             events += cohort.events(name)
         return row | {"time/eval_s": time.perf_counter() - started}, events
+
+    def calls(self) -> list[tuple[Any, SplitCohort]]:
+        """Returns each computation that an evaluation makes, with its cohort."""
+        return [self._call(name) for name in self._splits]
+
+    def _call(self, name: str) -> tuple[Any, SplitCohort]:
+        split = self._splits[name]
+        clients = np.flatnonzero(split.sizes)
+        batching = Batching(self._config.eval_batch_size, self.windows[name])
+        compute, companion = self._method(name)
+        return compute, SplitCohort(split, self._corpus.task, clients, batching, companion)
 
     def _method(self, name: str) -> tuple[Any, Companion | None]:
         if name == "personalized":
             return self._after_finetuning, Companion(self._training_data, self._mean_client_bytes)
         if memories := self._own_models:
             own = Companion(
-                lambda c: [Column(memories.load(self._places(name)[c]))], 4 * memories.size
+                lambda c: Vectors(memories.load, self._places(name)[c]), 4 * memories.size
             )
             return self._of_own_models, own
         return self._of_global_model, None
@@ -111,15 +120,10 @@ class Evaluator:
             self._in_train[name] = np.array([numbers.get(c, -1) for c in self._splits[name].ids])
         return self._in_train[name]
 
-    def _training_data(self, clients: np.ndarray) -> list[Column]:
+    def _training_data(self, clients: np.ndarray) -> Examples:
         train: Split = self._corpus.train
-        places, windows = self._places("personalized")[clients], self.windows["personalized"]
-        sizes = np.where(places >= 0, train.sizes[places], 0)
-        batching = Batching(self._config.batch_size, windows)
-        batches = batching.batches(sizes)
-        cannot_be_cut = self._arguments[0].model.mixes_examples
-        fitting = batches if cannot_be_cut else windows.limit(clients, batching.wanted(sizes))
-        x, y, *_ = pack_clients(train, places[places >= 0], batches, fitting)
-        bounds = np.concatenate([[0], np.cumsum(sizes)])
-        scalars = clients.astype(np.int64), batches.astype(np.int32), fitting.astype(np.int32)
-        return [x._replace(bounds=bounds), y._replace(bounds=bounds), *map(Column, scalars)]
+        places = self._places("personalized")[clients]
+        mode = "whole" if self._arguments[0].model.mixes_examples else "accumulate"
+        batching = Batching(self._config.batch_size, self.windows["personalized"], mode)
+        batches = batching.of(clients, np.where(places >= 0, train.sizes[places], 0))
+        return Examples(train, places, clients, batches)

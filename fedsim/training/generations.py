@@ -119,7 +119,8 @@ def describe(config: RunConfig, corpus: Corpus, row: Row) -> dict[str, Any]:
     """All that it takes to use a model without its run or its corpus."""
     options, origin = options_of(RunConfig), corpus.origin
     assert origin
-    local = {name: options[name].default for name in options_of(MachineConfig)}
+    machine = options_of(MachineConfig).values()
+    local = {declared.name: declared.default for declared in machine if not declared.defines_run}
     paths = {name: anchored(name, getattr(config, name)) for name in options if name not in local}
     spec = dataclasses.replace(config, **local, **paths).to_json()
     task = dataclasses.asdict(corpus.task)

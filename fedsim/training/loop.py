@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.data.corpus import Corpus
+from fedsim.runtime.interface import Runtime
 from fedsim.training import checkpoints, generations, interrupts, results, resuming, status
 from fedsim.training.client_log import ClientLog
 from fedsim.training.config import RunConfig, definition, hyperparameters, nothing_fits
@@ -32,12 +33,15 @@ class Loop:
         corpus: Corpus,
         layout: Layout,
         saved: checkpoints.Checkpoint | None,
+        runtime: Runtime,
     ):
+        self._runtime = runtime
         self._config, self._corpus, self._layout = config, corpus, layout
         self._trainer = Trainer(config, corpus, scratch=layout.root)
         self._digests = resuming.digests(config, corpus)
         self._memory_options = {name: getattr(config, name) for name in _MEMORY_OPTIONS}
         self.state = self._trainer.process.initialize()
+        runtime.rehearse(self._trainer.calls(self.state))
         self.round_num, self._health, self._unsaved = -1, Health(), False
         rows = self._restore(saved) if saved else []
         self._windows, self._published = self._windows_now(), generations.latest(layout)
@@ -107,7 +111,8 @@ class Loop:
             self._log.add(number, events)
             self._recorder.add(row)
             self._unsaved = False  # A state that has diverged is never saved.
-            health.check_divergence(number, self._trainer.is_finite(state))
+            weights = tf.nest.flatten(self._trainer.weights(state))
+            health.check_divergence(number, self._runtime.all_finite(weights))
             if memories := self._trainer.memories:
                 memories.commit()
             self.state, self.round_num, self._health = state, number, health

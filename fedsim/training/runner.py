@@ -10,6 +10,7 @@ from fedsim.base.errors import InputError
 from fedsim.training import interrupts
 from fedsim.training.config import RunConfig, resolve
 from fedsim.training.layout import Layout
+from fedsim.windows.out_of_memory import is_out_of_memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,8 +60,6 @@ def run_or_prune(
         with interrupts.deferred():  # An interrupted import can fail in any manner.
             runtime = stack.enter_context(startup.open_runtime(config))
 
-        import tensorflow as tf
-
         from fedsim.training.loop import Loop
 
         first_round = saved.round_num if saved else 0
@@ -70,9 +69,11 @@ def run_or_prune(
         if saved:
             shown.say(f"Resuming after round {saved.round_num}.")
         try:
-            loop = Loop(config, corpus, layout, saved)
+            loop = Loop(config, corpus, layout, saved, runtime)
             loop.run(shown, is_poor)
-        except tf.errors.ResourceExhaustedError as error:
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
             raise InputError(
                 "Out of memory: the server's copies of the model do not fit. Choose a smaller "
                 "--model, or give it more memory (--memory_limit_mb) and pass --resume."

@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import math
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from fedsim.algorithms import process
 from fedsim.algorithms.centralized import Centralized
@@ -17,16 +18,17 @@ from fedsim.algorithms.setup import Setup
 from fedsim.base import user_code
 from fedsim.data.corpus import Corpus, Split
 from fedsim.models.config import build_model
-from fedsim.runtime.client_windows import ClientWindows
-from fedsim.runtime.clients import Column
+from fedsim.runtime.clients import Vectors
 from fedsim.training import sampling
 from fedsim.training.client_log import Event
-from fedsim.training.cohorts import Batching, Companion, SplitCohort
+from fedsim.training.cohorts import Companion, SplitCohort
 from fedsim.training.config import RunConfig, resolve
 from fedsim.training.evaluator import Evaluator
 from fedsim.training.memories import Memories
 from fedsim.training.own_process import OwnProcess
 from fedsim.training.results import Row, flatten
+from fedsim.windows.by_client import ClientWindows
+from fedsim.windows.cohort import Batching
 
 _QUIET_ROUND = {"clients/non_finite": 0, "clients/out_of_memory": 0, "window/shrinks": 0}
 
@@ -126,29 +128,48 @@ class Trainer:
     def _step(
         self, state: Any, split: Split, clients: np.ndarray, events: list[Event]
     ) -> tuple[Any, Row]:
-        companion = None
-        if memories := self.memories:
-            companion = Companion(lambda c: [Column(memories.load(c))], 4 * memories.size)
-        cohort = SplitCohort(split, self._corpus.task, clients, self._batching, companion)
+        cohort = self.cohort(split, clients)
         state, metrics, *kept = self.process.next(state, cohort)
-        cohort.finish()
-        if memories:
+        cohort.windows.finish()
+        if memories := self.memories:
             pairs = zip(cohort.clients.tolist(), kept[0], strict=True)
             memories.propose({client: vector for client, vector in pairs if vector is not None})
         non_finite = sorted(np.asarray(metrics.pop("non_finite_clients")).tolist())
         events += [Event("train", split.ids[client], "non_finite") for client in non_finite]
         events += cohort.events("train")
-        return state, flatten(metrics) | {
-            "clients/out_of_memory": len(cohort.skipped),
-            "window/shrinks": len(cohort.shrinks),
-            "window/min_size": cohort.min_window,
+        row = flatten(metrics) | {
+            "clients/out_of_memory": len(cohort.windows.skipped),
+            "window/shrinks": len(cohort.windows.shrinks),
+            "window/min_size": cohort.windows.min_size,
         }
+        if cohort.min_lanes is not None:
+            row["window/min_lanes"] = cohort.min_lanes
+        return state, row
+
+    def cohort(self, split: Split, clients: np.ndarray) -> SplitCohort:
+        companion = None
+        if memories := self.memories:
+            companion = Companion(lambda c: Vectors(memories.load, c), 4 * memories.size)
+        usual_size = self._cohort
+        if self._privacy:  # The size of a private cohort is drawn, with about this deviation.
+            usual_size += math.ceil(3 * math.sqrt(self._cohort))
+        usual_size = min(usual_size, len(split.sizes))
+        return SplitCohort(split, self._corpus.task, clients, self._batching, companion, usual_size)
+
+    def calls(self, state: Any) -> Iterator[tuple[Any, tuple[Any, SplitCohort]]]:
+        """Yields each computation over clients that the run makes, with arguments like its own."""
+        split, clients = self._corpus.train, self._draw(1)[0]
+        if self._pool:
+            split, clients = self._pool.draw(self._config.seed, 1), np.array([0])
+        yield (
+            self.process.next,
+            (state, self.cohort(split, clients if len(clients) else np.array([0]))),
+        )
+        for computation, cohort in self._evaluator.calls():
+            yield computation, (self.weights(state), cohort)
 
     def evaluate(self, state: Any) -> Outcome:
         return Outcome(*self._evaluator(self.weights(state)))
 
     def weights(self, state: Any) -> Any:
         return self._own.weights(state) if self._own else state.global_model_weights
-
-    def is_finite(self, state: Any) -> bool:
-        return all(np.isfinite(weight).all() for weight in tf.nest.flatten(self.weights(state)))

@@ -11,12 +11,12 @@ import tqdm
 
 from fedsim.base.errors import InputError
 from fedsim.base.files import writing
+from fedsim.base.folders import cache as cache_folder
 from fedsim.base.options import options_of
 from fedsim.data.config import ReadConfig
 from fedsim.data.files import archives, folders, streams
 from fedsim.data.readers import digits, layout, reader
 from fedsim.data.readers.interface import Batch, Build, Root
-from fedsim.data.store import cache
 from fedsim.data.store.stored import Stored
 from fedsim.data.store.writer import Writer
 
@@ -77,7 +77,7 @@ def store(
             database.commit()
     except sqlite3.OperationalError as error:
         raise InputError(
-            f"Cannot write to {cache.root()}: {error}. Free some space, or set FEDSIM_CACHE."
+            f"Cannot write to {cache_folder()}: {error}. Free some space, or set FEDSIM_CACHE."
         ) from error
     with writing(stored.path):
         file.replace(stored.path)
@@ -104,7 +104,7 @@ def options(config: ReadConfig) -> dict[str, Any]:
 def files_of(path: Path, config: ReadConfig, *, hidden: bool = False) -> list[folders.File]:
     # Data sets are often links to a shared disk; a repository's links are not to be trusted.
     files = folders.walk(path, follow_links=not config.language, hidden=hidden)
-    if path.is_dir() and path.resolve() in (own := cache.root()).parents:
+    if path.is_dir() and path.resolve() in (own := cache_folder()).parents:
         inside = f"{own.relative_to(path.resolve()).as_posix()}/"
         files = [file for file in files if not file.name.startswith(inside)]
     return files

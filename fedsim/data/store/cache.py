@@ -1,7 +1,6 @@
 """The cache folder: where corpora lie, and the locked drafts that become them."""
 
 import contextlib
-import os
 import re
 import shutil
 import sys
@@ -9,27 +8,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
-import platformdirs
 
+from fedsim.base import folders
 from fedsim.base.errors import InputError
 from fedsim.base.files import writing
 
 
-def root() -> Path:
-    folder = os.environ.get("FEDSIM_CACHE") or platformdirs.user_cache_dir("fedsim")
-    return Path(folder).expanduser().resolve()
-
-
 def path_of(corpus_id: str) -> Path:
-    return root() / "corpora" / f"{corpus_id}.sqlite"
+    return folders.cache() / "corpora" / f"{corpus_id}.sqlite"
 
 
 def plot_of(corpus_id: str) -> Path:
-    return root() / "plots" / f"{corpus_id}.png"
+    return folders.cache() / "plots" / f"{corpus_id}.png"
 
 
 def ids() -> list[str]:
-    return sorted(path.stem for path in (root() / "corpora").glob("*.sqlite"))
+    return sorted(path.stem for path in (folders.cache() / "corpora").glob("*.sqlite"))
 
 
 def resolve(name: str) -> str | None:
@@ -55,10 +49,10 @@ def remove(name: str) -> str:
 @contextlib.contextmanager
 def draft(key: str) -> Iterator[Path]:
     """Yields an empty folder that no other process is using, and deletes it afterwards."""
-    folder = root() / "drafts" / key
+    folder = folders.cache() / "drafts" / key
     try:
         for name in ("corpora", "drafts", "inputs", "locks"):
-            (root() / name).mkdir(parents=True, exist_ok=True)
+            (folders.cache() / name).mkdir(parents=True, exist_ok=True)
         sweep()
         lock = _lock(key)
         try:
@@ -68,7 +62,7 @@ def draft(key: str) -> Iterator[Path]:
             lock.acquire()
     except OSError as error:
         raise InputError(
-            f"Cannot write to the cache folder {root()}: {error.strerror}. "
+            f"Cannot write to the cache folder {folders.cache()}: {error.strerror}. "
             "Set FEDSIM_CACHE to a folder that can be written."
         ) from error
     try:
@@ -83,10 +77,10 @@ def draft(key: str) -> Iterator[Path]:
 
 def sweep() -> None:
     """Deletes the drafts of killed builds, which are those whose lock nobody holds."""
-    for folder in (root() / "drafts").glob("*"):
+    for folder in (folders.cache() / "drafts").glob("*"):
         with contextlib.suppress(OSError), _lock(folder.name).acquire(timeout=0):
             shutil.rmtree(folder)
 
 
 def _lock(key: str) -> filelock.BaseFileLock:
-    return filelock.FileLock(root() / "locks" / key)
+    return filelock.FileLock(folders.cache() / "locks" / key)

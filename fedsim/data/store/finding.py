@@ -4,6 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+from fedsim.base import folders
 from fedsim.base.errors import InputError
 from fedsim.base.files import atomic
 from fedsim.data import tff_datasets
@@ -25,7 +26,7 @@ def find_or_build(config: ReadConfig) -> Stored:
     key = hash_json(
         [VERSION, {f: str(p.resolve()) for f, p in paths.items()}, building.options(config)]
     )
-    record, stamp = cache.root() / "inputs" / key, _stamp(paths, config)
+    record, stamp = folders.cache() / "inputs" / key, _stamp(paths, config)
     previous, previous_stamp = _recall(record)
     if previous and previous_stamp == stamp:
         return previous

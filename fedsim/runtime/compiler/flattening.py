@@ -28,9 +28,7 @@ class FunctionBuilder:
     def finish(self, results: list[int]) -> Function:
         return Function(self._num_arguments, self._nodes, results).computing(results)
 
-    def add_graph(
-        self, graph: GraphDef, given: dict[str, int], wanted: Sequence[str]
-    ) -> list[int]:
+    def add_graph(self, graph: GraphDef, given: dict[str, int], wanted: Sequence[str]) -> list[int]:
         """Returns the numbers of the `wanted` tensors, from those of the `given` ones."""
         library = {function.signature.name: function for function in graph.library.function}
         return self._add_nodes(graph.node, library, given, wanted)

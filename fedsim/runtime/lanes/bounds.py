@@ -41,8 +41,8 @@ def with_bounds(
         choices = [[t] if t.is_constant else map(Tensor, t.bounds) for t in inputs]
         corners = [[t.array for t in compute(*corner)] for corner in itertools.product(*choices)]
     results = [_within(t, [corner[i] for corner in corners]) for i, t in enumerate(outputs)]
-    if op == "AddV2" and inputs[0].shape == inputs[1].shape:
-        results[0].offset = inputs[0], inputs[1].bounds[1]
+    if op == "AddV2" and inputs[0].shape == outputs[0].shape:
+        results[0].offset = inputs[0], np.broadcast_to(inputs[1].bounds[1], inputs[0].shape)
     return results
 
 

@@ -98,7 +98,7 @@ def test_random_layers_and_penalties_do_not_depend_on_windows(monkeypatch):
     assert lean and all(lean)
     again, _ = trainer.train(states[0], np.arange(3))
     assert_close(weights_of(again), weights_of(states[1]), 0)
-    monkeypatch.setattr(cohorts, "_LARGEST_WINDOW", 3)
+    monkeypatch.setattr("fedsim.windows.cohort._LARGEST_WINDOW", 3)
     cut, outcome = trainer.train(states[0], np.arange(3))
     assert outcome.row["window/min_size"] == 3
     assert_close(weights_of(cut), weights_of(states[1]))

@@ -22,7 +22,7 @@ _LONGEST_COUNTED_LOOP = 4096
 _MOST_WIDENINGS = 4
 
 
-class _Widen(Exception):  # noqa: N818
+class _Widen(Exception):
     """A turn of a loop gave values of another form than it was given, such as padded ones."""
 
 
@@ -54,7 +54,9 @@ class _Loop:
         if turns is None:
             return self._values(jax.lax.while_loop(self._goes_on, self._turn, carry))
         unroll = int(os.environ.get("LANES_UNROLL", "1"))
-        return self._values(jax.lax.fori_loop(0, turns, lambda _, c: self._turn(c), carry, unroll=unroll))
+        return self._values(
+            jax.lax.fori_loop(0, turns, lambda _, c: self._turn(c), carry, unroll=unroll)
+        )
 
     def _goes_on(self, carry: Carry) -> Array:
         return self._run(self._cond, self._values(carry))[0].array.reshape(())
@@ -62,7 +64,9 @@ class _Loop:
     def _turn(self, carry: Carry) -> Carry:
         given = self._values(carry)
         results = self._run(self._body, given)
-        if any(widened(given[place], results[place]) is not given[place] for place in self._changing):
+        if any(
+            widened(given[place], results[place]) is not given[place] for place in self._changing
+        ):
             raise _Widen(results)
         return self._carry(results)
 

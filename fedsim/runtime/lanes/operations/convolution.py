@@ -31,7 +31,9 @@ class Sliding:
     margins: Sequence[tuple[int, int]]
 
     @classmethod
-    def of(cls, image: Sequence[int], sizes: Sequence[int], attributes: dict[str, Any]) -> "Sliding":
+    def of(
+        cls, image: Sequence[int], sizes: Sequence[int], attributes: dict[str, Any]
+    ) -> "Sliding":
         require(attributes["data_format"].endswith("C"), "an image with its channels first")
         strides = attributes["strides"][1:-1]
         dilations = attributes.get("dilations", [1] * len(image))[1:-1]
@@ -86,8 +88,20 @@ def _patch_rows(x: Array, sliding: Sliding, grouped: tuple[int, ...]) -> tuple[A
 def _library(x, kernel, sliding, grouped, **options):
     kernel = kernel.reshape(*sliding.sizes, grouped[1], -1)
     n = len(sliding.sizes)
-    numbers = jax.lax.ConvDimensionNumbers((0, n + 1, *range(1, n + 1)), (n + 1, n, *range(n)), (0, n + 1, *range(1, n + 1)))
-    return jax.lax.conv_general_dilated(x, kernel, sliding.strides, sliding.margins, None, sliding.dilations, numbers, grouped[2], **options)
+    numbers = jax.lax.ConvDimensionNumbers(
+        (0, n + 1, *range(1, n + 1)), (n + 1, n, *range(n)), (0, n + 1, *range(1, n + 1))
+    )
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel,
+        sliding.strides,
+        sliding.margins,
+        None,
+        sliding.dilations,
+        numbers,
+        grouped[2],
+        **options,
+    )
 
 
 def _uses_library(part):
@@ -101,7 +115,9 @@ def _convolve(
     sliding = Sliding.of(x.shape, kernel.shape[:-2], attributes)
     grouped = _grouped(kernel.shape, x.shape[-1], is_depthwise)
     if _uses_library("f"):
-        return x.like(products(lambda a, b, **o: _library(a, b, sliding, grouped, **o), x.array, kernel.array))
+        return x.like(
+            products(lambda a, b, **o: _library(a, b, sliding, grouped, **o), x.array, kernel.array)
+        )
     rows, positions = _patch_rows(x.array, sliding, grouped)
     y = _einsum("npgc,pcgf->ngf", rows, kernel.array.reshape(grouped), products)
     return x.like(y.reshape(*positions, -1))
@@ -123,7 +139,15 @@ def _by_kernel(
     grouped = _grouped(shape, x.shape[-1], is_depthwise)
     sliding = Sliding.of(x.shape, shape[:-2], attributes)
     if _uses_library("k"):
-        return Tensor(products(lambda a, b, **o: gradient_of(lambda k: _library(a, k, sliding, grouped, **o), tuple(shape), b), x.masked(), dy.masked()))
+        return Tensor(
+            products(
+                lambda a, b, **o: gradient_of(
+                    lambda k: _library(a, k, sliding, grouped, **o), tuple(shape), b
+                ),
+                x.masked(),
+                dy.masked(),
+            )
+        )
     rows, _ = _patch_rows(x.masked(), sliding, grouped)
     by_rows = dy.masked().reshape(-1, *grouped[2:])
     return Tensor(_einsum("npgc,ngf->pcgf", rows, by_rows, products).reshape(shape))
@@ -143,11 +167,27 @@ def _by_input(
     sliding = Sliding.of(shape, kernel.shape[:-2], attributes)
     grouped = _grouped(kernel.shape, shape[-1], is_depthwise)
     if _uses_library("i"):
-        return dy.like(products(lambda a, b, **o: gradient_of(lambda x: _library(x, a, sliding, grouped, **o), shape, b), kernel.array, dy.array))
+        return dy.like(
+            products(
+                lambda a, b, **o: gradient_of(
+                    lambda x: _library(x, a, sliding, grouped, **o), shape, b
+                ),
+                kernel.array,
+                dy.array,
+            )
+        )
     if _uses_library("t") and set(sliding.strides) == {1} and set(sliding.dilations) == {1}:
         margins = [(k - 1 - a, k - 1 - b) for k, (a, b) in zip(sliding.sizes, sliding.margins)]
-        rows = dataclasses.replace(sliding, margins=margins).patches(dy.array).reshape(-1, grouped[0], *grouped[2:])
-        return dy.like(_einsum("npgf,pcgf->ngc", rows, kernel.array.reshape(grouped)[::-1], products).reshape(shape))
+        rows = (
+            dataclasses.replace(sliding, margins=margins)
+            .patches(dy.array)
+            .reshape(-1, grouped[0], *grouped[2:])
+        )
+        return dy.like(
+            _einsum("npgf,pcgf->ngc", rows, kernel.array.reshape(grouped)[::-1], products).reshape(
+                shape
+            )
+        )
     by_rows = dy.array.reshape(-1, *grouped[2:])
     by_patches = _einsum("ngf,pcgf->npgc", by_rows, kernel.array.reshape(grouped), products)
     by_patches = by_patches.reshape(*dy.shape[:-1], grouped[0], shape[-1])

@@ -28,7 +28,7 @@ _BY_NAME = {
     **{"Asin": "arcsin", "Acos": "arccos", "Atan": "arctan", "Atan2": "arctan2"},
     **{"IsFinite": "isfinite", "IsNan": "isnan", "IsInf": "isinf"},
     **{"Equal": "equal", "NotEqual": "not_equal", "Less": "less", "LessEqual": "less_equal"},
-    **{"Greater": "greater", "GreaterEqual": "greater_equal", "LogicalNot": "logical_not"},
+    **{"Greater": "greater", "LogicalNot": "logical_not"},
     **{"LogicalAnd": "logical_and", "LogicalOr": "logical_or", "BitwiseXor": "bitwise_xor"},
     **{"BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or"},
     **{"LeftShift": "left_shift", "RightShift": "right_shift"},
@@ -87,6 +87,14 @@ for _op, _formula in _FORMULAS.items():
 @operation("EnsureShape", "PreventGradient", "Snapshot")
 def unchanged(x: Value) -> Value:
     return x
+
+
+@operation("GreaterEqual")
+def at_least(a: Tensor, b: Tensor) -> Tensor:
+    """A window that holds its batch is the batch's own tensor, so this is known of it at once."""
+    if a is b and a.dtype.kind == "i" and not a.rank:
+        return Tensor(np.array(True))
+    return by_name("greater_equal", a, b)
 
 
 @operation("AddN")

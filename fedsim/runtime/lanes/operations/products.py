@@ -60,7 +60,9 @@ def _spelled_out(equation: str, ranks: list[int]) -> tuple[list[str], str]:
     """Returns the letters of the inputs and of the output, with spare ones for any dots."""
     left, output = equation.split("->")
     spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
-    counts = [rank - len(p.replace("...", "")) for p, rank in zip(left.split(","), ranks, strict=True)]
+    counts = [
+        rank - len(p.replace("...", "")) for p, rank in zip(left.split(","), ranks, strict=True)
+    ]
     batch = spare[: max(counts)]
     parts = zip(left.split(","), counts, strict=True)
     inputs = [part.replace("...", batch[len(batch) - count :]) for part, count in parts]

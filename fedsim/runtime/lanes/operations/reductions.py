@@ -15,7 +15,9 @@ from fedsim.runtime.lanes.padded import Array, Tensor, aligned, layout, limits, 
 def _neutral(name: str, dtype: np.dtype) -> float:
     """The value that leaves a reduction as it is."""
     if name in ("max", "argmax", "min", "argmin"):
-        least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else limits(dtype)
+        least, most = (
+            (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else limits(dtype)
+        )
         return least if name.endswith("max") else most
     return 1 if name in ("prod", "all") else 0
 

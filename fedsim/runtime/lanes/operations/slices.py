@@ -198,4 +198,6 @@ def mirror(x: Tensor, amounts: Tensor, *, mode: str) -> Tensor:
 @operation("MirrorPadGrad")
 def mirror_gradient(dy: Tensor, amounts: Tensor, *, mode: str) -> Tensor:
     shape = tuple((dy.shape - amounts.constant().sum(axis=1)).tolist())
-    return dy.like(gradient_of(lambda x: mirror(dy.like(x), amounts, mode=mode).array, shape, dy.array))
+    return dy.like(
+        gradient_of(lambda x: mirror(dy.like(x), amounts, mode=mode).array, shape, dy.array)
+    )

@@ -48,7 +48,9 @@ def require_unpadded(tensor: Tensor, *axes: int) -> None:
     require(not is_padded, "an operation along the examples that lanes cannot mask")
 
 
-def gradient_of(linear: Callable[[Array], Array], shape: tuple[int, ...], by_output: Array) -> Array:
+def gradient_of(
+    linear: Callable[[Array], Array], shape: tuple[int, ...], by_output: Array
+) -> Array:
     """Returns the gradient by the input, of this shape, of a linear function."""
     output, pull_back = jax.vjp(linear, jnp.zeros(shape, by_output.dtype))
     missing = [(0, max(0, a - b)) for a, b in zip(output.shape, by_output.shape, strict=True)]

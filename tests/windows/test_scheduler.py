@@ -57,4 +57,4 @@ def test_impossible_sizes_are_refused(total, size):
 def test_it_needs_no_tensorflow():
     code = "import sys; from fedsim import ShrinkingWindowScheduler; print(sorted(sys.modules))"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert "fedsim.runtime.scheduler" in modules and "tensorflow" not in modules
+    assert "fedsim.windows.scheduler" in modules and "tensorflow" not in modules

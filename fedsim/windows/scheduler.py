@@ -1,14 +1,18 @@
-"""The shrinking window scheduler. It needs no TensorFlow, so any loop can use it."""
+"""The shrinking window over a range of items, for any loop."""
 
 import numbers
 from collections.abc import Iterator
 
 import tqdm
 
+from fedsim.windows.rule import ShrinkingSize, halved
 
-def halved(size: int, smallest: int) -> int | None:
-    """Returns the size to try after `size` has failed, or None if there is no smaller one."""
-    return None if size <= smallest else max(smallest, -(-size // 2))
+
+class _SizeInItems(ShrinkingSize):
+    """Its uses are items, of which a larger window must see more before it doubles."""
+
+    def may_grow(self, uses_since_failure: int) -> bool:
+        return uses_since_failure > 2 * self.size
 
 
 class Window:
@@ -61,15 +65,16 @@ class ShrinkingWindowScheduler:
         self._progress = progress
 
     def __iter__(self) -> Iterator[Window]:
-        start, size, shrunk_at = 0, self._largest, 0
+        start = 0
+        limit = _SizeInItems(self._largest)
         with tqdm.tqdm(total=self._total, disable=not self._progress) as bar:
             while start < self._total:
+                size = min(limit.size, self._largest)
                 window = Window(start, min(start + size, self._total), self._smallest)
                 yield window
                 if window._retry_size is not None:
-                    size, shrunk_at = window._retry_size, start
+                    limit.fall_to(window._retry_size)
                     continue
                 bar.update(len(window))
+                limit.succeed(window.end - start)
                 start = window.end
-                if start - shrunk_at > 2 * size:
-                    size = min(2 * size, self._largest)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fedsim.runtime.backoff import Backoff
-from fedsim.runtime.scheduler import halved
+from fedsim.windows.crowding import Crowding
+from fedsim.windows.rule import ShrinkingSize, halved
 
 SKIP = 0
 
@@ -20,8 +20,9 @@ class ClientWindows:
 
     def __init__(self, smallest: int, share: bool):
         self._smallest, self._share = smallest, share
-        self._own: dict[int, Backoff] = {}
-        self._common: Backoff | None = None
+        self._own: dict[int, ShrinkingSize] = {}
+        self._common: ShrinkingSize | None = None
+        self.lanes = Crowding()
 
     def limit(self, clients: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Returns each client's window, or SKIP for one that is known not to fit."""
@@ -35,7 +36,7 @@ class ClientWindows:
     def shrink(self, client: int, failed: int) -> bool:
         """Halves the window that failed. At the smallest, skips the client for a while."""
         size = halved(failed, self._smallest)
-        self._own.setdefault(client, Backoff(failed)).fail(size or SKIP)
+        self._own.setdefault(client, ShrinkingSize(failed)).fall_to(size or SKIP)
         return size is not None
 
     def fitted(self, client: int) -> None:
@@ -44,8 +45,8 @@ class ClientWindows:
         others = (own for other, own in self._own.items() if other != client)
         # A client that is probing has not failed at its present size, but at twice it or less.
         if self._share and any(0 < own.size <= size * (1 + own.probing) for own in others):
-            self._common = self._common or Backoff(size)
-            self._common.fail(size)
+            self._common = self._common or ShrinkingSize(size)
+            self._common.fall_to(size)
 
     def passed(self, clients: np.ndarray, windows: np.ndarray, wanted: np.ndarray) -> None:
         """Counts a use of these windows; forgets a limit once all that was wanted has fitted."""
@@ -63,8 +64,10 @@ class ClientWindows:
         return {
             "own": {str(client): dataclasses.asdict(own) for client, own in self._own.items()},
             "common": self._common and dataclasses.asdict(self._common),
+            "lanes": self.lanes.to_json(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._own = {int(client): Backoff(**own) for client, own in saved["own"].items()}
-        self._common = saved["common"] and Backoff(**saved["common"])
+        self._own = {int(client): ShrinkingSize(**own) for client, own in saved["own"].items()}
+        self._common = saved["common"] and ShrinkingSize(**saved["common"])
+        self.lanes.restore(saved.get("lanes", {}))  # Checkpoints from before lanes have none.

@@ -1,0 +1,45 @@
+"""Decides whether a run uses lanes, and on which of JAX's devices."""
+
+import importlib.util
+import os
+from typing import Any
+
+from fedsim.base import folders
+from fedsim.base.errors import InputError
+from fedsim.runtime.config import MachineConfig
+
+
+def choose(config: MachineConfig) -> list[Any]:
+    """Returns no devices if the run is for streams. JAX is slow to import, so it then seldom is."""
+    if config.runtime != "local" or config.execution == "streams":
+        return []
+    gpus = [] if config.device == "cpu" else _gpus()
+    if gpus or not config.flag_for_lanes:
+        return gpus
+    if config.device == "gpu":
+        raise InputError(
+            "--device=gpu, but JAX sees no GPU. Install fedsim's gpu extra and check nvidia-smi "
+            "and CUDA_VISIBLE_DEVICES, or use --device=cpu."
+        )
+    return _jax().devices("cpu")
+
+
+def _gpus() -> list[Any]:
+    if not importlib.util.find_spec("jax_plugins"):  # Without a plugin, JAX has only the CPU.
+        return []
+    jax = _jax()
+    try:
+        gpus = jax.devices("gpu")
+    except RuntimeError:
+        return []
+    if not jax.config.jax_compilation_cache_dir:  # So a grid compiles each program once.
+        jax.config.update("jax_compilation_cache_dir", str(folders.cache() / "programs"))
+    return gpus
+
+
+def _jax() -> Any:
+    # It would take most of a GPU at once, and leave none to TensorFlow or to a grid's other runs.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    return jax

@@ -1,0 +1,82 @@
+"""Lanes run the same experiment as streams. A new built-in model or algorithm is picked up."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from fedsim.base.task import NO_LABEL, Task
+from fedsim.data.corpus import ArraySplit, Corpus
+from fedsim.models.config import MODELS
+from tests.algorithms.test_contract import CASES
+from tests.models.keras import examples
+from tests.runtime.lanes.comparing import assert_lanes_agree
+from tests.support import corpus_of
+
+SIZES = (13, 4, 0, 1, 22, 9)
+RECONSTRUCTION = Task("regression", (6, 6), "float32", 36)
+
+VARIANTS = {
+    "epochs": {"client_epochs_per_round": 2, "client_optimizer": "momentum"},
+    "steps": {"client_steps_per_round": 7, "client_gradient_clip": 0.5},
+    "adaptive": {"client_optimizer": "adam", "client_learning_rate": 0.01, "shuffle": False},
+    "whole_batches": {"client_batch_size": -1, "server_optimizer": "yogi"},
+    "dropping_out": {"client_dropout_rate": 0.7, "aggregator": "median", "clients_per_round": 2},
+    "flipped_labels": {"attacker_fraction": 0.4, "attack": "label_flip"},
+    "finetuning": {"finetune_epochs": 2},
+    "schedule": {"client_lr_schedule": "exp_decay", "client_lr_decay_steps": 2},
+}
+
+
+def text_corpus(length=5, tokens=7):
+    """Sequences end in padding."""
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(1, tokens, (2, sum(SIZES), length), np.int32)
+    padding = np.arange(length) >= rng.integers(2, length + 1, (len(x), 1))
+    x[padding], y[padding] = 0, NO_LABEL
+    split = ArraySplit(list("abcdef"), np.array(SIZES), x, y)
+    return Corpus(Task("text", (length,), "int32", tokens), split, split, digest="test")
+
+
+def regression_corpus():
+    corpus = corpus_of(SIZES)
+    for split in (corpus.train, corpus.test):
+        split.y = split.x[:, 0] - split.x[:, 1]
+    return dataclasses.replace(corpus, task=Task("regression", (6,), "float32", 1))
+
+
+@pytest.mark.parametrize("name", [*CASES, *VARIANTS])
+def test_algorithms_agree_over_several_blocks(name):
+    options = {"model": "linear", "client_batch_size": 5, **(CASES | VARIANTS)[name]}
+    if name == "fedsgd":  # It fixes the batch.
+        del options["client_batch_size"]
+    assert_lanes_agree(corpus_of(SIZES), lanes=4, **options)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_built_in_models_agree(name):
+    options = {"model": name, "client_batch_size": 5, "client_learning_rate": 0.01}
+    match MODELS[name].reads:
+        case "text":
+            corpus = text_corpus()
+            options |= {"rnn_size": 6, "client_learning_rate": 0.5}
+        case "its own targets":
+            corpus = corpus_of(SIZES, shape=(6, 6))
+            corpus.train.y, corpus.test.y = corpus.train.x, corpus.test.x
+            corpus = dataclasses.replace(corpus, task=RECONSTRUCTION)
+        case _:
+            corpus = corpus_of((7, 0, 3), shape=(8, 8, 3))
+    if name == "resnet18":
+        options |= {"distort_train_images": True, "crop_height": 6, "client_learning_rate": 1e-4}
+    assert_lanes_agree(corpus, **options)
+
+
+def test_a_regression_agrees():
+    assert_lanes_agree(regression_corpus(), model="2nn", client_batch_size=5)
+
+
+@pytest.mark.parametrize("name", [*examples.EXAMPLES, *(f"legacy_{n}" for n in examples.EXAMPLES)])
+def test_keras_models_agree(name):
+    kind, shape = examples.EXAMPLES[name.removeprefix("legacy_")]
+    corpus = text_corpus(shape[0]) if kind == "text" else corpus_of((13, 4, 0, 22), shape)
+    assert_lanes_agree(corpus, model=f"{examples.__file__}:{name}", client_batch_size=5)
