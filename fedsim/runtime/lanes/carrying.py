@@ -87,12 +87,18 @@ def widened(value: Value, other: Value) -> Value:
     """Returns `value` in a form that `other` has too. It is `value` itself if that will do."""
     if isinstance(value, TensorList):
         assert isinstance(other, TensorList)
+        if value.count.is_constant and not _is_same_constant(value.count, other.count):
+            value = value._replace(count=Tensor(jnp.asarray(value.count.array)))
         if other.form is None or (value.form and value.form.widened(other.form) == value.form):
             return value
         return value.holding(other.form)
     assert isinstance(other, Tensor)
     form = Form.of(value).widened(Form.of(other))
     return value if form == Form.of(value) else form.tensor(form.arrays(value))
+
+
+def _is_same_constant(a: Tensor, b: Tensor) -> bool:
+    return b.is_constant and bool(a.array == b.array)
 
 
 def as_arrays(value: Value, like: Value) -> list[Array]:
@@ -107,4 +113,5 @@ def as_arrays(value: Value, like: Value) -> list[Array]:
 def from_arrays(arrays: list[Array], like: Value) -> Value:
     if isinstance(like, Tensor):
         return Form.of(like).tensor(arrays)
-    return like._replace(count=Tensor(arrays[0]), stacks=tuple(arrays[1:]))
+    count = like.count if like.count.is_constant else Tensor(arrays[0])
+    return like._replace(count=count, stacks=tuple(arrays[1:]))

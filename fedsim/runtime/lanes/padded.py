@@ -25,8 +25,9 @@ _LONGEST_AXIS = 2**30
 class Tensor:
     """A constant if its array is NumPy's. Shapes and indices also have `bounds`."""
 
-    # For `start + n`, the tensor `start` and the most that n can be. It bounds a slice's length.
-    offset: "tuple[Tensor, np.ndarray] | None" = None
+    # How it was made, where that tells the length of a slice `x[start : start + n]`.
+    terms: "tuple[Tensor, Tensor] | None" = None  # Of a sum.
+    scalars: "list[Tensor] | None" = None  # Of a vector that was stacked from them.
 
     def __init__(self, array: Array, lengths: Lengths | None = None, bounds: Bounds | None = None):
         self._array = array if isinstance(array, jax.Array) else np.asarray(array)
@@ -77,7 +78,7 @@ class Tensor:
         return jnp.where(functools.reduce(jnp.logical_and, is_real), self.array, filling)
 
     def take(self, indices: Array, axis: int) -> Array:
-        """An index that is out of range gives NaN, so that it is noticed, or the nearest integer."""
+        """An index out of range gives NaN, so that it is noticed, or the nearest integer."""
         if isinstance(self._array, np.ndarray) and isinstance(indices, np.ndarray):
             return np.take(self.array, indices, axis, mode="clip")
         if indices.ndim == 0:
@@ -130,13 +131,15 @@ def positions(shape: Sequence[int], axis: int) -> jax.Array:
 
 
 def bounded(array: Array, least: np.ndarray, most: np.ndarray) -> Tensor:
-    """Returns integers that lie within bounds. Bounds that meet make a constant."""
+    """Returns numbers that lie within bounds. Bounds that meet make a constant."""
     if np.array_equal(least, most):
         return Tensor(np.asarray(least).astype(array.dtype))
     return Tensor(array, bounds=(np.asarray(least), np.asarray(most)))
 
 
 def entry(vector: Tensor, place: int) -> Tensor:
+    if vector.scalars:
+        return vector.scalars[place]
     least, most = (bound.reshape(-1)[place] for bound in vector.bounds)
     if vector.is_constant:
         return Tensor(vector.array.reshape(-1)[place])

@@ -62,7 +62,8 @@ def test_built_in_models_agree(name):
             options |= {"rnn_size": 6, "client_learning_rate": 0.5}
         case "its own targets":
             corpus = corpus_of(SIZES, shape=(6, 6))
-            corpus.train.y, corpus.test.y = corpus.train.x, corpus.test.x
+            for split in (corpus.train, corpus.test):
+                split.y = split.x.reshape(-1, 36)
             corpus = dataclasses.replace(corpus, task=RECONSTRUCTION)
         case _:
             corpus = corpus_of((7, 0, 3), shape=(8, 8, 3))

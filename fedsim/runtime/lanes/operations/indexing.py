@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedsim.runtime.lanes.operations.table import operation, require, require_unpadded
+from fedsim.runtime.lanes.operations.table import operation, require
 from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout, moved
 
 _LARGEST_ONE_HOT = 1 << 22
@@ -103,5 +103,7 @@ def band(x: Tensor, below: Tensor, above: Tensor) -> Tensor:
 @operation("MatrixDiagPartV3")
 def diagonal(x: Tensor, which: Tensor, _: Tensor) -> Tensor:
     require(not which.constant().any(), "a diagonal other than the main one")
-    require_unpadded(x, -2, -1)
-    return x.like(jnp.diagonal(x.array, axis1=-2, axis2=-1))
+    lengths = moved(x.lengths, range(x.rank - 2))
+    if x.lengths.keys() & {x.rank - 2, x.rank - 1}:
+        lengths[x.rank - 2] = jnp.minimum(x.length(x.rank - 2), x.length(x.rank - 1))
+    return Tensor(jnp.diagonal(x.array, axis1=-2, axis2=-1), lengths)

@@ -79,7 +79,10 @@ _UNIT = {"float32": _unit_floats, "float64": _unit_doubles}
 
 @operation("StatelessRandomUniformV2")
 def uniform(*inputs: Tensor, dtype: str) -> Tensor:
-    return _draw(lambda words: _UNIT[dtype](words), jnp.dtype(dtype), *inputs)
+    drawn = _draw(lambda words: _UNIT[dtype](words), jnp.dtype(dtype), *inputs)
+    largest = 1 - float(np.finfo(dtype).eps)
+    bounds = np.broadcast_to(0.0, drawn.shape), np.broadcast_to(largest, drawn.shape)
+    return Tensor(drawn.array, drawn.lengths, bounds)
 
 
 @operation("StatelessRandomNormalV2")

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedsim.runtime.lanes.operations.table import operation, require
-from fedsim.runtime.lanes.padded import Array, Tensor, aligned, layout, limits, moved, namespace
+from fedsim.runtime.lanes.operations.table import operation
+from fedsim.runtime.lanes.padded import Array, Tensor, aligned, limits, moved, namespace
 
 
 def _neutral(name: str, dtype: np.dtype) -> float:
@@ -45,14 +45,14 @@ for _op in ("Sum", "Prod", "Max", "Min", "All", "Any"):
     operation(_op)(functools.partial(_reduce, _op.lower()))
 
 
-def _count(x: Tensor, axes: Sequence[int]) -> Array:
+def count_along(x: Tensor, axes: Sequence[int]) -> Array:
     return jnp.asarray(math.prod(x.length(axis) for axis in axes), x.dtype)
 
 
 @operation("Mean")
 def mean(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Tensor:
     total = _reduce("sum", x, axes, keep_dims=keep_dims)
-    return total.like(jax.lax.div(total.array, _count(x, _axes(x, axes))))
+    return total.like(jax.lax.div(total.array, count_along(x, _axes(x, axes))))
 
 
 @operation("L2Loss")
@@ -80,10 +80,11 @@ operation("ArgMin")(functools.partial(_place_of, "argmin"))
 def largest(x: Tensor, count: Tensor, *, index_type: str) -> list[Tensor]:
     """It also sorts. Of equal entries the first comes first, so padding comes last."""
     last = x.rank - 1
-    (most,), own = layout([count])
-    lengths = moved(x.lengths, range(last)) | moved(own, [*[None] * last, 0])
+    lengths = moved(x.lengths, range(last))
+    if not count.is_constant:
+        lengths[last] = count.array.astype(np.int32)
     array = x.masked([last], _neutral("max", x.dtype))
-    values, places = jax.lax.top_k(array, min(most, x.shape[last]))
+    values, places = jax.lax.top_k(array, min(int(count.bounds[1]), x.shape[last]))
     return [Tensor(values, lengths), Tensor(places.astype(index_type), lengths)]
 
 
@@ -125,58 +126,3 @@ def sparse_cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
     return [Tensor(losses, moved(lengths, [0])), Tensor(softmax(logits).array - is_label, lengths)]
 
 
-@operation("FusedBatchNormV3")
-def batch_norm(
-    x: Tensor,
-    scale: Tensor,
-    offset: Tensor,
-    moving_mean: Tensor,
-    moving_variance: Tensor,
-    *,
-    epsilon: float,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
-) -> list[Tensor]:
-    """Returns the output, the new moving statistics, and the statistics that were used."""
-    require(data_format.endswith("C"), "a batch norm with its channels first")
-    average, variance = moving_mean.array, moving_variance.array
-    moving = [average, variance]
-    if is_training:
-        average = _channel_sums(x) / _count(x, range(x.rank - 1))
-        count = _count(x, range(x.rank - 1))
-        variance = _channel_sums(x.like(jnp.square(x.array - average))) / count
-        found = [average, variance * count / jnp.maximum(count - 1, 1)]
-        rate = exponential_avg_factor
-        pairs = zip(moving, found, strict=True)
-        moving = found if rate == 1 else [(1 - rate) * old + rate * new for old, new in pairs]
-    y = (x.array - average) * (scale.array * jax.lax.rsqrt(variance + epsilon)) + offset.array
-    return [x.like(y), *map(Tensor, (*moving, average, variance, np.zeros(0, np.float32)))]
-
-
-@operation("FusedBatchNormGradV3")
-def batch_norm_gradient(
-    dy: Tensor,
-    x: Tensor,
-    scale: Tensor,
-    average: Tensor,
-    variance: Tensor,
-    unused: Tensor,
-    *,
-    epsilon: float,
-    is_training: bool,
-) -> list[Tensor]:
-    (dy, x), _ = aligned([dy, x])
-    factor = jax.lax.rsqrt(variance.array + epsilon)
-    normalised = (x.array - average.array) * factor
-    by_scale = _channel_sums(x.like(dy.array * normalised))
-    by_offset = _channel_sums(dy)
-    by_x = dy.array
-    if is_training:
-        by_x = by_x - (by_offset + normalised * by_scale) / _count(x, range(x.rank - 1))
-    by_x = by_x * (scale.array * factor)
-    return [x.like(by_x), Tensor(by_scale), Tensor(by_offset), unused, unused]
-
-
-def _channel_sums(x: Tensor) -> Array:
-    return jnp.sum(x.masked(), range(x.rank - 1))

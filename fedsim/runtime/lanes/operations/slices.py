@@ -70,7 +70,6 @@ def strided_slice(
 ) -> Tensor:
     count = begin.shape[0]
     skipped = x.rank - (count - (new_axis_mask | ellipsis_mask).bit_count())
-    is_offset = end.offset is not None and end.offset[0] is begin
     axis = 0
     parts = zip(entries(begin), entries(end), strides.constant().tolist(), strict=True)
     for place, (first, last, stride) in enumerate(parts):
@@ -82,14 +81,30 @@ def strided_slice(
             axis += 1
         elif shrink_axis_mask & bit:
             x = _one_of(x, axis, first)
-        else:
-            most = x.shape[axis]
-            if is_offset and end.offset and not (begin_mask | end_mask) & bit:
-                most = int(end.offset[1][place])
+        elif (begin_mask | end_mask) & bit or not (width := _width(begin, end, place)):
             limits = None if begin_mask & bit else first, None if end_mask & bit else last
-            x = _between(x, axis, *limits, stride, most)
+            x = _between(x, axis, *limits, stride, x.shape[axis])
+            axis += 1
+        else:
+            x = _of_width(x, axis, first, last, stride, width)
             axis += 1
     return x
+
+
+def _width(begin: Tensor, end: Tensor, place: int) -> Tensor | None:
+    """Returns n, if the slice along one axis was written as `start : start + n`."""
+    if end.terms and end.terms[0] is begin:
+        return padded.entry(end.terms[1], place % end.terms[1].array.size)
+    terms = padded.entry(end, place).terms
+    return terms[1] if terms and terms[0] is padded.entry(begin, place) else None
+
+
+def _of_width(x: Tensor, axis: int, begin: Tensor, end: Tensor, stride: int, n: Tensor) -> Tensor:
+    most = int(n.bounds[1])
+    is_inside = begin.bounds[0] >= 0 and begin.bounds[1] + most <= x.shape[axis]
+    if is_inside and n.is_constant and stride == 1 and axis not in x.lengths:
+        return _span(x, axis, _number(begin), most, most)
+    return _between(x, axis, begin, end, stride, most if n.bounds[0] >= 0 else x.shape[axis])
 
 
 def _one_of(x: Tensor, axis: int, index: Tensor) -> Tensor:
