@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.base.model import ClientData
 from fedsim.base.task import Task
-from fedsim.data.corpus import Split
 from fedsim.runtime.clients import CorpusCohort, Examples, Vectors
 from fedsim.training.client_log import Event
 from fedsim.windows.cohort import Batching, CohortWindows
+
+if TYPE_CHECKING:  # scripts/check_gpu uses this file where the readers of data are not installed.
+    from fedsim.data.corpus import Split
 
 
 class Companion(NamedTuple):
@@ -25,7 +27,7 @@ class Companion(NamedTuple):
 class SplitCohort(CorpusCohort):
     def __init__(
         self,
-        split: Split,
+        split: "Split",
         task: Task,
         clients: np.ndarray,
         batching: Batching,

@@ -1,0 +1,168 @@
+"""The second half: runs the saved cases on lanes, and the peers, and prints the tables."""
+
+import os
+import subprocess
+import sys
+
+import workload
+from jobs import Job, Jobs
+from settings import SETTINGS
+
+_GOALS = {"mlp": 10, "cohort": 30, "cnn": 3, "lstm": 1.5, "resnet": 1.5}
+_PRECISIONS = ("float32", "tf32", "bfloat16")
+_LARGEST_GAP = 1e-4
+_SCARCE_MB = 500  # Too little for all the examples of one of cnn's clients at once.
+
+
+def run_all(args, scratch):
+    """Returns whether every check passed."""
+    jobs = Jobs(args.log or scratch / "log.jsonl")
+    paths = {path.stem: path for path in sorted(args.folder.glob("*.npz"))}
+    if "accuracy" not in paths:
+        sys.exit(f"check_gpu: {args.folder} holds no plans. Run the first half.")
+    accuracy = paths.pop("accuracy")
+    workloads = [name for name in args.workloads if name in paths]
+    paths = {n: path for n, path in paths.items() if n in workloads or n not in workload.NAMES}
+    gpu_mb = _gpu_memory_mb()
+
+    # These time nothing, so they share the machine. They also compile what is timed afterwards.
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(scratch / "programs")} if gpu_mb else {}
+    untimed = list(_untimed(paths, workloads, accuracy, gpu_mb, cache))
+    jobs.run(untimed, at_once=max(1, len(os.sched_getaffinity(0)) - 1))
+    jobs.run(_timed(args, paths, workloads, gpu_mb, cache))
+
+    checks = [*_agreement(jobs, paths), *_survival(jobs, gpu_mb)]
+    device = next((lines[0]["device"] for lines in jobs.results.values()), "no device")
+    print(f"\nOn {device}{'' if gpu_mb else ', since there is no GPU'}:")
+    _table(["Check", "Found", ""], [[*row, "passed" if ok else "FAILED"] for *row, ok in checks])
+    _speeds(jobs, workloads, bool(gpu_mb))
+    _precisions(jobs, workloads)
+    if jobs.failed:
+        print(f"\nFAILED to run: {', '.join(jobs.failed)}")
+    return all(ok for *_, ok in checks) and not jobs.failed
+
+
+def _gpu_memory_mb():
+    """Returns 0 without a GPU. Another process asks, so that this one holds no memory."""
+    code = """if True:
+        import jax
+        device = jax.devices()[0]
+        print(device.memory_stats()["bytes_limit"] >> 20 if device.platform == "gpu" else 0)"""
+    whole = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "1"}
+    return int(subprocess.check_output([sys.executable, "-c", code], env=os.environ | whole))
+
+
+def _variants(gpu_mb):
+    """The ways to run a workload on lanes. On a CPU the others would differ only by rounding."""
+    on_gpu = {name: [f"--precision={name}"] for name in _PRECISIONS} | {"autotuned": ["--autotune"]}
+    return on_gpu if gpu_mb else {"float32": []}
+
+
+def _untimed(paths, workloads, accuracy, gpu_mb, cache):
+    def train(name, path, *flags, environment=None):
+        return Job(name, "on_lanes.py", ["train", path, *flags], environment)
+
+    if "cnn" in paths:
+        scarce = {"XLA_PYTHON_CLIENT_MEM_FRACTION": f"{_SCARCE_MB / max(1, gpu_mb):.5f}"}
+        arguments = ["whole_batches", paths["cnn"]]
+        yield Job("scarce", "on_lanes.py", [*arguments, f"--memory_limit_mb={_SCARCE_MB}"], scarce)
+        yield Job("ample", "on_lanes.py", arguments)
+    for name in sorted(paths, key=lambda name: name not in ("resnet", "lstm")):  # Slowest first.
+        variants = _variants(gpu_mb) if name in workloads else {"float32": []}
+        for variant, flags in variants.items():
+            yield train(f"{name} {variant}", paths[name], "--rounds=3", *flags, environment=cache)
+        yield train(f"{name} again", paths[name], "--rounds=3")  # It compiles for itself.
+    for precision in _PRECISIONS:
+        yield train(f"accuracy {precision}", accuracy, f"--precision={precision}")
+
+
+def _timed(args, paths, workloads, gpu_mb, cache):
+    rounds = f"--rounds={args.rounds}"
+    for name in workloads:
+        for variant, flags in _variants(gpu_mb).items():
+            arguments = ["speed", paths[name], rounds, *flags]
+            yield Job(f"speed {name} {variant}", "on_lanes.py", arguments, cache)
+    for peer in args.peers:
+        python = args.environments / f".venv-{peer}/bin/python" if args.environments else None
+        for name, setting in list(SETTINGS[peer].items())[: None if gpu_mb else 1]:
+            if names := [w for w in workloads if setting.only in (None, w)]:
+                arguments = [*names, rounds, f"--setting={name}"]
+                yield Job(
+                    f"{peer} {name}", f"on_{peer}.py", arguments, cache, python or sys.executable
+                )
+
+
+def _agreement(jobs, paths):
+    for name in paths:
+        first, again = jobs.first(f"{name} float32"), jobs.first(f"{name} again")
+        if first and again:
+            found = f"losses within {first['gap']:.1e}"
+            yield f"{name} agrees with the CPU's streams", found, first["gap"] <= _LARGEST_GAP
+            is_same = first["digest"] == again["digest"]
+            found = "the same bits" if is_same else "other bits"
+            yield f"{name} repeats in another process", found, is_same
+
+
+def _survival(jobs, gpu_mb):
+    scarce, ample = jobs.first("scarce"), jobs.first("ample")
+    if scarce and ample:
+        gap = abs(scarce["change"] / ample["change"] - 1)
+        found = (
+            f"lanes {ample['min_lanes']} to {scarce['min_lanes']}, window {ample['min_window']} to "
+            f"{scarce['min_window']}, update within {gap:.1e}"
+        )
+        was_cut = scarce["shrinks"] > 0 and scarce["min_lanes"] < ample["min_lanes"]
+        kind = "a real" if gpu_mb else "a foreseen"
+        ok = was_cut and not scarce["skipped"] and gap <= _LARGEST_GAP
+        yield f"cnn survives {kind} lack of memory", found, ok
+
+
+def _best(jobs, peer, name):
+    """The peer's run of a workload at its fastest setting."""
+    runs = (run for lines in jobs.results.values() for run in lines)
+    runs = [run for run in runs if (run.get("peer"), run.get("workload")) == (peer, name)]
+    return max(runs, key=lambda run: run["examples_per_s"], default=None)
+
+
+def _speeds(jobs, workloads, on_gpu):
+    rows = []
+    for name in workloads:
+        own = jobs.first(f"speed {name} float32")
+        peers = [_best(jobs, peer, name) for peer in SETTINGS]
+        if not own:
+            continue
+        row = [name, f"{own['examples_per_s']:,.0f}"]
+        row += [f"{p['examples_per_s']:,.0f} ({p['setting']})" if p else "" for p in peers]
+        if fastest := max((p["examples_per_s"] for p in peers if p), default=0):
+            ratio = own["examples_per_s"] / fastest
+            verdict = f"{_GOALS[name]}x: {'met' if ratio >= _GOALS[name] else 'missed'}"
+            row += [f"{ratio:.2f}x", verdict if on_gpu else "for a GPU"]
+        else:
+            row += ["", ""]
+        rows.append([*row, ", ".join(f"{run['last_loss']}" for run in (own, *peers) if run)])
+    _table(["Examples a second", "fedsim", "FedJAX", "pfl", "Ratio", "Goal", "Last losses"], rows)
+
+
+def _precisions(jobs, workloads):
+    """Each way of running beside float32 that repeats: its speed, and its gap to the streams."""
+    rows = []
+    for variant in (*_PRECISIONS, "autotuned"):
+        row = [variant]
+        for name in workloads:
+            base, speed = (jobs.first(f"speed {name} {v}") for v in ("float32", variant))
+            trained = jobs.first(f"{name} {variant}")
+            if base and speed and trained:
+                ratio = speed["examples_per_s"] / base["examples_per_s"]
+                row.append(f"{ratio:.2f}x, {trained['gap']:.0e}")
+            else:
+                row.append("")
+        scored = jobs.first(f"accuracy {variant}")
+        rows.append([*row, f"{scored['accuracy']:.4f}" if scored else ""])
+    _table(["Speed over float32, gap", *workloads, "Accuracy"], [r for r in rows if any(r[1:])])
+
+
+def _table(header, rows):
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    print()
+    for row in (header, ["-" * width for width in widths], *rows):
+        print("|", " | ".join(map(str.ljust, row, widths)), "|")
