@@ -1,10 +1,11 @@
 """The options that say how a run uses the machine. All but one may change on resuming."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from fedsim.base.errors import InputError
-from fedsim.base.options import Condition, Config, option, when
+from fedsim.base.options import Condition, Config, option, options_of, when
 from fedsim.runtime.cluster import parse_address
 
 _LANES_ARE_ALLOWED = Condition(
@@ -110,3 +111,9 @@ class MachineConfig(Config):
             raise InputError(
                 "--runtime=ray needs --ray_address, the HOST:PORT that `ray start --head` printed."
             )
+
+
+def has_local_streams(options: Mapping[str, Any]) -> bool:
+    """Whether a run with these options may train on threads of its own process."""
+    config = MachineConfig(**{n: options[n] for n in options_of(MachineConfig) if n in options})
+    return config.runtime == "local" and not config.flag_for_lanes

@@ -8,6 +8,7 @@ from typing import Any
 
 from fedsim.jobs import cluster
 from fedsim.jobs.template import Manifest, Template
+from fedsim.runtime.config import has_local_streams
 from fedsim.sweeps.values import spell
 from fedsim.training import status
 from fedsim.training.config import anchored
@@ -20,7 +21,7 @@ DEFAULT_JOBS = 16
 def manifest(template: Template, options: Mapping[str, Any]) -> Manifest:
     root = Path(options["root_output_dir"]).expanduser().absolute()
     options = {**options, "root_output_dir": str(root), "resume": True}
-    if options.get("runtime", "local") == "local":  # A pod sees all the cores of its node.
+    if has_local_streams(options):  # A pod sees all the cores of its node.
         options.setdefault("workers", 1)
     flags = [f"--{name}={spell(anchored(name, value))}" for name, value in options.items()]
     return template.job(["train", *flags])

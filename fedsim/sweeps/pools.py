@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedsim.base.errors import FedsimError, InputError
-from fedsim.base.options import options_of
 from fedsim.jobs.template import Template
-from fedsim.runtime.config import MachineConfig
+from fedsim.runtime.config import has_local_streams
 from fedsim.sweeps import on_kubernetes
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import PoolConfig
@@ -43,7 +42,7 @@ class Pool:
         while True:
             while len(running) < self._slots and (job := next_job()):
                 options = job.cell.options | {"resume": True}
-                if self._cores_each and _has_local_streams(options):
+                if self._cores_each and has_local_streams(options):
                     options["workers"] = self._cores_each
                 order = {"options": options, "trial": job.trial, "folder": str(Path.cwd())}
                 running[self._submit(order)] = job
@@ -52,12 +51,6 @@ class Pool:
             for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
                 job = running.pop(future)
                 yield job, _ending(job, future)
-
-
-def _has_local_streams(options: Mapping[str, Any]) -> bool:
-    machine = {name: options[name] for name in options_of(MachineConfig) if name in options}
-    config = MachineConfig(**machine)
-    return config.runtime == "local" and not config.flag_for_lanes
 
 
 def _ending(job: Job, future: futures.Future[Status]) -> Status:

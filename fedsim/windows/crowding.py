@@ -7,7 +7,7 @@ from fedsim.windows.rule import ShrinkingSize, halved
 
 
 class Crowding:
-    """A limit on streams or lanes for each kind of work that has failed, which recovers with use."""
+    """A limit on streams or lanes for each kind of work that has failed. It recovers with use."""
 
     def __init__(self) -> None:
         self._limits: dict[str, ShrinkingSize] = {}

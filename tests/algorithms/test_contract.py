@@ -18,7 +18,9 @@ from fedsim.base.model import Model
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.data import loading
 from fedsim.data.corpus import ArraySplit, Origin
+from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.context import LocalContext
+from fedsim.runtime.startup import open_runtime
 from fedsim.training.trainer import Trainer
 from tests.support import assert_same_results, closed_network, config_of, corpus_of, results_of
 
@@ -29,20 +31,25 @@ CASES = {
     "private": {"update_clip": 0.1, "update_clip_quantile": 0.5, "noise_multiplier": 0.5},
 }
 each_case = pytest.mark.parametrize("name", CASES)
+each_execution = pytest.mark.parametrize("execution", ["streams", "lanes"])
 CORPUS = corpus_of([13, 4, 0, 22, 9, 7])
 
 
 @each_case
-def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(name, tmp_path, monkeypatch):
+@each_execution
+def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
+    name, execution, tmp_path, monkeypatch
+):
     def run(folder, rounds, **machine):
         options = {"model": "linear", "clients_per_round": 5, **CASES[name], **machine}
+        options |= {"execution": execution, "device": "cpu"}
         config = config_of(root_output_dir=tmp_path / folder, total_rounds=rounds, **options)
         return fedsim.run(config, quiet=True).model_weights
 
     stored = types.SimpleNamespace(shapes={"x": ("float32", [55, 6])}, traits={}, options={})
     corpus = dataclasses.replace(CORPUS, origin=Origin(stored, None, None))
     monkeypatch.setattr(loading, "load_corpus", lambda _: corpus)
-    run("broken", 2, workers=1)
+    run("broken", 2, **({"workers": 1} if execution == "streams" else {}))
     np.testing.assert_equal(run("broken", 4, resume=True), run("whole", 4))
     table = results_of(tmp_path / "whole")
     assert_same_results(results_of(tmp_path / "broken"), table)
@@ -73,7 +80,8 @@ class Bigram(Model):
 
 
 @each_case
-def test_it_ignores_padding(name, monkeypatch):
+@each_execution
+def test_it_ignores_padding(name, execution, monkeypatch):
     rng = np.random.default_rng(0)
     x, y = rng.integers(5, size=(2, 20, 6), dtype=np.int32)
     padding = np.arange(6) >= rng.integers(1, 7, size=(20, 1))
@@ -85,9 +93,13 @@ def test_it_ignores_padding(name, monkeypatch):
     monkeypatch.setattr("fedsim.training.trainer.build_model", lambda *_: Bigram())
     corpus = dataclasses.replace(CORPUS, task=task, train=split, test=split)
     trainer = Trainer(config_of(clients_per_round=4, **CASES[name]), corpus)
-    before = two_rounds(trainer)
-    x[padding] = 3  # In place, so that the process is traced only once.
-    np.testing.assert_equal(two_rounds(trainer), before)
+    found = []
+    for filling in (0, 3):
+        x[padding] = filling  # In place, so that the process is traced only once.
+        with open_runtime(MachineConfig(execution=execution, device="cpu")):
+            found.append(two_rounds(trainer))
+    before, after = found
+    np.testing.assert_equal(after, before)
     assert np.isfinite(before[-1])
 
 

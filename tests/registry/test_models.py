@@ -35,7 +35,8 @@ for path in sys.argv[1:]:
     loaders = [tf.saved_model.load]
     if path.endswith(".keras"):
         versions = {"own.keras": [tf_keras], "keras3.keras": [keras]}
-        loaders = [k.models.load_model for k in versions.get(path.split("/")[-1], [keras, tf_keras])]
+        able = versions.get(path.split("/")[-1], [keras, tf_keras])
+        loaders = [version.models.load_model for version in able]
     np.save(f"{path}.out.npy", [load(path)(np.load(f"{path}.in.npy")) for load in loaders])
 assert "fedsim" not in sys.modules
 """

@@ -41,7 +41,9 @@ def with_bounds(
         corners = [[np.trunc(bound)] for bound in inputs[0].bounds]
     else:
         choices = [[t] if t.is_constant else map(Tensor, t.bounds) for t in inputs]
-        corners = [[t.array for t in compute(*corner)] for corner in itertools.product(*choices)]
+        corners = [
+            [t.constant() for t in compute(*corner)] for corner in itertools.product(*choices)
+        ]
     results = [_within(t, [corner[i] for corner in corners]) for i, t in enumerate(outputs)]
     if op == "AddV2":
         results[0].terms = inputs[0], inputs[1]

@@ -57,7 +57,7 @@ class TensorList(NamedTuple):
     """TensorFlow's list, in which Keras's recurrent layers and their gradients keep each step."""
 
     capacity: int | None  # None until a loop shows how much is pushed.
-    count: Tensor
+    size: Tensor
     form: Form | None = None  # Of an item. None until one is written.
     stacks: tuple[Array, ...] = ()  # Each of `Form.arrays`, for all the items.
 
@@ -87,8 +87,8 @@ def widened(value: Value, other: Value) -> Value:
     """Returns `value` in a form that `other` has too. It is `value` itself if that will do."""
     if isinstance(value, TensorList):
         assert isinstance(other, TensorList)
-        if value.count.is_constant and not _is_same_constant(value.count, other.count):
-            value = value._replace(count=Tensor(jnp.asarray(value.count.array)))
+        if value.size.is_constant and not _is_same_constant(value.size, other.size):
+            value = value._replace(size=Tensor(jnp.asarray(value.size.array)))
         if other.form is None or (value.form and value.form.widened(other.form) == value.form):
             return value
         return value.holding(other.form)
@@ -107,11 +107,11 @@ def as_arrays(value: Value, like: Value) -> list[Array]:
         return Form.of(like).arrays(value)
     assert isinstance(value, TensorList)
     stacks = value.holding(like.form).stacks if like.form else ()
-    return [jnp.asarray(value.count.array), *stacks]
+    return [jnp.asarray(value.size.array), *stacks]
 
 
 def from_arrays(arrays: list[Array], like: Value) -> Value:
     if isinstance(like, Tensor):
         return Form.of(like).tensor(arrays)
-    count = like.count if like.count.is_constant else Tensor(arrays[0])
-    return like._replace(count=count, stacks=tuple(arrays[1:]))
+    count = like.size if like.size.is_constant else Tensor(arrays[0])
+    return like._replace(size=count, stacks=tuple(arrays[1:]))

@@ -39,7 +39,7 @@ class Corpora:
     def load(self, examples: Examples, slots: Sequence[Slot]) -> Loaded:
         source = examples.source
         if source not in self._splits:
-            row_bytes = sum(math.prod(s.shape[1:]) * np.dtype(s.dtype).itemsize for s in slots)
+            row_bytes = sum(map(_bytes_of_a_row, slots))
             has_room = self.nbytes + int(source.sizes.sum()) * row_bytes <= self._room
             self._splits[source] = if_it_fits(lambda: self._whole(source)) if has_room else None
         if split := self._splits[source]:
@@ -51,6 +51,10 @@ class Corpora:
             return None
         arrays = jax.device_put(source.load(np.arange(len(source.sizes))), self._device)
         return Loaded(jax.block_until_ready(arrays), np.cumsum(source.sizes) - source.sizes)
+
+
+def _bytes_of_a_row(slot: Slot) -> int:
+    return math.prod(size or 1 for size in slot.shape[1:]) * np.dtype(slot.dtype).itemsize
 
 
 def _of_block(examples: Examples) -> Loaded:

@@ -48,7 +48,7 @@ class LoadedPlan:
             if not result.ndim:  # Such as a metric, which is about to be read.
                 result.copy_to_host_async()
         return [
-            np.asarray(result.array)[: int(result.count)]
+            np.asarray(result.array)[: int(result.length)]
             if isinstance(result, totals.Rows)
             else result
             for result in results

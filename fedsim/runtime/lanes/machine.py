@@ -48,7 +48,7 @@ class Machine:
     def on_each_device(
         self, work: Callable[[Any, Device], Result], jobs: list[Any]
     ) -> list[Result]:
-        """Gives each job a device. A loop on a device can hold up its caller, so each has a thread."""
+        """Gives each job a device and a thread, since a loop on a device can hold up its caller."""
 
         def run(job: Any, device: Device) -> Result:
             with jax.enable_x64(True):

@@ -12,10 +12,10 @@ from fedsim.runtime.lanes.padded import Tensor
 
 
 class Rows(NamedTuple):
-    """The first `count` rows of an array. The count stays on the device, so no shape depends on it."""
+    """The first rows of an array. Their number stays on the device, so no shape depends on it."""
 
     array: jax.Array
-    count: jax.Array  # type: ignore[assignment]
+    length: jax.Array
 
 
 class RowOfEach(NamedTuple):
@@ -30,7 +30,7 @@ Part = jax.Array | RowOfEach  # What a block adds to a total.
 
 
 def as_tensor(value: Value) -> Tensor:
-    return Tensor(value.array, {0: value.count}) if isinstance(value, Rows) else Tensor(value)
+    return Tensor(value.array, {0: value.length}) if isinstance(value, Rows) else Tensor(value)
 
 
 def as_value(tensor: Tensor) -> Value:
@@ -58,7 +58,7 @@ def no_rows(row_shape: tuple[int, ...], dtype: np.dtype, room: int, device: Any)
 
 def added(totals: Sequence[Value], parts: Sequence[Part]) -> list[Value]:
     return [
-        _appended(total, part) if isinstance(total, Rows) else total + part
+        _appended(total, part) if isinstance(total, Rows) else total + jnp.asarray(part)
         for total, part in zip(totals, parts, strict=True)
     ]
 
@@ -67,8 +67,8 @@ def _appended(rows: Rows, part: Part) -> Rows:
     """It gathers, because a scatter that repeats to the bit is slow on a GPU."""
     assert isinstance(part, RowOfEach)
     counted_first = jnp.argsort(~part.counts, stable=True)
-    place = jnp.arange(len(rows.array), dtype=np.int32) - rows.count
+    place = jnp.arange(len(rows.array), dtype=np.int32) - rows.length
     new = part.array[counted_first[jnp.clip(place, 0, len(counted_first) - 1)]]
     is_old = (place < 0).reshape(-1, *[1] * (new.ndim - 1))
-    count = rows.count + jnp.sum(part.counts, dtype=np.int32)
+    count = rows.length + jnp.sum(part.counts, dtype=np.int32)
     return Rows(jnp.where(is_old, rows.array, new), count)

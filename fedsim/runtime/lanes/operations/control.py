@@ -91,7 +91,7 @@ def _count_turns(values: list[Value], cond: Function, body: Function, run: Run) 
         [goes_on] = run(cond, values)
         if goes_on.is_constant and not goes_on.array:
             return turns
-        if not all(isinstance(values[i], Tensor) and values[i].is_constant for i in places):
+        if not all(getattr(values[place], "is_constant", False) for place in places):
             return None
         for place, value in zip(places, run(count, values), strict=True):
             values[place] = value
@@ -101,7 +101,7 @@ def _count_turns(values: list[Value], cond: Function, body: Function, run: Run) 
 def _with_room(value: Value, turns: int | None) -> Value:
     """A list without a capacity is about to be pushed on, once in each turn."""
     if isinstance(value, TensorList) and value.capacity is None:
-        return value._replace(capacity=turns, count=Tensor(jax.numpy.asarray(value.count.array)))
+        return value._replace(capacity=turns, count=Tensor(jax.numpy.asarray(value.size.array)))
     return value
 
 

@@ -50,7 +50,7 @@ class Sliding:
         """Returns, for each place in the window, what it sees as the window slides."""
         x = jnp.pad(x, [(0, 0), *self.margins, (0, 0)], constant_values=margin)
         spans = np.multiply(np.subtract(self.sizes, 1), self.dilations)
-        views = []
+        views: list[Array] = []
         for place in itertools.product(*map(range, self.sizes)):
             first = np.multiply(place, self.dilations)
             last = first + x.shape[1:-1] - spans

@@ -80,7 +80,7 @@ def transform(
     """Rotates, zooms or shifts. Each transform maps a pixel of the result to a place in `x`."""
     require_unpadded(x, 1, 2)
     require(x.dtype.kind == "f", "a transform of images that are integers")
-    row, column = np.indices(size.constant(), np.float32)
+    row, column = np.indices(size.constant().tolist(), np.float32)
     height, width = x.shape[1:3]
 
     def one(image: Array, t: Array) -> Array:

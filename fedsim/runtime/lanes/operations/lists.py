@@ -37,7 +37,7 @@ def from_rows(x: Tensor, _: Tensor) -> TensorList:
 
 @operation("TensorListLength")
 def length(items: TensorList) -> Tensor:
-    return items.count
+    return items.size
 
 
 @operation("TensorListElementShape")
@@ -89,14 +89,14 @@ def get_item(items: TensorList, index: Tensor, sizes: Tensor, *, element_dtype: 
 @operation("TensorListPushBack")
 def push(items: TensorList, item: Tensor) -> TensorList:
     """A loop pushes what its gradient needs, shapes included, so their bounds are kept."""
-    pushed = _write(items, items.count.array, item, with_bounds=True)
-    return pushed._replace(count=Tensor(items.count.array + 1))
+    pushed = _write(items, items.size.array, item, with_bounds=True)
+    return pushed._replace(size=Tensor(items.size.array + 1))
 
 
 @operation("TensorListPopBack")
 def pop(items: TensorList, _: Tensor) -> list[TensorList | Tensor]:
-    count = Tensor(items.count.array - 1)
-    return [items._replace(count=count), _read(items, count.array)]
+    count = Tensor(items.size.array - 1)
+    return [items._replace(size=count), _read(items, count.array)]
 
 
 @operation("TensorListStack")
@@ -106,14 +106,15 @@ def stack(items: TensorList, sizes: Tensor, *, element_dtype: str) -> Tensor:
     assert items.form
     real = zip(items.form.padded, items.stacks[1:], strict=True)
     lengths = {axis + 1: jnp.max(of_items) for axis, of_items in real}
-    if items.count.is_constant:
-        return Tensor(items.stacks[0][: int(items.count.array)], lengths)
-    return Tensor(items.stacks[0], {0: items.count.array, **lengths})
+    if items.size.is_constant:
+        return Tensor(items.stacks[0][: int(items.size.array)], lengths)
+    return Tensor(items.stacks[0], {0: items.size.array, **lengths})
 
 
 def added(a: TensorList, b: TensorList) -> TensorList:
     if a.form is None or b.form is None:
         return a if b.form is None else b
-    a, b = a.holding(b.form), b.holding(a.form)
+    form = a.form.widened(b.form)
+    a, b = a.holding(form), b.holding(form)
     lengths = map(jnp.maximum, a.stacks[1:], b.stacks[1:])
     return a._replace(stacks=(a.stacks[0] + b.stacks[0], *lengths))

@@ -38,7 +38,7 @@ class Products:
 def einsum(*operands: Tensor, equation: str, products: Products) -> Tensor:
     inputs, output = _spelled_out(equation, [x.rank for x in operands])
     sizes: dict[str, int] = {}
-    lengths = {}
+    lengths: dict[str, Array] = {}
     for x, letters in zip(operands, inputs, strict=True):
         lengths |= {letters[axis]: length for axis, length in x.lengths.items()}
         for letter, size in zip(letters, x.shape, strict=True):

@@ -96,7 +96,7 @@ def running_sum(x: Tensor, axis: Tensor, *, exclusive: bool, reverse: bool) -> T
         shift = [(0, 0, 0)] * x.rank
         shift[along] = (-1, 1, 0) if reverse else (1, -1, 0)
         array = jax.lax.pad(array, np.zeros((), x.dtype), shift)
-    return x.like(jax.lax.cumsum(array, along, reverse))
+    return x.like(jax.lax.cumsum(jnp.asarray(array), along, reverse))
 
 
 @operation("Softmax")
@@ -124,5 +124,3 @@ def sparse_cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
     is_label = labels.array == jnp.arange(logits.shape[1], dtype=labels.dtype)
     losses = -jnp.sum(jnp.where(is_label, log_softmax(logits).array, 0), 1)
     return [Tensor(losses, moved(lengths, [0])), Tensor(softmax(logits).array - is_label, lengths)]
-
-

@@ -57,7 +57,8 @@ def broadcast_to(x: Tensor, sizes: Tensor) -> Tensor:
 @operation("Range")
 def count_up(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if start.is_constant and limit.is_constant:
-        return Tensor(np.arange(start.array, limit.array, delta.constant(), dtype=start.dtype))
+        steps = (tensor.constant().item() for tensor in (start, limit, delta))
+        return Tensor(np.arange(*steps, dtype=start.dtype))
     require(delta.constant() == 1, "a range in steps, of a length that depends on the data")
     most = np.maximum(limit.bounds[1] - start.bounds[0], 0)
     count = jnp.ceil(jnp.maximum(limit.array - start.array, 0))
@@ -132,7 +133,7 @@ def _what_is_left(x: Tensor, others: Sequence[Tensor]) -> Tensor:
         return Tensor(np.array(most))  # The padded axes are kept, and the fixed ones regrouped.
     require(not lengths, "a reshaping in which two sizes depend on the data")
     size = math.prod(x.length(axis) for axis in range(x.rank)) // max(1, math.prod(shape))
-    return Tensor(size, bounds=(np.zeros(()), np.array(most)))
+    return Tensor(jnp.asarray(size), bounds=(np.zeros(()), np.array(most)))
 
 
 def rearranged(x: Tensor, shape: tuple[int, ...], lengths: padded.Lengths) -> Tensor:
@@ -152,10 +153,11 @@ def rearranged(x: Tensor, shape: tuple[int, ...], lengths: padded.Lengths) -> Te
     place: Array = np.zeros((), np.int32)
     for axis, length in enumerate(target_lengths):
         place = place * length + padded.positions(target, axis)
-    index, stride = 0, 1
+    index: Array = np.zeros((), np.int32)
+    stride = 1
     for size, length in zip(source[::-1], source_lengths[::-1], strict=True):
         place, within = jnp.divmod(place, jnp.maximum(length, 1))
-        index += within * stride
+        index = index + within * stride
         stride *= size
     rows = jnp.take(x.array.reshape(-1, width), index, axis=0, mode="clip")
     return Tensor(rows.reshape(shape), lengths)

@@ -37,8 +37,8 @@ def _between(
     if not given and stride == 1:
         return x
     if axis not in x.lengths and all(limit.is_constant for limit in given):
-        limits = [None if limit is None else int(limit.array) for limit in (begin, end)]
-        return x.like(x.array[(slice(None),) * axis + (slice(*limits, stride),)])
+        start, stop = (None if limit is None else int(limit.array) for limit in (begin, end))
+        return x.like(x.array[(slice(None),) * axis + (slice(start, stop, stride),)])
     require(stride == 1, "a slice in steps, of a length that depends on the data")
     length = x.length(axis)
 
