@@ -72,17 +72,25 @@ class _Running:
         self._copies = {self._machine.devices[0]: shared}
         self._totals = programs.zero(shared, cohort)
         self._kept: list[list[Any]] = [[None] * len(cohort) for _ in programs.work.kept]
-        self._done: list[Block] = []
+        self._wanted: dict[str, int] = {}  # The most lanes that each kind of block would have.
 
     def finish(self) -> list[Any]:
-        waiting = self._programs.deal(self._shared, self._cohort, np.arange(len(self._cohort)))
+        waiting = self._deal(np.arange(len(self._cohort)))
         while waiting:
             waiting = self._advance(waiting)
-        for name, wanted in {block.name: block.wanted for block in self._done}.items():
-            self._cohort.crowding.passed(name, wanted)
-        cut = [block.lanes for block in self._done if block.lanes < block.wanted]
-        self._cohort.min_lanes = min(cut, default=max((b.lanes for b in self._done), default=0))
+        crowding = self._cohort.crowding
+        allowed = {name: crowding.limit(name, wanted) for name, wanted in self._wanted.items()}
+        cut = [lanes for name, lanes in allowed.items() if lanes < self._wanted[name]]
+        self._cohort.min_lanes = min(cut, default=max(allowed.values(), default=0))
+        for name, wanted in self._wanted.items():
+            crowding.passed(name, wanted)
         return [*self._totals, *self._kept]
+
+    def _deal(self, members: np.ndarray) -> list[Block]:
+        blocks = self._programs.deal(self._shared, self._cohort, members)
+        for block in blocks:
+            self._wanted[block.name] = max(block.wanted, self._wanted.get(block.name, 0))
+        return blocks
 
     def _advance(self, waiting: list[Block]) -> list[Block]:
         """Runs a block on each device. Returns the blocks that are left."""
@@ -108,7 +116,7 @@ class _Running:
 
             if outputs := fit_alone(attempt, self._cohort, member)[0]:
                 self._add(failed, outputs)
-        return self._programs.deal(self._shared, self._cohort, np.concatenate(left)) if left else []
+        return self._deal(np.concatenate(left)) if left else []
 
     def _run_if_it_fits(self, block: Block, device: Device) -> Outputs | None:
         return if_it_fits(lambda: self._run(block, device))
@@ -131,4 +139,3 @@ class _Running:
         for by_member, rows in zip(self._kept, outputs.kept, strict=True):
             for lane, member in enumerate(block.members.tolist()):
                 by_member[member] = rows[lane]
-        self._done.append(block)

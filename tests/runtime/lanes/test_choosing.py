@@ -61,7 +61,7 @@ def test_asked_for_by_name_lanes_refuse_before_writing_anything(name, algorithms
     flags = "--exp_name=e", "--model=linear", f"--algorithm={algorithms}:{name}"
     printed = cli("train", *flags, "--execution=lanes", status=2)
     assert REASONS[name] in printed and "--execution=streams" in printed
-    assert not [p for p in tmp_path.rglob("*") if p.is_file() and p.suffix != ".lock"]
+    assert not [p for p in tmp_path.rglob("*") if p.is_file() and p.parent.name != ".locks"]
 
 
 @pytest.mark.parametrize("name", REASONS)

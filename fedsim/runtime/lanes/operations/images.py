@@ -1,14 +1,16 @@
-"""What Keras's layers for resizing and augmenting do to images, whose channels are last."""
+"""What Keras's layers for resizing, augmenting and dilating do to images, whose channels are last."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from fedsim.runtime.lanes.operations.shapes import rearranged, reshape
 from fedsim.runtime.lanes.operations.table import gradient_of, operation, require, require_unpadded
-from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout
+from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout, moved
 
 Resize = Callable[[Array, int, np.ndarray, bool], Array]
 
@@ -81,6 +83,7 @@ def transform(
     require_unpadded(x, 1, 2)
     require(x.dtype.kind == "f", "a transform of images that are integers")
     row, column = np.indices(size.constant().tolist(), np.float32)
+    filling = float(fill.constant())
     height, width = x.shape[1:3]
 
     def one(image: Array, t: Array) -> Array:
@@ -92,7 +95,7 @@ def transform(
         order = int(interpolation == "BILINEAR")
 
         def sample(channel: Array) -> Array:
-            return jax.scipy.ndimage.map_coordinates(channel, places, order, cval=fill.array)
+            return jax.scipy.ndimage.map_coordinates(channel, places, order, cval=filling)
 
         return jax.vmap(sample, in_axes=2, out_axes=2)(image)
 
@@ -112,3 +115,33 @@ def _folded(places: Array, length: int, fill_mode: str) -> Array:
         turns = jnp.where(places < 0, 1, 0) - jnp.trunc(places / max(1, length - 1))
         places = jnp.where(is_outside, places + length * turns, places)
     return jnp.clip(places, 0, length - 1)
+
+
+@operation("SpaceToBatchND")
+def space_to_batch(x: Tensor, block: Tensor, margins: Tensor) -> Tensor:
+    """With `batch_to_space`, it is how TensorFlow dilates a convolution."""
+    sizes = block.constant().tolist()
+    rank = len(sizes)
+    require_unpadded(x, *range(1, x.rank))
+    others = [(0, 0)] * (x.rank - 1 - rank)
+    array = jnp.pad(x.array, [(0, 0), *margins.constant().tolist(), *others])
+    split = [n for axis, size in enumerate(sizes, 1) for n in (array.shape[axis] // size, size)]
+    array = array.reshape(x.shape[0], *split, *x.shape[1 + rank :])
+    array = jnp.moveaxis(array, range(2, 2 * rank + 1, 2), range(rank))
+    blocks = Tensor(array, moved(x.lengths, [*[None] * rank, 0]))
+    return reshape(blocks, Tensor(np.array([-1, *array.shape[rank + 1 :]])))
+
+
+@operation("BatchToSpaceND")
+def batch_to_space(x: Tensor, block: Tensor, crops: Tensor) -> Tensor:
+    sizes = block.constant().tolist()
+    rank = len(sizes)
+    require_unpadded(x, *range(1, x.rank))
+    count = math.prod(sizes)
+    lengths = {rank: x.lengths[0] // count} if x.lengths else {}
+    blocks = rearranged(x, (*sizes, x.shape[0] // count, *x.shape[1:]), lengths)
+    array = jnp.moveaxis(blocks.array, range(rank), range(2, 2 * rank + 1, 2))
+    spans = [x.shape[axis] * size for axis, size in enumerate(sizes, 1)]
+    array = array.reshape(array.shape[0], *spans, *x.shape[1 + rank :])
+    kept = (slice(a, span - b) for (a, b), span in zip(crops.constant(), spans, strict=True))
+    return Tensor(array[:, *kept], moved(lengths, [rank]))

@@ -54,4 +54,5 @@ def gradient_of(
     """Returns the gradient by the input, of this shape, of a linear function."""
     output, pull_back = jax.vjp(linear, jnp.zeros(shape, by_output.dtype))
     missing = [(0, max(0, a - b)) for a, b in zip(output.shape, by_output.shape, strict=True)]
-    return pull_back(jnp.pad(by_output, missing)[tuple(map(slice, output.shape))])[0]
+    by_output = jnp.pad(by_output, missing) if missing else by_output
+    return pull_back(by_output[tuple(map(slice, output.shape))])[0]
