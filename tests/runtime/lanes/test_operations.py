@@ -6,11 +6,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from fedsim.algorithms import gradients
+from fedsim.base.model import Place
+from fedsim.base.task import Task
+from fedsim.models.config import build_model
 from fedsim.runtime.compiler.flattening import FunctionBuilder
 from fedsim.runtime.compiler.plan import CannotLowerError
 from fedsim.runtime.lanes.interpreter import Interpreter, check_operations
 from fedsim.runtime.lanes.operations.products import Products
 from fedsim.runtime.lanes.padded import Tensor
+from tests.runtime.lanes import layers
+from tests.support import config_of
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.normal(size=(5, 6, 5, 4)).astype(np.float32)
@@ -152,6 +158,22 @@ def test_results_and_gradients_are_tensorflows_whatever_the_padding_holds(name):
     for count, found in zip(counts, as_lanes(function, counts), strict=True):
         for result, expected in zip(found, traced(IMAGES[:count]), strict=True):
             np.testing.assert_allclose(result, expected, rtol=2e-4, atol=2e-4, strict=True)
+
+
+@pytest.mark.parametrize("name", [*layers.STACKS, *(f"legacy_{name}" for name in layers.STACKS)])
+def test_the_gradients_of_common_keras_layers_are_tensorflows(name):
+    task = Task("classification", IMAGES.shape[1:], "float32", 3)
+    model = build_model(config_of(model=f"{layers.__file__}:{name}"), task)
+
+    def slopes(x):
+        place = Place(tf.constant(7, tf.int64), tf.constant(2), tf.constant(0))
+        batch = gradients.Batch(x, tf.range(rows(x)) % 3, place, 1.0, 1.0)
+        weights = model.initial_weights(0), model.initial_non_trainable(0)
+        return gradients.at_once(model, task)(*weights, batch).gradients
+
+    function, traced = lowered(slopes)
+    for found, expected in zip(as_lanes(function, [3])[0], traced(IMAGES[:3]), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-5)
 
 
 def test_uniform_draws_are_tensorflows_to_the_bit():

@@ -101,7 +101,7 @@ def _count_turns(values: list[Value], cond: Function, body: Function, run: Run) 
 def _with_room(value: Value, turns: int | None) -> Value:
     """A list without a capacity is about to be pushed on, once in each turn."""
     if isinstance(value, TensorList) and value.capacity is None:
-        return value._replace(capacity=turns, count=Tensor(jax.numpy.asarray(value.size.array)))
+        return value._replace(capacity=turns, size=Tensor(jax.numpy.asarray(value.size.array)))
     return value
 
 
