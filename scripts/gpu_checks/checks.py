@@ -25,11 +25,14 @@ def run_all(args, scratch):
     paths = {n: path for n, path in paths.items() if n in workloads or n not in workload.NAMES}
     gpu_mb = _gpu_memory_mb()
 
-    # These time nothing, so they share the machine. They also compile what is timed afterwards.
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(scratch / "programs")} if gpu_mb else {}
-    untimed = list(_untimed(paths, workloads, accuracy, gpu_mb, cache))
-    jobs.run(untimed, at_once=max(1, len(os.sched_getaffinity(0)) - 1))
-    jobs.run(_timed(args, paths, workloads, gpu_mb, cache))
+    at_once = len(os.sched_getaffinity(0)) if gpu_mb else 1
+    jobs.run(_untimed(paths, workloads, accuracy, gpu_mb), at_once)
+    timed = [job for name in workloads for job in _timed(name, paths[name], args, gpu_mb)]
+    os.environ["FEDSIM_TURNS"] = str(scratch / "turns")
+    for start in range(0, len(timed), at_once):
+        jobs.run(timed[start : start + at_once], at_once)
+    del os.environ["FEDSIM_TURNS"]  # pfl's workers cannot wait for a turn in the middle of a run.
+    jobs.run(_of_peer("pfl", workloads, args, gpu_mb))
 
     checks = [*_agreement(jobs, paths), *_survival(jobs, gpu_mb)]
     device = next((lines[0]["device"] for lines in jobs.results.values()), "no device")
@@ -58,38 +61,38 @@ def _variants(gpu_mb):
     return on_gpu if gpu_mb else {"float32": []}
 
 
-def _untimed(paths, workloads, accuracy, gpu_mb, cache):
-    def train(name, path, *flags, environment=None):
-        return Job(name, "on_lanes.py", ["train", path, *flags], environment)
+def _untimed(paths, workloads, accuracy, gpu_mb):
+    def job(name, *arguments, environment=None):
+        return Job(name, "on_lanes.py", arguments, environment)
 
     if "cnn" in paths:
         scarce = {"XLA_PYTHON_CLIENT_MEM_FRACTION": f"{_SCARCE_MB / max(1, gpu_mb):.5f}"}
-        arguments = ["whole_batches", paths["cnn"]]
-        yield Job("scarce", "on_lanes.py", [*arguments, f"--memory_limit_mb={_SCARCE_MB}"], scarce)
-        yield Job("ample", "on_lanes.py", arguments)
-    for name in sorted(paths, key=lambda name: name not in ("resnet", "lstm")):  # Slowest first.
-        variants = _variants(gpu_mb) if name in workloads else {"float32": []}
-        for variant, flags in variants.items():
-            yield train(f"{name} {variant}", paths[name], "--rounds=3", *flags, environment=cache)
-        yield train(f"{name} again", paths[name], "--rounds=3")  # It compiles for itself.
+        limit = f"--memory_limit_mb={_SCARCE_MB}"
+        yield job("scarce", "whole_batches", paths["cnn"], limit, environment=scarce)
+        yield job("ample", "whole_batches", paths["cnn"])
     for precision in _PRECISIONS:
-        yield train(f"accuracy {precision}", accuracy, f"--precision={precision}")
+        yield job(f"accuracy {precision}", "train", accuracy, f"--precision={precision}")
+    for name, path in sorted(paths.items(), key=lambda item: item[0] not in workloads):
+        yield job(f"{name} again", "train", path, "--rounds=3")
+        if name not in workloads:
+            yield job(f"{name} float32", "train", path, "--rounds=3")
 
 
-def _timed(args, paths, workloads, gpu_mb, cache):
-    rounds = f"--rounds={args.rounds}"
-    for name in workloads:
-        for variant, flags in _variants(gpu_mb).items():
-            arguments = ["speed", paths[name], rounds, *flags]
-            yield Job(f"speed {name} {variant}", "on_lanes.py", arguments, cache)
-    for peer in args.peers:
-        python = args.environments / f".venv-{peer}/bin/python" if args.environments else None
-        for name, setting in list(SETTINGS[peer].items())[: None if gpu_mb else 1]:
-            if names := [w for w in workloads if setting.only in (None, w)]:
-                arguments = [*names, rounds, f"--setting={name}"]
-                yield Job(
-                    f"{peer} {name}", f"on_{peer}.py", arguments, cache, python or sys.executable
-                )
+def _timed(name, path, args, gpu_mb):
+    for variant, flags in _variants(gpu_mb).items():
+        arguments = ["speed", path, f"--rounds={args.rounds}", *flags]
+        yield Job(f"{name} {variant}", "on_lanes.py", arguments)
+    yield from _of_peer("fedjax", [name], args, gpu_mb)
+
+
+def _of_peer(peer, workloads, args, gpu_mb):
+    """The other settings of a peer are for a GPU."""
+    settings = list(SETTINGS[peer].items())[: None if gpu_mb else 1] if peer in args.peers else []
+    python = args.environments / f".venv-{peer}/bin/python" if args.environments else sys.executable
+    for name, setting in settings:
+        if names := [w for w in workloads if setting.only in (None, w)]:
+            arguments = [*names, f"--rounds={args.rounds}", f"--setting={name}"]
+            yield Job(" ".join([peer, name, *names]), f"on_{peer}.py", arguments, python=python)
 
 
 def _agreement(jobs, paths):
@@ -127,7 +130,7 @@ def _best(jobs, peer, name):
 def _speeds(jobs, workloads, on_gpu):
     rows = []
     for name in workloads:
-        own = jobs.first(f"speed {name} float32")
+        own = jobs.first(f"{name} float32")
         peers = [_best(jobs, peer, name) for peer in SETTINGS]
         if not own:
             continue
@@ -149,11 +152,10 @@ def _precisions(jobs, workloads):
     for variant in (*_PRECISIONS, "autotuned"):
         row = [variant]
         for name in workloads:
-            base, speed = (jobs.first(f"speed {name} {v}") for v in ("float32", variant))
-            trained = jobs.first(f"{name} {variant}")
-            if base and speed and trained:
+            base, speed = (jobs.first(f"{name} {v}") for v in ("float32", variant))
+            if base and speed:
                 ratio = speed["examples_per_s"] / base["examples_per_s"]
-                row.append(f"{ratio:.2f}x, {trained['gap']:.0e}")
+                row.append(f"{ratio:.2f}x, {speed['gap']:.0e}")
             else:
                 row.append("")
         scored = jobs.first(f"accuracy {variant}")

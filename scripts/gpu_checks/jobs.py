@@ -36,6 +36,7 @@ class Jobs:
     def _run(self, job):
         command = [job.python, Path(__file__).with_name(job.script), *map(str, job.arguments)]
         environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        environment |= {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # A repeat must compile anew.
         environment |= job.environment or {}
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         found = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"')]

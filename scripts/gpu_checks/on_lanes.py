@@ -66,10 +66,15 @@ def train(args, machine):
     case = cases.load(args.case)
     run = Run(case, machine)
     losses = [run.round(clients) for clients in case.cohorts[: args.rounds]]
-    loss, accuracy = run.evaluate(run.state)
-    digest = hashlib.sha256(b"".join(np.asarray(tensor).tobytes() for tensor in run.state))
+    return _outcome(run, case, losses, run.state)
+
+
+def _outcome(run, case, losses, state):
+    """The gap is to the streams, and means something only for the state after three rounds."""
+    loss, accuracy = run.evaluate(state)
+    digest = hashlib.sha256(b"".join(np.asarray(tensor).tobytes() for tensor in state))
     gap = np.abs(np.subtract([*losses[:3], loss], case.reference)).max()
-    return {"gap": gap, "loss": loss, "accuracy": accuracy, "digest": digest.hexdigest()}
+    return {"gap": gap, "accuracy": accuracy, "digest": digest.hexdigest()}
 
 
 def whole_batches(args, machine):
@@ -94,14 +99,20 @@ def whole_batches(args, machine):
 
 def speed(args, machine):
     timed = peer_runs.new_run("fedsim", args.case.stem, args)
-    run = Run(cases.load(args.case, timed.work), machine)
+    case = cases.load(args.case, timed.work)
+    run = Run(case, machine)
+    run.evaluate(case.state)  # So that it is not compiled while others wait for their turn.
+    losses = []
     timed.begin()
     for number in range(args.rounds):
-        run.round(np.sort(timed.work.cohort(number)))
+        losses.append(run.round(np.sort(timed.work.cohort(number))))
         timed.end_round(lambda: run.state)
+        if number == 2:
+            third = run.state
     args.setting = "autotuned" if args.autotune else "repeatable"
+    outcome = _outcome(run, case, losses, third)
     device = machine.devices[0].device_kind
-    peer_runs.report(timed, args, device, lambda state, *probe: run.evaluate(state)[0])
+    peer_runs.report(timed, args, device, lambda state, *_: run.evaluate(state)[0], **outcome)
 
 
 def main():

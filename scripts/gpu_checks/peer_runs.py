@@ -1,15 +1,30 @@
-"""The command line and the output that on_fedjax.py and on_pfl.py share."""
+"""The command line and the output that the timed scripts share, and the turns that they take."""
 
 import argparse
 import contextlib
+import fcntl
 import importlib
 import io
 import json
+import os
 
 import workload
 from settings import SETTINGS
 
 harness = importlib.import_module("harness")  # It is on the path once `workload` is imported.
+
+# Processes start and compile side by side, under a shared lock. Each is then timed alone.
+_TURNS = os.environ.get("FEDSIM_TURNS") and os.open(os.environ["FEDSIM_TURNS"], os.O_CREAT)
+if _TURNS:
+    fcntl.flock(_TURNS, fcntl.LOCK_SH)
+
+
+class _Run(harness.Run):
+    def end_round(self, get_weights):
+        super().end_round(get_weights)
+        if _TURNS and len(self.seconds) == 1:
+            fcntl.flock(_TURNS, fcntl.LOCK_EX)
+            self.begin()
 
 
 def parse_arguments(peer, description):
@@ -23,14 +38,14 @@ def parse_arguments(peer, description):
 
 
 def new_run(peer, name, args):
-    """Returns the harness's run. Its `startup_s` includes any earlier workloads of the process."""
-    return harness.Run(peer, argparse.Namespace(workload=name, rounds=args.rounds))
+    """Returns the harness's run. Its `startup_s` includes waiting, and earlier workloads."""
+    return _Run(peer, argparse.Namespace(workload=name, rounds=args.rounds))
 
 
-def report(run, args, device, loss_fn):
+def report(run, args, device, loss_fn, **more):
     """Prints the harness's report, with the setting, precision and device in its JSON line."""
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         run.report(loss_fn)
     *lines, result = printed.getvalue().splitlines()
     conditions = {"setting": args.setting, "precision": args.precision, "device": device}
-    print(*lines, json.dumps(json.loads(result) | conditions), sep="\n", flush=True)
+    print(*lines, json.dumps(json.loads(result) | conditions | more), sep="\n", flush=True)

@@ -16,6 +16,8 @@ _ON_GPU = 1024, 16384
 _ON_CPU = 32, 1024
 _MOST_COPIED_BYTES = 2 << 30  # Each lane may have its own copy of what all are given.
 
+_FEW_CLIENTS = 32  # For so few, another program costs more than the padding that it would save.
+
 
 class Padding(NamedTuple):
     """What a program may assume about the `Examples` of each of its lanes."""
@@ -79,12 +81,16 @@ def _examples(cohort: CorpusCohort, members: np.ndarray) -> list[Examples]:
 
 def _paddings(cohort: CorpusCohort, members: np.ndarray) -> np.ndarray:
     """Returns [members, their `Examples`, the fields of `Padding`]."""
+    narrowest = 8 if cohort.usual_size > _FEW_CLIENTS else 256
     paddings = []
     for part in _examples(cohort, members):
         sizes, windows, limits = part.batches
         largest = max(1, part.source.sizes.max())
         examples = np.minimum(rounded_up(part.counts, 1024, 8), largest)
-        window = np.minimum(rounded_up(windows, 256, 4), np.minimum(limits, largest))
+        # A window is padded to its limit, or to a quarter of that, or a sixteenth, and so on.
+        widest = np.minimum(limits, largest)
+        quarterings = np.log2(np.maximum(widest / np.maximum(windows, narrowest), 1)) // 2
+        window = np.ceil(widest / 4**quarterings).astype(int)
         paddings.append([examples, window, windows < sizes])
     return np.transpose(paddings, (2, 0, 1))
 

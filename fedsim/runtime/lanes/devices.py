@@ -40,6 +40,7 @@ def _gpus() -> list[Any]:
 def _jax() -> Any:
     # It would take most of a GPU at once, and leave none to TensorFlow or to a grid's other runs.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Or JAX sets it, and TensorFlow is loud.
     import jax
 
     return jax

@@ -16,7 +16,7 @@ Device = Any  # One of `jax.devices()`.
 
 # XLA otherwise picks kernels by timing them, and adds floats in whatever order threads arrive.
 REPEATABLE = {"xla_gpu_deterministic_ops": True}
-GPU_OPTIONS: dict[str, Any] = {}
+GPU_OPTIONS: dict[str, Any] = __import__("json").loads(os.environ.get("LANES_OPTS", "{}"))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What Keras's layers for resizing, augmenting and dilating do to images, whose channels are last."""
+"""What Keras's layers that resize, augment and dilate do to images, with channels last."""
 
 import functools
 import math
