@@ -49,6 +49,37 @@ _SAMPLE_GEOMETRIC = """
 
 """
 
+# Protobuf's constructors parse each message that they are given, and its parser stops at a depth of
+# 100. `CopyFrom` does not parse, so these fill in a computation's parts after it is constructed.
+_SERIALIZE_BY_COPYING = """  def _serialize(self):
+    proto = pb.Computation(
+        type=type_serialization.serialize_type(self.type_signature)
+    )
+    if isinstance(self, Selection):
+      proto.selection.source.CopyFrom(self.source.proto)
+      proto.selection.index = self.as_index()
+    elif isinstance(self, Struct):
+      proto.struct.SetInParent()
+      for name, value in structure.iter_elements(self):
+        proto.struct.element.add(name=name).value.CopyFrom(value.proto)
+    elif isinstance(self, Call):
+      proto.call.function.CopyFrom(self.function.proto)
+      if self.argument is not None:
+        proto.call.argument.CopyFrom(self.argument.proto)
+    elif isinstance(self, Lambda):
+      if self.parameter_name is not None:
+        getattr(proto, 'lambda').parameter_name = self.parameter_name
+      getattr(proto, 'lambda').result.CopyFrom(self.result.proto)
+    elif isinstance(self, Block):
+      for name, value in self.locals:
+        proto.block.local.add(name=name).value.CopyFrom(value.proto)
+      proto.block.result.CopyFrom(self.result.proto)
+    else:
+      return self._proto()
+    return proto
+
+"""
+
 PATCHES = [
     Patch(
         "tensorflow_federated/__init__.py",
@@ -91,6 +122,16 @@ PATCHES = [
         f"{_TFF}/core/environments/xla_backend/xla_serialization.py",
         "JAX no longer exports `xla_client`.",
         {"from jax.lib import xla_client": "from jaxlib import xla_client"},
+    ),
+    Patch(
+        f"{_TFF}/core/impl/compiler/building_blocks.py",
+        "Nested aggregators are deeper than protobuf's constructors allow.",
+        {
+            "self._cached_proto = self._proto()\n    return self._cached_proto\n\n": (
+                "self._cached_proto = self._serialize()\n    return self._cached_proto\n\n"
+                + _SERIALIZE_BY_COPYING
+            ),
+        },
     ),
     Patch(
         f"{_TFF}/learning/programs/vizier_program_logic.py",

@@ -1,6 +1,7 @@
 """A TFF program that uses each patched part. It fails unless they give the right results.
 
-It builds its processes before it imports fedsim, whose runtime then executes them.
+It builds its processes before it imports fedsim, whose runtime then executes them. With --stock,
+TFF's own runtime does, fedsim is never imported, and TFF leaves its workers running.
 scripts/check_install also runs it, in an environment that has no test libraries.
 """
 
@@ -37,10 +38,12 @@ def build_aggregators():
         "adaptive": (private.gaussian_adaptive(0.01, CLIENTS), 0.01 * 0.1 / CLIENTS),
         "tree": (private.tree_aggregation(0.1, CLIENTS, 2.0, spec), 0.1 * 2.0 / CLIENTS),
         "dp": (tff.learning.dp_aggregator(0.01, CLIENTS), 0.01 * 0.1 / CLIENTS),
-        "ddp": (tff.learning.ddp_secure_aggregator(0.01, CLIENTS), 0.01 * 0.1 / CLIENTS),
         "robust": (tff.learning.robust_aggregator(), 0),
         # Random rounding to 256 levels errs by a step over the root of 6, for each client.
         "compression": (tff.learning.compression_aggregator(), 2e-4 / 255 / (6 * CLIENTS) ** 0.5),
+        "ddp": (tff.learning.ddp_secure_aggregator(0.01, CLIENTS), 0.01 * 0.1 / CLIENTS),
+        # It rounds to the nearest of 2**32 levels between -100 and 100.
+        "secure": (tff.learning.secure_aggregator(), 200 / 2**32 / 12**0.5),
     }
     return {name: (create(factory), noise) for name, (factory, noise) in factories.items()}
 
@@ -73,11 +76,15 @@ def main():
     fed_avg = build_fed_avg()
     aggregators = build_aggregators()
     assert "fedsim" not in sys.modules
-    import fedsim
+    stock = "--stock" in sys.argv
+    if not stock:
+        import fedsim
 
-    fedsim.use_runtime()
+        fedsim.use_runtime()
     check_fed_avg(fed_avg)
     for name, (process, noise) in aggregators.items():
+        if stock and name == "ddp":  # TFF's default backend refuses secure sums, which come last.
+            tff.backends.test.set_sync_test_cpp_execution_context()
         check_aggregator(name, process, noise)
     check_jax()
 

@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 import inspect
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -14,13 +16,43 @@ from scipy import stats
 from tensorflow_privacy.privacy.dp_query import discrete_gaussian_utils
 
 from bundling.patches import PATCHES
+from fedsim.runtime.context import LocalContext
+from tests.support import closed_network
 
 
-def test_a_tff_program_runs_without_fedsim_having_been_imported(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--stock"]], ids=["fedsim", "stock"])
+def test_a_tff_program_runs_without_fedsim_having_been_imported(tmp_path, flags):
     environment = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
-    command = [sys.executable, Path(__file__).with_name("plain_tff.py")]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
-    assert done.returncode == 0, done.stderr
+    command = [*closed_network(), sys.executable, Path(__file__).with_name("plain_tff.py"), *flags]
+    log = tmp_path / "log"  # A worker that stock TFF leaves running would hold a pipe open.
+    with log.open("w") as file:
+        program = subprocess.Popen(
+            command, stdout=file, stderr=file, cwd=tmp_path, env=environment, process_group=0
+        )
+    try:
+        assert program.wait(timeout=280) == 0, log.read_text()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(program.pid, signal.SIGKILL)
+
+
+def test_computations_nest_deeper_than_protobuf_parses():
+    def around(inner):
+        return tff.federated_computation(lambda x: inner(x), np.int32)
+
+    computation = tff.tensorflow.computation(lambda x: x + 1, np.int32)
+    for _ in range(30):  # Each adds six levels, and protobuf's parser stops at 100.
+        computation = around(computation)
+    assert computation(1) == 2
+
+
+def test_the_patched_serializer_writes_what_tffs_own_does():
+    process = tff.aggregators.MeanFactory().create(*[tff.TensorType(np.float32)] * 2)
+    pending = [process.initialize.to_building_block(), process.next.to_building_block()]
+    while pending:
+        block = pending.pop()
+        assert block._serialize() == block._proto()
+        pending += block.children()
 
 
 @pytest.mark.parametrize("patch", PATCHES, ids=lambda patch: Path(patch.path).name)
@@ -41,7 +73,10 @@ def test_the_patched_sampler_draws_from_the_discrete_gaussian(scale):
 def test_a_private_aggregator_reports_its_event_to_dp_accounting():
     factory = tff.aggregators.DifferentiallyPrivateFactory.gaussian_fixed(1.5, 2, 1.0)
     process = factory.create(tff.TensorType(np.float32))
-    state = process.next(process.initialize(), [1.0, 2.0]).state
+    # A program gets NumPy's values, as on stock TFF, while the runtime of a run keeps tensors.
+    runtime = LocalContext(workers=1)
+    with contextlib.closing(runtime), tff.framework.get_context_stack().install(runtime):
+        state = process.next(process.initialize(), [1.0, 2.0]).state
     module = inspect.getmodule(factory)
     assert module.extract_dp_event_from_state(state).noise_multiplier == 1.5
 
