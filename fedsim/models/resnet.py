@@ -28,7 +28,8 @@ class Crop(tf_keras.layers.Layer):
         spare = [images.shape[1] - height, images.shape[2] - width]
         if training and self._distort:
             choices = tf.random.uniform([tf.shape(images)[0], 3]) * [spare[0] + 1, spare[1] + 1, 2]
-            top, left, mirror = tf.split(tf.cast(choices, tf.int32), 3, axis=1)
+            # A GPU cannot split int32, so the cast comes second.
+            top, left, mirror = (tf.cast(part, tf.int32) for part in tf.split(choices, 3, axis=1))
             across = tf.where(mirror > 0, tf.range(width)[::-1], tf.range(width))
             images = tf.gather(images, top + tf.range(height), axis=1, batch_dims=1)
             images = tf.gather(images, left + across, axis=2, batch_dims=1)

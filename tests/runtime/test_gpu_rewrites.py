@@ -152,7 +152,8 @@ def test_training_and_evaluation_give_the_results_of_the_cpus_graphs(model):
         losses = [scores[name] for name in scores if name.endswith("/loss")]
         return [*weights_of(state), trained.row["train/loss"], *losses]
 
-    trainer = trainer_of(model, client_batch_size=3, finetune_epochs=int(model == "linear"))
+    finetune_epochs = 1 if model == "linear" else None
+    trainer = trainer_of(model, client_batch_size=3, finetune_epochs=finetune_epochs)
     expected = results()
     with as_on_a_gpu() as graphs:
         assert_close(results(), expected)
