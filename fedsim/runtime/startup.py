@@ -14,6 +14,7 @@ from fedsim.base.errors import InputError
 from fedsim.runtime import cluster
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.deferring import deferred_imports
+from fedsim.runtime.import_notices import notices_hidden
 from fedsim.runtime.lanes import devices as lane_devices
 
 _log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ def import_tensorflow(limit: int | None) -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     with warnings.catch_warnings(), _uncollected():
         warnings.simplefilter("ignore")
-        with deferred_imports():
+        with deferred_imports(), notices_hidden():
             import tensorflow  # noqa: F401
         import tensorflow_federated  # noqa: F401
     atexit.unregister(_release_tff)
