@@ -61,6 +61,8 @@ def _join(ray: Any, address: str, host: str, port: int) -> None:
         # Ray itself would keep trying for many minutes.
         socket.create_connection((host, port), _SECONDS_TO_ANSWER).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except ray.exceptions.AuthenticationError as error:  # Its text says where the token goes.
+        raise InputError(f"--ray_address: cannot authenticate at {address}. {error}") from error
     except (OSError, RuntimeError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0] or "this machine is not one of its nodes"
         raise InputError(

@@ -19,6 +19,7 @@ from fedsim.cli.main import main as command
 from fedsim.runtime import cluster
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
+from tests import support
 from tests.support import assert_same_results, corpus_of, results_of, train_rounds, weights_of
 
 ADDRESS = "127.0.0.1:6379"
@@ -176,6 +177,12 @@ def a_grids_cells_equal_local_runs(runtime, folder):
     assert_same_results(results_of(folder / "grid", "grid-seed=2"), results_of(folder))
 
 
+def a_wrong_token_is_refused(runtime, folder):
+    flags = support.flags_of(folder / "refused", runtime="ray", ray_address=ADDRESS)
+    done = support.fedsim("train", *flags, env=os.environ | {"RAY_AUTH_TOKEN": "wrong"})
+    assert done.returncode == 2 and "cannot authenticate" in done.stderr, done.stderr
+
+
 def judge(scenario, runtime):
     try:
         scenario(runtime, Path(sys.argv[1]))
@@ -186,6 +193,7 @@ def judge(scenario, runtime):
 
 
 def main():
+    judge(a_wrong_token_is_refused, None)
     with cluster.connected(ADDRESS):
         with open_runtime(MachineConfig(runtime="ray", ray_address=ADDRESS)) as on_ray:
             for scenario in SCENARIOS:
