@@ -20,7 +20,7 @@ REQUIREMENTS = [
     "h5py>=3.11",
     "jax>=0.10",
     "jinja2>=3.1",
-    "keras>=3.15",
+    "keras>=3.15,!=3.16.0",  # The recurrent layers of 3.16.0 do not pass their masks on.
     "matplotlib>=3.9",
     "numpy>=2",
     "optuna>=4",

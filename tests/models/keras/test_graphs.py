@@ -79,6 +79,12 @@ def test_padding_is_masked_as_in_keras(name):
     assert_close([tf.nn.softmax(outputs)], [twin(x)])
 
 
+def test_the_mask_reaches_the_second_of_two_recurrent_layers():
+    model = build_model(config_of(model=f"{examples.__file__}:recurrent"), TEXT)
+    outputs, _ = step_of(model, TEXT)(np.int32([[3, 0, 0, 5], [3, 5, 0, 0]]), 0)
+    assert_close([outputs[0, 3]], [outputs[1, 1]])
+
+
 def test_dropout_in_attention_follows_the_example():
     def build():
         tokens = keras.Input((4,), dtype="int32")
