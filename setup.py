@@ -47,6 +47,7 @@ REQUIREMENTS = [
     "tree-sitter-glsl>=0.2,<0.3",
     "tree-sitter-python>=0.25,<0.26",
     "tree-sitter-solidity>=1.2.13,<2",
+    "urllib3>=1.26",
 ]
 
 TFF_REQUIREMENTS = [
@@ -55,7 +56,10 @@ TFF_REQUIREMENTS = [
     "dm-tree>=0.1.8",
     "grpcio>=1.46",
     "ml-dtypes>=0.5",
+    "packaging>=22",
     "portpicker>=1.6",
+    "six>=1.14",
+    "typing-extensions>=4.5",
 ]
 
 EXTRAS = {
