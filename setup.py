@@ -47,7 +47,6 @@ REQUIREMENTS = [
     "tree-sitter-glsl>=0.2,<0.3",
     "tree-sitter-python>=0.25,<0.26",
     "tree-sitter-solidity>=1.2.13,<2",
-    "urllib3>=1.26",
 ]
 
 TFF_REQUIREMENTS = [
@@ -64,7 +63,7 @@ TFF_REQUIREMENTS = [
 
 EXTRAS = {
     "gpu": ["tensorflow[and-cuda]", "jax[cuda12]"],
-    "kubernetes": ["kubernetes>=30"],
+    "kubernetes": ["kubernetes>=30", "urllib3>=1.26"],
     "ray": ["ray>=2.52"],
     "dev": [
         "hypothesis",
