@@ -15,8 +15,7 @@ Result = TypeVar("Result")
 Device = Any  # One of `jax.devices()`.
 
 # XLA otherwise picks kernels by timing them, and adds floats in whatever order threads arrive.
-REPEATABLE = {"xla_gpu_deterministic_ops": True}
-GPU_OPTIONS: dict[str, Any] = __import__("json").loads(os.environ.get("LANES_OPTS", "{}"))
+_REPEATABLE = {"xla_gpu_deterministic_ops": True}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +41,8 @@ class Machine:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def jit(self, function: Callable[..., Any]) -> Any:
-        options = GPU_OPTIONS | (REPEATABLE if self.settings.repeatable else {})
-        return jax.jit(function, compiler_options=options if self.on_gpu else None)
+        is_pinned = self.on_gpu and self.settings.repeatable  # A CPU always repeats.
+        return jax.jit(function, compiler_options=_REPEATABLE if is_pinned else None)
 
     def on_each_device(
         self, work: Callable[[Any, Device], Result], jobs: list[Any]

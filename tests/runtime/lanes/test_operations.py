@@ -127,13 +127,13 @@ def lowered(function):
     return builder.finish(results), traced
 
 
-def as_lanes(function, counts, precision="float32"):
+def as_lanes(function, counts, precision="float32", on_gpu=False):
     """Returns the real part of each result, for a lane with each of these numbers of examples."""
     check_operations(function)
 
     def lane(count):
         x = jnp.where(jnp.arange(len(IMAGES))[:, None, None, None] < count, IMAGES, np.nan)
-        results = Interpreter(Products(precision))(function, [Tensor(x, {0: count})])
+        results = Interpreter(Products(precision, on_gpu))(function, [Tensor(x, {0: count})])
         return [(jnp.asarray(r.array), [r.length(a) for a in range(r.rank)]) for r in results]
 
     with jax.enable_x64(True):
@@ -190,6 +190,11 @@ def test_each_lower_precision_rounds_the_operands_of_products_more():
         for precision in ("float32", "tf32", "bfloat16")
     )
     assert full < 1e-4 < tf32 < 2e-2 < bfloat16 < 0.5
+    # A CPU can also run what a GPU is given, in which the operands really are bfloat16.
+    [[rounded]], [[cast]] = (
+        as_lanes(function, [5], "bfloat16", on_gpu) for on_gpu in (False, True)
+    )
+    np.testing.assert_allclose(cast, rounded, atol=1e-4, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ Under `jax.vmap` a loop goes on until its last lane is done, and leaves the fini
 are. So clients take different numbers of steps with no mask of fedsim's own.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,10 +52,7 @@ class _Loop:
         carry = self._carry(self._start)
         if turns is None:
             return self._values(jax.lax.while_loop(self._goes_on, self._turn, carry))
-        unroll = int(os.environ.get("LANES_UNROLL", "1"))
-        return self._values(
-            jax.lax.fori_loop(0, turns, lambda _, c: self._turn(c), carry, unroll=unroll)
-        )
+        return self._values(jax.lax.fori_loop(0, turns, lambda _, now: self._turn(now), carry))
 
     def _goes_on(self, carry: Carry) -> Array:
         return self._run(self._cond, self._values(carry))[0].array.reshape(())

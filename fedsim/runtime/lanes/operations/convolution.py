@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -85,39 +84,12 @@ def _patch_rows(x: Array, sliding: Sliding, grouped: tuple[int, ...]) -> tuple[A
     return patches.reshape(-1, places, groups, channels), patches.shape[:-2]
 
 
-def _library(x, kernel, sliding, grouped, **options):
-    kernel = kernel.reshape(*sliding.sizes, grouped[1], -1)
-    n = len(sliding.sizes)
-    numbers = jax.lax.ConvDimensionNumbers(
-        (0, n + 1, *range(1, n + 1)), (n + 1, n, *range(n)), (0, n + 1, *range(1, n + 1))
-    )
-    return jax.lax.conv_general_dilated(
-        x,
-        kernel,
-        sliding.strides,
-        sliding.margins,
-        None,
-        sliding.dilations,
-        numbers,
-        grouped[2],
-        **options,
-    )
-
-
-def _uses_library(part):
-    return part in os.environ.get("LANES_CONV", "")
-
-
 def _convolve(
     is_depthwise: bool, x: Tensor, kernel: Tensor, *, attributes: dict[str, Any], products: Products
 ) -> Tensor:
     _only_examples_padded(x)
     sliding = Sliding.of(x.shape, kernel.shape[:-2], attributes)
     grouped = _grouped(kernel.shape, x.shape[-1], is_depthwise)
-    if _uses_library("f"):
-        return x.like(
-            products(lambda a, b, **o: _library(a, b, sliding, grouped, **o), x.array, kernel.array)
-        )
     rows, positions = _patch_rows(x.array, sliding, grouped)
     y = _einsum("npgc,pcgf->ngf", rows, kernel.array.reshape(grouped), products)
     return x.like(y.reshape(*positions, -1))
@@ -138,16 +110,6 @@ def _by_kernel(
     x, dy = (t.cropped([examples, *t.shape[1:]]) for t in (x, dy))
     grouped = _grouped(shape, x.shape[-1], is_depthwise)
     sliding = Sliding.of(x.shape, shape[:-2], attributes)
-    if _uses_library("k"):
-        return Tensor(
-            products(
-                lambda a, b, **o: gradient_of(
-                    lambda k: _library(a, k, sliding, grouped, **o), tuple(shape), b
-                ),
-                x.masked(),
-                dy.masked(),
-            )
-        )
     rows, _ = _patch_rows(x.masked(), sliding, grouped)
     by_rows = dy.masked().reshape(-1, *grouped[2:])
     return Tensor(_einsum("npgc,ngf->pcgf", rows, by_rows, products).reshape(shape))
@@ -166,41 +128,26 @@ def _by_input(
     shape = (dy.shape[0], *layout(entries(sizes))[0][1:])
     sliding = Sliding.of(shape, kernel.shape[:-2], attributes)
     grouped = _grouped(kernel.shape, shape[-1], is_depthwise)
-    if _uses_library("i"):
-        return dy.like(
-            products(
-                lambda a, b, **o: gradient_of(
-                    lambda x: _library(x, a, sliding, grouped, **o), shape, b
-                ),
-                kernel.array,
-                dy.array,
-            )
-        )
-    if _uses_library("t") and set(sliding.strides) == {1} and set(sliding.dilations) == {1}:
-        margins = [(k - 1 - a, k - 1 - b) for k, (a, b) in zip(sliding.sizes, sliding.margins)]
-        rows = (
-            dataclasses.replace(sliding, margins=margins)
-            .patches(dy.array)
-            .reshape(-1, grouped[0], *grouped[2:])
-        )
-        return dy.like(
-            _einsum("npgf,pcgf->ngc", rows, kernel.array.reshape(grouped)[::-1], products).reshape(
-                shape
-            )
-        )
     by_rows = dy.array.reshape(-1, *grouped[2:])
     by_patches = _einsum("ngf,pcgf->npgc", by_rows, kernel.array.reshape(grouped), products)
     by_patches = by_patches.reshape(*dy.shape[:-1], grouped[0], shape[-1])
     return dy.like(gradient_of(sliding.patches, shape, by_patches))
 
 
-for _is_depthwise, _names in (
-    (False, ("Conv2D", "Conv2DBackpropFilter", "Conv2DBackpropInput")),
-    (False, ("Conv3D", "Conv3DBackpropFilterV2", "Conv3DBackpropInputV2")),
-    (True, [f"DepthwiseConv2dNative{end}" for end in ("", "BackpropFilter", "BackpropInput")]),
-):
-    for _name, _function in zip(_names, (_convolve, _by_kernel, _by_input), strict=True):
-        operation(_name)(functools.partial(_function, _is_depthwise))
+def _add_convolution(forward: str, by_kernel: str, by_input: str, is_depthwise: bool) -> None:
+    operation(forward)(functools.partial(_convolve, is_depthwise))
+    operation(by_kernel)(functools.partial(_by_kernel, is_depthwise))
+    operation(by_input)(functools.partial(_by_input, is_depthwise))
+
+
+_add_convolution("Conv2D", "Conv2DBackpropFilter", "Conv2DBackpropInput", False)
+_add_convolution("Conv3D", "Conv3DBackpropFilterV2", "Conv3DBackpropInputV2", False)
+_add_convolution(
+    "DepthwiseConv2dNative",
+    "DepthwiseConv2dNativeBackpropFilter",
+    "DepthwiseConv2dNativeBackpropInput",
+    is_depthwise=True,
+)
 
 
 def _pooling(x: Tensor, shape: Sequence[int], attributes: dict[str, Any]) -> Sliding:
