@@ -47,6 +47,11 @@ def open_runtime(config: MachineConfig) -> Iterator[Any]:
 
             runtime = LanesContext(config, for_lanes, devices)
         else:
+            if config.execution == "auto" and "GPU" in devices[0]:
+                _log.warning(
+                    "Running by TensorFlow's placement, which is slower, because JAX sees no GPU. "
+                    "fedsim's gpu extra installs what it needs."
+                )
             runtime = context.LocalContext(config.workers, devices, return_tensors=True)
         stack.enter_context(contextlib.closing(runtime))
         stack.enter_context(tff.framework.get_context_stack().install(runtime))

@@ -15,7 +15,8 @@ Result = TypeVar("Result")
 Device = Any  # One of `jax.devices()`.
 
 # XLA otherwise picks kernels by timing them, and adds floats in whatever order threads arrive.
-_REPEATABLE = {"xla_gpu_deterministic_ops": True}
+# Untimed, it would take the first of its own kernels for a product. cuBLAS chooses by the shape.
+_REPEATABLE = {"xla_gpu_deterministic_ops": True, "xla_gpu_enable_triton_gemm": False}
 
 
 @dataclasses.dataclass(frozen=True)

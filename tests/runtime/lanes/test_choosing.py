@@ -78,6 +78,14 @@ def test_auto_takes_lanes_on_a_gpu_and_streams_on_a_cpu(gpu, train):
     assert "window/min_lanes" not in train(device="cpu", experiment_name="f").results
 
 
+def test_a_plugin_that_finds_no_gpu_leaves_the_run_to_streams_without_a_traceback(tmp_path):
+    (tmp_path / "jax_plugins").mkdir()
+    (tmp_path / "jax_plugins/cuda.py").write_text("def initialize():\n    raise RuntimeError")
+    flags = support.flags_of(tmp_path, total_rounds=0)
+    done = support.fedsim("train", *flags, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, done.stderr) == (0, "") and "lanes" not in done.stdout.splitlines()[0]
+
+
 def test_a_run_can_go_on_with_the_other_execution(train):
     expected = train(experiment_name="whole").results
     for rounds, execution in enumerate(["streams", "lanes", "streams"], 1):
