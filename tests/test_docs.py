@@ -44,6 +44,7 @@ PAGES = {
     "README": SHORT,
     "docs/aggregation": SHORT,
     "docs/data": SHORT,
+    "docs/gpus": SHORT,
     "docs/grids": {"grid": ["--axis=client_learning_rate=0.1"], "sweep": ["--trials=2"]},
     "docs/registry": {},
     "docs/training": SHORT,
