@@ -149,6 +149,8 @@ def _configure(config: MachineConfig, gpus: list[Any]) -> None:
     tf.config.set_visible_devices(gpus, "GPU")
     for gpu in gpus:
         if config.memory_limit_mb:
+            # A capped device cannot be told to grow, and would take all of its cap at once.
+            os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
             capped = tf.config.LogicalDeviceConfiguration(config.memory_limit_mb)
             tf.config.set_logical_device_configuration(gpu, [capped])
         else:

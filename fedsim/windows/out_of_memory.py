@@ -21,8 +21,9 @@ class Shrinkable(Protocol):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    if type(error).__name__ == "JaxRuntimeError":
-        return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+    # JAX raises a RuntimeError in a program's first call, and a ValueError in later ones.
+    if isinstance(error, RuntimeError | ValueError):
+        return "RESOURCE_EXHAUSTED" in str(error) or "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
     is_tensorflows = getattr(error, "error_code", None) == _RESOURCE_EXHAUSTED
     return is_tensorflows or isinstance(error, WouldNotFitError)
 

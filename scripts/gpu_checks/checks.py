@@ -1,5 +1,6 @@
 """The second half: runs the saved cases on lanes, and the peers, and prints the tables."""
 
+import math
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from settings import SETTINGS
 _GOALS = {"mlp": 10, "cohort": 30, "cnn": 3, "lstm": 1.5, "resnet": 1.5}
 _PRECISIONS = ("float32", "tf32", "bfloat16")
 _LARGEST_GAP = 1e-4
+_MB_A_PROCESS = 8192  # So much that none has its lanes cut by its neighbours.
 _SCARCE_MB = 500  # Too little for all the examples of one of cnn's clients at once.
 
 
@@ -25,7 +27,7 @@ def run_all(args, scratch):
     paths = {n: path for n, path in paths.items() if n in workloads or n not in workload.NAMES}
     gpu_mb = _gpu_memory_mb()
 
-    at_once = len(os.sched_getaffinity(0)) if gpu_mb else 1
+    at_once = max(1, min(len(os.sched_getaffinity(0)), gpu_mb // _MB_A_PROCESS))
     jobs.run(_untimed(paths, workloads, accuracy, gpu_mb), at_once)
     timed = [job for name in workloads for job in _timed(name, paths[name], args, gpu_mb)]
     os.environ["FEDSIM_TURNS"] = str(scratch / "turns")
@@ -109,7 +111,7 @@ def _agreement(jobs, paths):
 def _survival(jobs, gpu_mb):
     scarce, ample = jobs.first("scarce"), jobs.first("ample")
     if scarce and ample:
-        gap = abs(scarce["change"] / ample["change"] - 1)
+        gap = math.dist(scarce["change"], ample["change"]) / math.hypot(*ample["change"])
         found = (
             f"lanes {ample['min_lanes']} to {scarce['min_lanes']}, window {ample['min_window']} to "
             f"{scarce['min_window']}, update within {gap:.1e}"

@@ -88,8 +88,10 @@ def whole_batches(args, machine):
     windows = run.cohort.windows
     pairs = zip(run.state, case.state, strict=True)
     changes = [np.subtract(new, old, dtype=float).ravel() for new, old in pairs if old.ndim]
+    change = np.concatenate(changes)
+    directions = np.random.default_rng(0).standard_normal((16, len(change)), np.float32)
     return {
-        "change": float(np.linalg.norm(np.concatenate(changes))),
+        "change": (directions @ change).tolist(),  # Random projections keep distances.
         "min_lanes": run.cohort.min_lanes,
         "shrinks": len(windows.shrinks),
         "min_window": windows.min_size,

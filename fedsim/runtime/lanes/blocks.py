@@ -17,8 +17,6 @@ from fedsim.runtime.lanes.operations.table import require
 from fedsim.runtime.lanes.padded import ClientRows, Tensor, bounded
 from fedsim.windows.out_of_memory import WouldNotFitError
 
-_LARGEST_BATCH = 2**30
-
 
 class Inputs(NamedTuple):
     """What a block is given beside the shared values. It is few arrays, as each is a transfer."""
@@ -55,7 +53,7 @@ class BlockPrograms:
             else:
                 vectors.append(_for_all_lanes(part.load(part.places), block.lanes))
         table = _for_all_lanes(np.transpose(places, (2, 0, 1)).astype(np.int64), block.lanes)
-        table[len(block.members) :, :, -1] = table[0, :, -1]  # An idle lane has a batch size too.
+        table[len(block.members) :, :, 0] = 0
         return Inputs(examples, table, vectors)
 
     def shapes(self, kind: Kind, shared: list[Any], inputs: Inputs) -> Outputs:
@@ -116,15 +114,14 @@ def _client_data(padding: Padding, arrays: Sequence[jax.Array], place: jax.Array
     """Returns x, y, the client's number, its batch size and its window."""
     _, start, count, _, batch_size = place.astype(np.int32)
     x, y = (ClientRows(array, start, count, padding.examples) for array in arrays)
-    if padding.is_cut:
+    if padding.cut_batch:
         window = Tensor(np.array(padding.window, np.int32))
-        batch = bounded(batch_size, np.array(padding.window + 1.0), np.array(_LARGEST_BATCH))
+        batch = bounded(batch_size, np.array(padding.window + 1.0), np.array(padding.cut_batch))
     else:
         window = batch = bounded(batch_size, np.array(1.0), np.array(padding.window))
     return [x, y, Tensor(place[3]), batch, window]
 
 
 def _for_all_lanes(array: np.ndarray, lanes: int) -> np.ndarray:
-    if len(array) == lanes:
-        return array
-    return np.concatenate([array, np.zeros((lanes - len(array), *array.shape[1:]), array.dtype)])
+    """An idle lane repeats the last client, so that it does only what some client does."""
+    return array if len(array) == lanes else array.take(np.arange(lanes), axis=0, mode="clip")

@@ -24,7 +24,7 @@ class Padding(NamedTuple):
 
     examples: int  # The most that a client has.
     window: int  # The most in the model at once.
-    is_cut: int  # 1 if batches are added up from windows, which then have just that size.
+    cut_batch: int  # The most in a batch that is added up from windows of just that size, or 0.
 
 
 Kind = tuple[Padding, ...]  # One for each `Examples` of a member.
@@ -91,7 +91,8 @@ def _paddings(cohort: CorpusCohort, members: np.ndarray) -> np.ndarray:
         widest = np.minimum(limits, largest)
         quarterings = np.log2(np.maximum(widest / np.maximum(windows, narrowest), 1)) // 2
         window = np.ceil(widest / 4**quarterings).astype(int)
-        paddings.append([examples, window, windows < sizes])
+        cut_batch = np.where(windows < sizes, np.minimum(rounded_up(sizes, 1, 4), examples), 0)
+        paddings.append([examples, window, cut_batch])
     return np.transpose(paddings, (2, 0, 1))
 
 

@@ -11,11 +11,16 @@ from fedsim.runtime.lanes import bounds
 from fedsim.runtime.lanes.carrying import Value
 from fedsim.runtime.lanes.operations import OPERATIONS
 from fedsim.runtime.lanes.operations.products import Products
+from fedsim.runtime.lanes.padded import Array
 
 
 class Interpreter:
-    def __init__(self, products: Products):
+    def __init__(self, products: Products, is_taken: Array | bool = True):
         self._products = products
+        self.is_taken = is_taken  # False in a branch whose results this lane will not use.
+
+    def within(self, condition: Array) -> "Interpreter":
+        return Interpreter(self._products, self.is_taken & condition)
 
     def __call__(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
         """Takes and returns tensors, or lists of them."""
@@ -30,7 +35,10 @@ class Interpreter:
         context = {"attributes": node.attributes, "run": self, "products": self._products}
         offered = node.attributes | context
         compute = functools.partial(OPERATIONS[node.op].apply, offered)
-        return list(bounds.with_bounds(node.op, compute, inputs, compute(*inputs)))
+        try:
+            return list(bounds.with_bounds(node.op, compute, inputs, compute(*inputs)))
+        except (TypeError, ValueError, IndexError, NotImplementedError) as error:
+            raise CannotLowerError(f"lanes do not cover its use of {node.op}") from error
 
 
 def check_operations(function: Function) -> None:

@@ -27,6 +27,18 @@ VARIANTS = {
     "schedule": {"client_lr_schedule": "exp_decay", "client_lr_decay_steps": 2},
 }
 
+UNTIL_SIX_STEPS = """
+import tensorflow as tf
+import fedsim
+
+class UntilSixSteps(fedsim.FedAvg):
+    def client_update(self, client):
+        update = super().client_update(client)
+        [steps] = tf.while_loop(lambda n: n < 6, lambda n: [n + update.trained.steps], [0])
+        scale = tf.cast(steps, tf.float32) / 6
+        return update._replace(change=[scale * part for part in update.change])
+"""
+
 
 def text_corpus(length=5, tokens=7):
     """Sequences end in padding."""
@@ -70,6 +82,12 @@ def test_built_in_models_agree(name):
     if name == "resnet18":
         options |= {"distort_train_images": True, "crop_height": 6, "client_learning_rate": 1e-4}
     assert_lanes_agree(corpus, **options)
+
+
+def test_an_idle_lane_does_not_keep_a_users_loop_from_ending(tmp_path):
+    (tmp_path / "own.py").write_text(UNTIL_SIX_STEPS)
+    algorithm = f"{tmp_path / 'own.py'}:UntilSixSteps"
+    assert_lanes_agree(corpus_of(), lanes=4, model="linear", algorithm=algorithm)
 
 
 def test_a_regression_agrees():

@@ -62,6 +62,11 @@ def transformed(interpolation, fill_mode):
     return transform
 
 
+def count_to(step):
+    """It never ends if the step is 0."""
+    return tf.while_loop(lambda n: n < 7, lambda n: [n + step], [0])[0]
+
+
 def random_crop(x):
     corner = tf.cast(tf.random.stateless_uniform([], SEED, 0, 3), tf.int32)
     return nn.avg_pool2d(x[:, corner : corner + 4], 2, 1, "VALID")
@@ -95,6 +100,14 @@ FUNCTIONS = {
     "running sum": lambda x: tf.cumsum(x, 0, exclusive=True, reverse=True),
     "sorted examples": lambda x: tf.sort(tf.stop_gradient(x), 0),
     "embedding": lambda x: tf.gather(tf.reduce_sum(x, [0, 1]), tf.argmax(x, 3)),
+    "less the first and last": lambda x: (x - x[:1]) * (x - x[-1:]) * x[1:2],
+    "first for all": lambda x: x * tf.broadcast_to(x[:1], tf.shape(x)),
+    "rows of rows": lambda x: tf.reshape(x, [rows(x) * 3, -1]),
+    "gathered by example": lambda x: tf.gather(x, tf.argmax(x[:, 0, 0], 1), batch_dims=1),
+    "range of floats": lambda x: x * tf.reduce_sum(tf.range(0.0, 0.6, 0.2)),
+    "padded with a result": lambda x: tf.pad([1.0], [[1, 1]], constant_values=tf.reduce_max(x)),
+    "branch with a gradient": lambda x: tf.cond(rows(x) > 2, lambda: tf.tanh(x) * x, lambda: x),
+    "loop in a branch": lambda x: tf.cond(rows(x) > 2, lambda: count_to(rows(x) - 2), lambda: 0),
     "tiled": lambda x: tf.tile(x, [1, 2, 1, 3]),
     "loop": scanned,
     "branch": lambda x: tf.cond(rows(x) > 2, lambda: x * x, lambda: -x),
@@ -180,6 +193,12 @@ def test_uniform_draws_are_tensorflows_to_the_bit():
     function, traced = lowered(lambda x: tf.random.stateless_uniform([rows(x), 7], SEED))
     [[found]] = as_lanes(function, [3])
     np.testing.assert_array_equal(found, traced(IMAGES[:3]))
+
+
+def test_a_broadcast_that_only_the_data_shows_gives_nan_and_not_a_wrong_number():
+    function, _ = lowered(lambda x: x - x[rows(x) - 1 :])
+    [one], [three] = as_lanes(function, [1, 3])
+    assert not one.any() and np.isnan(three).all()
 
 
 def test_each_lower_precision_rounds_the_operands_of_products_more():

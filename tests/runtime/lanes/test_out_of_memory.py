@@ -4,6 +4,7 @@ import pytest
 
 import fedsim
 from fedsim.runtime.lanes.blocks import BlockPrograms
+from fedsim.windows.out_of_memory import if_it_fits
 from tests.runtime.lanes.comparing import assert_agree, on_lanes, three_rounds, trainer_of
 from tests.support import assert_same_results, corpus_of, results_of
 
@@ -20,7 +21,9 @@ class Device:
             active, _, _, clients, _ = inputs.places[:, 0].T
             self.tried.append((len(active), kind[0].window))
             if not self.fits(*self.tried[-1], clients[active > 0].tolist()):
-                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+                is_first = self.tried.count(self.tried[-1]) == 1
+                error = jax.errors.JaxRuntimeError if is_first else ValueError  # As in JAX.
+                raise error("RESOURCE_EXHAUSTED: Out of memory")
             return run(programs, kind, shared, inputs, *rest)
 
         monkeypatch.setattr(BlockPrograms, "run", limited)
@@ -79,6 +82,21 @@ def test_a_client_that_never_fits_is_skipped_and_lanes_are_remembered(device, tr
     train(total_rounds=2, experiment_name="f", resume=True, **options)
     assert {lanes for lanes, window in device.tried if window == 20} == {1}
     assert_same_results(results_of(tmp_path, "f"), results_of(tmp_path))
+
+
+def test_what_jax_raises_when_memory_runs_out_is_recognised_in_every_call():
+    huge = jax.jit(lambda x: jax.numpy.sort(x * jax.numpy.ones((2**26, 2**26))))
+    assert [if_it_fits(lambda: huge(1.0).block_until_ready()) for _ in range(3)] == [None] * 3
+
+
+def test_a_smaller_window_needs_less_memory_however_large_the_client():
+    trainer = trainer_of(corpus_of([5000], shape=(500,)), model="linear", client_batch_size=64)
+    assert trainer.windows["train"].shrink(0, 64)
+    with on_lanes() as runtime:
+        row = trainer.train(trainer.process.initialize(), np.array([0]))[1].row
+        [plan] = runtime._plans.values()
+    [(_, needed)] = plan._programs[1].blocks._compiled.values()
+    assert row["window/min_size"] == 32 and needed < 5000 * 500 * 4 / 10
 
 
 def test_a_run_in_which_no_client_fits_says_what_to_change(device, train):

@@ -4,21 +4,30 @@ Under `jax.vmap` a loop goes on until its last lane is done, and leaves the fini
 are. So clients take different numbers of steps with no mask of fedsim's own.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import jax
 
-from fedsim.runtime.compiler.plan import Function
+from fedsim.runtime.compiler.plan import CannotLowerError, Function
 from fedsim.runtime.lanes.carrying import TensorList, Value, as_arrays, from_arrays, widened
-from fedsim.runtime.lanes.operations.table import operation, require
+from fedsim.runtime.lanes.operations.table import operation
 from fedsim.runtime.lanes.padded import Array, Tensor
 
-Run = Callable[[Function, Sequence[Any]], list[Any]]
 Carry = list[list[Array]]
 
 _LONGEST_COUNTED_LOOP = 4096
 _MOST_WIDENINGS = 4
+
+
+class Run(Protocol):
+    """The interpreter."""
+
+    is_taken: Array | bool
+
+    def __call__(self, function: Function, arguments: Sequence[Any]) -> list[Any]: ...
+
+    def within(self, condition: Array) -> "Run": ...
 
 
 class _Widen(Exception):
@@ -36,8 +45,7 @@ def loop(*start: Value, cond: Function, body: Function, run: Run) -> list[Value]
             return _Loop(values, cond, body, run).traced(turns)
         except _Widen as change:
             values = [widened(a, b) for a, b in zip(values, change.args[0], strict=True)]
-    require(False, "a tensor that grows within a loop")
-    raise AssertionError
+    raise CannotLowerError("it has a tensor that grows within a loop")
 
 
 class _Loop:
@@ -46,7 +54,6 @@ class _Loop:
     def __init__(self, start: list[Value], cond: Function, body: Function, run: Run):
         self._start, self._cond, self._body, self._run = start, cond, body, run
         self._changing = [place for place, result in enumerate(body.results) if result != place]
-        self._counts: dict[int, Tensor] = {}
 
     def traced(self, turns: int | None) -> list[Value]:
         carry = self._carry(self._start)
@@ -55,7 +62,8 @@ class _Loop:
         return self._values(jax.lax.fori_loop(0, turns, lambda _, now: self._turn(now), carry))
 
     def _goes_on(self, carry: Carry) -> Array:
-        return self._run(self._cond, self._values(carry))[0].array.reshape(())
+        [goes_on] = self._run(self._cond, self._values(carry))
+        return goes_on.array.reshape(()) & self._run.is_taken
 
     def _turn(self, carry: Carry) -> Carry:
         given = self._values(carry)
@@ -105,13 +113,29 @@ def _with_room(value: Value, turns: int | None) -> Value:
 def branch(
     condition: Tensor, *given: Value, then_branch: Function, else_branch: Function, run: Run
 ) -> list[Value]:
-    """Both branches are computed, as they would be for lanes that disagree."""
+    """Both branches are computed, as lanes may disagree. Loops in the other one take no turn."""
     if condition.is_constant:
         return run(then_branch if condition.array else else_branch, given)
     is_true = condition.array.astype(bool).reshape(())
     results = []
-    for a, b in zip(run(then_branch, given), run(else_branch, given), strict=True):
+    if_true = run.within(is_true)(then_branch, given)
+    if_false = run.within(~is_true)(else_branch, given)
+    for a, b in zip(if_true, if_false, strict=True):
+        if a is None or b is None:
+            results.append(b if a is None else a)
+            continue
         like = widened(a, b)
         pairs = zip(as_arrays(a, like), as_arrays(b, like), strict=True)
         results.append(from_arrays([jax.numpy.where(is_true, *pair) for pair in pairs], like))
     return results
+
+
+@operation("OptionalFromValue", "OptionalGetValue")
+def present(value: Value) -> Value:
+    """A branch keeps what its gradient needs in optionals, which the other branch leaves empty."""
+    return value
+
+
+@operation("OptionalNone")
+def absent() -> None:
+    return None

@@ -71,7 +71,16 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
 
 def each_entry(formula: Callable[..., Array], *tensors: Tensor) -> Tensor:
     operands, lengths = aligned(tensors)
-    return Tensor(formula(*(operand.array for operand in operands)), lengths)
+    array = formula(*(operand.array for operand in operands))
+    if lengths and array.dtype.kind == "f":
+        # Padding hides a broadcast of one row that is known only now, as in `x - x[n - 1 :]`.
+        # Its result and gradient would be wrong, so it gives NaN, which a run reports.
+        for axis, length in lengths.items():
+            for x in operands:
+                own = axis - array.ndim + x.rank
+                if own in x.lengths and x.shape[own] > 1 and x.lengths[own] is not length:
+                    array = jnp.where(x.lengths[own] == length, array, np.nan)
+    return Tensor(array, lengths)
 
 
 def by_name(name: str, *tensors: Tensor) -> Tensor:
@@ -84,7 +93,7 @@ for _op, _formula in _FORMULAS.items():
     operation(_op)(functools.partial(each_entry, _formula))
 
 
-@operation("EnsureShape", "PreventGradient", "Snapshot")
+@operation("CheckNumerics", "EnsureShape", "PreventGradient", "Snapshot")
 def unchanged(x: Value) -> Value:
     return x
 
@@ -123,7 +132,7 @@ def leaky_relu_gradient(dy: Tensor, x: Tensor, *, alpha: float) -> Tensor:
 @operation("BiasAdd")
 def add_bias(x: Tensor, bias: Tensor, *, data_format: str) -> Tensor:
     trailing = x.rank - 2 if data_format == "NCHW" else 0
-    return x.like(x.array + bias.array.reshape(-1, *[1] * trailing))
+    return by_name("add", x, bias.like(bias.array.reshape(-1, *[1] * trailing)))
 
 
 @operation("Cast")

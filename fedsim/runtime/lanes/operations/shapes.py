@@ -57,12 +57,13 @@ def broadcast_to(x: Tensor, sizes: Tensor) -> Tensor:
 @operation("Range")
 def count_up(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if start.is_constant and limit.is_constant:
-        steps = (tensor.constant().item() for tensor in (start, limit, delta))
-        return Tensor(np.arange(*steps, dtype=start.dtype))
+        first, last, step = (tensor.constant() for tensor in (start, limit, delta))
+        count = math.ceil((last - first) / step)  # In their own type, as TensorFlow rounds it.
+        return Tensor(first + np.arange(count, dtype=start.dtype) * step)
     require(delta.constant() == 1, "a range in steps, of a length that depends on the data")
     most = np.maximum(limit.bounds[1] - start.bounds[0], 0)
-    count = jnp.ceil(jnp.maximum(limit.array - start.array, 0))
-    (size,), lengths = layout([Tensor(count, bounds=(np.zeros(()), most))])
+    length = jnp.ceil(jnp.maximum(limit.array - start.array, 0))
+    (size,), lengths = layout([Tensor(length, bounds=(np.zeros(()), most))])
     return Tensor(start.array + jnp.arange(size, dtype=start.dtype), lengths)
 
 
@@ -103,13 +104,12 @@ def broadcast_shape(a: Tensor, b: Tensor) -> Tensor:
 
 @operation("BroadcastGradientArgs")
 def broadcast_axes(a: Tensor, b: Tensor) -> list[Tensor]:
-    """Returns the axes along which each of two shapes is broadcast. A padded axis never is."""
+    """Returns the axes along which each of two shapes is broadcast: those of at most 1."""
     rank = max(a.shape[0], b.shape[0])
     results = []
     for sizes in (a, b):
         missing = rank - sizes.shape[0]
-        least, most = sizes.bounds
-        ones = missing + np.flatnonzero((least == 1) & (most == 1))
+        ones = missing + np.flatnonzero(sizes.bounds[1] == 1)
         results.append(Tensor(np.array([*range(missing), *ones], a.dtype)))
     return results
 
@@ -129,11 +129,15 @@ def _what_is_left(x: Tensor, others: Sequence[Tensor]) -> Tensor:
     """Returns the size that -1 stands for in a shape."""
     shape, lengths = layout(others)
     most = math.prod(x.shape) // max(1, math.prod(shape))
-    if sorted(x.shape[axis] for axis in x.lengths) == sorted(shape[axis] for axis in lengths):
+    before = sorted(x.shape[axis] for axis in x.lengths)
+    after = sorted(shape[axis] for axis in lengths)
+    if before == after or (len(before) == len(after) == 1 and after[0] % before[0] == 0):
         return Tensor(np.array(most))  # The padded axes are kept, and the fixed ones regrouped.
-    require(not lengths, "a reshaping in which two sizes depend on the data")
-    size = math.prod(x.length(axis) for axis in range(x.rank)) // max(1, math.prod(shape))
-    return Tensor(jnp.asarray(size), bounds=(np.zeros(()), np.array(most)))
+    divides = math.prod(before) % max(1, math.prod(after)) == 0
+    require(divides, "a reshaping in which two sizes depend on the data")
+    total = math.prod(x.length(axis) for axis in range(x.rank))
+    known = math.prod(lengths.get(axis, size) for axis, size in enumerate(shape))
+    return Tensor(total // jnp.maximum(known, 1), bounds=(np.zeros(()), np.array(most)))
 
 
 def rearranged(x: Tensor, shape: tuple[int, ...], lengths: padded.Lengths) -> Tensor:

@@ -52,6 +52,8 @@ def _between(
         most = min(most, int(end.bounds[1]) - least)
     if begin is not None and begin.is_constant and begin.array >= 0:
         first = least
+    elif begin is not None and begin.bounds[1] < 0:
+        most = min(most, -int(begin.bounds[0]))
     return _span(x, axis, first, jnp.maximum(last - first, 0), min(most, x.shape[axis] - least))
 
 
@@ -190,7 +192,9 @@ def pad(x: Tensor, amounts: Tensor, value: Tensor | None = None) -> Tensor:
         else:
             fixed.append((int(before.array), int(after.array)))
     lengths = {axis: length + fixed[axis][0] for axis, length in x.lengths.items()}
-    return Tensor(namespace(x).pad(x.array, fixed, constant_values=filling), lengths)
+    return Tensor(
+        namespace(x, Tensor(filling)).pad(x.array, fixed, constant_values=filling), lengths
+    )
 
 
 def _pad_varying(x: Tensor, axis: int, before: Tensor, after: Tensor, filling: Array) -> Tensor:
