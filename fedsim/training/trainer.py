@@ -160,11 +160,10 @@ class Trainer:
         """Yields each computation over clients that the run makes, with arguments like its own."""
         split, clients = self._corpus.train, self._draw(1)[0]
         if self._pool:
-            split, clients = self._pool.draw(self._config.seed, 1), np.array([0])
-        yield (
-            self.process.next,
-            (state, self.cohort(split, clients if len(clients) else np.array([0]))),
-        )
+            split = self._pool.draw(self._config.seed, 1)
+        if self._pool or not len(clients):
+            clients = np.array([0])
+        yield self.process.next, (state, self.cohort(split, clients))
         for computation, cohort in self._evaluator.calls():
             yield computation, (self.weights(state), cohort)
 

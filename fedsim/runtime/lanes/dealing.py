@@ -103,9 +103,8 @@ def _blocks(
     window = max(padding.window for padding in kind)
     fitting = min(most_lanes, most_examples // window, _MOST_COPIED_BYTES // max(1, shared_bytes))
     needed = min(cohort.usual_size, int(rounded_up(len(members), 1, 4)))
-    wanted = max(
-        1, min(machine.settings.lanes or fitting, math.ceil(needed / len(machine.devices)))
-    )
+    by_default = max(1, min(fitting, math.ceil(needed / len(machine.devices))))
+    wanted = min(machine.settings.lanes or by_default, needed)
     whole = Block(kind, wanted, members, wanted)
     lanes = cohort.crowding.limit(whole.name, wanted)
     starts = range(0, len(members), lanes)

@@ -34,7 +34,7 @@ def _gpus() -> list[Any]:
         return []
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:  # So a grid compiles each program once.
+    if not jax.config.values["jax_compilation_cache_dir"]:  # So a grid compiles each program once.
         jax.config.update("jax_compilation_cache_dir", str(folders.cache() / "programs"))
     return gpus
 
