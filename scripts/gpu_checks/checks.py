@@ -12,6 +12,8 @@ from settings import SETTINGS
 _GOALS = {"mlp": 10, "cohort": 30, "cnn": 3, "lstm": 1.5, "resnet": 1.5}
 _PRECISIONS = ("float32", "tf32", "bfloat16")
 _LARGEST_GAP = 1e-4
+# Rounding can change which of two near ties a max pooling takes, and training amplifies that.
+_MOST_DRIFTS = 3
 _MB_A_PROCESS = 8192  # So much that none has its lanes cut by its neighbours.
 _SCARCE_MB = 500  # Too little for all the examples of one of cnn's clients at once.
 
@@ -70,8 +72,8 @@ def _untimed(paths, workloads, accuracy, gpu_mb):
     if "cnn" in paths:
         scarce = {"XLA_PYTHON_CLIENT_MEM_FRACTION": f"{_SCARCE_MB / max(1, gpu_mb):.5f}"}
         limit = f"--memory_limit_mb={_SCARCE_MB}"
-        yield job("scarce", "whole_batches", paths["cnn"], limit, environment=scarce)
-        yield job("ample", "whole_batches", paths["cnn"])
+        yield job("scarce", "whole_batches", paths["cnn"], "--lanes=3", limit, environment=scarce)
+        yield job("ample", "whole_batches", paths["cnn"], "--lanes=3")
     for precision in _PRECISIONS:
         yield job(f"accuracy {precision}", "train", accuracy, f"--precision={precision}")
     for name, path in sorted(paths.items(), key=lambda item: item[0] not in workloads):
@@ -102,7 +104,10 @@ def _agreement(jobs, paths):
         first, again = jobs.first(f"{name} float32"), jobs.first(f"{name} again")
         if first and again:
             found = f"losses within {first['gap']:.1e}"
-            yield f"{name} agrees with the CPU's streams", found, first["gap"] <= _LARGEST_GAP
+            if first["gap"] > _LARGEST_GAP:
+                found += f", OVER 1e-4; rounding moves the streams' by {first['drift']:.1e}"
+            agrees = first["gap"] <= max(_LARGEST_GAP, _MOST_DRIFTS * first["drift"])
+            yield f"{name} agrees with the CPU's streams", found, agrees
             is_same = first["digest"] == again["digest"]
             found = "the same bits" if is_same else "other bits"
             yield f"{name} repeats in another process", found, is_same

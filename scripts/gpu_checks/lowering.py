@@ -28,6 +28,7 @@ _SMALL = {
     "compressed": {"model": "linear", "top_k_fraction": 0.5, "quantization_bits": 4},
     "median": {"model": "linear", "aggregator": "median", "server_optimizer": "adam"},
 }
+_NUDGES = 3
 _SMALL_SIZES = (13, 4, 0, 1, 22, 9, 37, 16)
 
 
@@ -109,6 +110,10 @@ def _case(name, config, corpus, rounds, work=None):
     (train, (_, cohort)), (evaluate, _) = trainer.calls(state)
     tensors = [np.asarray(tensor) for tensor in tf.nest.flatten(state)]
     splits = [(s.sizes, *s.load(np.arange(len(s.sizes)))) for s in (corpus.train, corpus.test)]
+    reference = _losses(trainer, state, cohorts[:3])
+    nudged = [
+        _losses(trainer, _nudged(state, s), cohorts[:3]) for s in range(_NUDGES if work else 0)
+    ]
     return cases.Case(
         name=name,
         task=corpus.task,
@@ -122,8 +127,19 @@ def _case(name, config, corpus, rounds, work=None):
         window_mode="whole" if name == "batch_norm" else "accumulate",
         memory_size=trainer.memories.size if trainer.memories else 0,
         loss_place=_loss_place(train.type_signature.result),
-        reference=_losses(trainer, state, cohorts[:3]),
+        reference=reference,
+        drift=max((float(np.abs(np.subtract(n, reference)).max()) for n in nudged), default=0.0),
     )
+
+
+def _nudged(state, seed):
+    """Moves each weight that is not zero to a neighbouring float32."""
+    rng = np.random.default_rng(seed)
+    weights = state.global_model_weights
+    moved = [
+        np.nextafter(w, w * rng.choice(np.float32([0, 2]), w.shape)) for w in weights.trainable
+    ]
+    return state._replace(global_model_weights=weights._replace(trainable=moved))
 
 
 def _loss_place(result_type):

@@ -74,7 +74,7 @@ def _outcome(run, case, losses, state):
     loss, accuracy = run.evaluate(state)
     digest = hashlib.sha256(b"".join(np.asarray(tensor).tobytes() for tensor in state))
     gap = np.abs(np.subtract([*losses[:3], loss], case.reference)).max()
-    return {"gap": gap, "accuracy": accuracy, "digest": digest.hexdigest()}
+    return {"gap": gap, "drift": case.drift, "accuracy": accuracy, "digest": digest.hexdigest()}
 
 
 def whole_batches(args, machine):
@@ -123,11 +123,14 @@ def main():
     parser.add_argument("job", choices=jobs)
     parser.add_argument("case", type=Path)
     parser.add_argument("--rounds", type=int)
+    parser.add_argument("--lanes", type=int)
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--memory_limit_mb", type=int)
     parser.add_argument("--autotune", action="store_true", help="give up repeating to the bit")
     args = parser.parse_args()
-    settings = Settings(None, args.precision, args.memory_limit_mb, repeatable=not args.autotune)
+    settings = Settings(
+        args.lanes, args.precision, args.memory_limit_mb, repeatable=not args.autotune
+    )
     machine = Machine(jax.devices()[:1], settings)
     if result := jobs[args.job](args, machine):
         print(json.dumps(result | {"device": machine.devices[0].device_kind}))
