@@ -56,6 +56,15 @@ def session_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled_programs(tmp_path_factory):
+    """Many tests of lanes compile the same programs. Those that start a process compile anew."""
+    import jax
+
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("programs")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 @pytest.fixture
 def cache(tmp_path_factory, monkeypatch):
     """An empty cache, for a test that looks at what is stored."""

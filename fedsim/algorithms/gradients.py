@@ -64,7 +64,7 @@ def in_windows(gradient: Gradient, task: Task, window: tf.Tensor) -> Gradient:
             gradients, totals, _ = gradient(weights, non_trainable, part)
             return row + window, vectors.plus(so_far, [*gradients, totals])
 
-        start = 0, [*map(tf.zeros_like, weights), objective.no_totals(task)]
+        start = tf.constant(0), [*map(tf.zeros_like, weights), objective.no_totals(task)]
         size = tf.shape(batch.y)[0]
         sums = tf.while_loop(lambda row, _: row < size, add, start, parallel_iterations=1)[1]
         return Slopes(sums[:-1], sums[-1], [])
