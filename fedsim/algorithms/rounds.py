@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.algorithms import objective, reports, schedules, vectors
+from fedsim.algorithms import aggregates, objective, reports, schedules, vectors
 from fedsim.algorithms.aggregation import compression
 from fedsim.algorithms.aggregation.attacks import Attack
 from fedsim.algorithms.aggregation.pipeline import Pipeline
@@ -90,35 +90,40 @@ class Round:
         return report, memory
 
     def finish(self, state: ServerState, total: reports.Report) -> tuple[ServerState, Any]:
-        rates, position = schedules.rates(self._server, state.position), state.position
-        samples = objective.count_examples(total.totals)
+        if self._config.is_private:
+            aggregate = aggregates.private(self._setup, total, state.clip, state.position.rounds)
+        else:
+            weights = state.global_model_weights.trainable
+            aggregate = aggregates.exact(self._setup, total, self._pipeline, weights)
+        return self._next_state(state, aggregate), self._metrics(state, total)
+
+    def _next_state(self, state: ServerState, aggregate: aggregates.Aggregate) -> ServerState:
+        """It is not given the clients' reports, so in a private run it cannot leak them."""
+        position = state.position
+        rates = schedules.rates(self._server, position)
         weights, non_trainable = state.global_model_weights
+        statistics = [non_trainable[place] for place in self._model.statistics]
 
         def step() -> tuple[Any, ...]:
-            weight = tf.cast(total.weight, tf.float32)
-            change = self._pipeline.combine(
-                total.sent, weight, state.clip, weights, position.rounds
+            means = aggregate.means()
+            gradient, shared = self._algorithm.server_update(
+                means.change, means.extra, state.shared, aggregate.weight
             )
-            extra, drift = tf.nest.map_structure(
-                lambda s: s / weight, (total.extra, total.statistics)
-            )
-            gradient, shared = self._algorithm.server_update(change, extra, state.shared, weight)
             gradient = vectors.times(self._optimizer.scale(rates), gradient)
-            memory, new = self._optimizer.step(state.optimizer, weights, gradient, rates, samples)
-            return new, vectors.plus(statistics, drift), memory, shared
+            optimizer, new = self._optimizer.step(
+                state.optimizer, weights, gradient, rates, aggregate.samples
+            )
+            return new, vectors.plus(statistics, means.statistics), optimizer, shared
 
-        statistics = [non_trainable[place] for place in self._model.statistics]
         unchanged = weights, statistics, state.optimizer, state.shared
-        # A private round adds its noise even if nobody came, or the model would tell.
-        moves = (total.trained > 0) | self._config.is_private
-        new, statistics, memory, shared = tf.cond(moves, step, lambda: unchanged)
+        new, statistics, optimizer, shared = tf.cond(aggregate.has_update, step, lambda: unchanged)
         return ServerState(
             ModelWeights(new, self._model.with_statistics(non_trainable, statistics)),
-            memory,
-            schedules.Position(position.rounds + 1, position.samples + samples),
-            self._pipeline.next_clip(state.clip, total.sent, total.trained, position.rounds),
+            optimizer,
+            schedules.Position(position.rounds + 1, position.samples + aggregate.samples),
+            self._pipeline.next_clip(state.clip, aggregate.unclipped_share),
             shared,
-        ), self._metrics(state, total)
+        )
 
     def _metrics(self, state: ServerState, total: reports.Report) -> dict[str, Any]:
         weights, non_finite = state.global_model_weights.trainable, tf.size(total.non_finite)

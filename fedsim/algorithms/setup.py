@@ -21,9 +21,19 @@ class Setup:
     model: Model
     task: Task
     num_clients: int
-    num_examples: int
+    _num_examples: int
     clients_per_round: int
     noise_multiplier: float = 0.0
+
+    @property
+    def num_examples(self) -> int:
+        """Of all clients together."""
+        if self.config.is_private:
+            raise InputError(
+                "Privacy would not cover setup.num_examples, which changes with every client's "
+                "data. Let the --algorithm use setup.num_clients, or a constant."
+            )
+        return self._num_examples
 
     @property
     def element_spec(self) -> tuple[tf.TensorSpec, tf.TensorSpec]:

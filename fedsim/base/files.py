@@ -38,6 +38,18 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+def append(path: Path, content: bytes) -> None:
+    """Adds to a file in one write. If that fails, as on a full disk, the file is as it was."""
+    with writing(path), path.open("ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while content:  # A write that was cut short says why on the next try.
+                content = content[file.write(content) :]
+        except OSError:
+            file.truncate(size)
+            raise
+
+
 @contextlib.contextmanager
 def atomic(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
     """Yields a file that replaces `path` if the block succeeds.

@@ -30,6 +30,8 @@ class Model:
     # Whether `forward` returns a KL divergence, and the rounds in which its weight rises to 1.
     variational: bool = False
     kl_warmup_rounds: int = 0
+    # What was inferred about a user's model, in sentences, which a run prints as it starts.
+    notes: tuple[str, ...] = ()
 
     def initial_weights(self, seed: int) -> list[Tensor]:
         """Returns the trainable weights."""

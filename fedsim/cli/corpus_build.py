@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Sequence
 
+from fedsim.base import flagfiles
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
-from fedsim.cli import flagfiles, flags
+from fedsim.cli import flags
 from fedsim.data.config import CorpusConfig, ReadConfig
 
 USAGE = """

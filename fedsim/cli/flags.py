@@ -9,10 +9,9 @@ from typing import Any
 
 from absl import flags
 
-from fedsim.base import files
+from fedsim.base import files, flagfiles
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import Config, ConfigT, Option, options_of, require_all, with_spec
-from fedsim.cli import flagfiles
 
 _SPEC = "A JSON file of these options, which flags override. See docs/specs.md."
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from absl import flags
 
+from fedsim.base import flagfiles
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import options_of
-from fedsim.cli import flagfiles
 from fedsim.cli.flags import DEFINE
 from fedsim.cli.google_aliases import ALIASES, MISNAMED, TASKS, UNSUPPORTED
 from fedsim.data import tff_datasets

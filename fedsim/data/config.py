@@ -41,6 +41,13 @@ class ReadConfig(SourceConfig):
         "column of a table without a header.",
     )
     text_column: str | None = option(None, "The column of text to learn, in place of a label.")
+    image_column: str | None = option(
+        None,
+        "The column of a table that holds each row's image, as a path or as the bytes of its file.",
+    )
+    split_column: str | None = option(
+        None, "The column that names each row's split (train, validation or test) or its fold."
+    )
     ignore_columns: tuple[str, ...] = option(
         (), "Columns that are not inputs, with commas between."
     )
@@ -103,8 +110,16 @@ class CorpusConfig(ReadConfig, SeededConfig):
     )
     dirichlet_alpha: float = option(
         0.5,
-        "Concentration of each client's label mix: small is skewed, large is close to iid.",
+        "Concentration for each class, or each client: small is skewed, large is close to iid. "
+        "Hsu et al.'s alpha is the total over the classes, so divide theirs by their number.",
         above=0,
+        only=when("partition", "dirichlet"),
+    )
+    dirichlet_over: str = option(
+        "classes",
+        "classes draws a label mix for each client, as Hsu et al. do. clients deals each class "
+        "over the clients, as PFLlib, NIID-Bench and Flower do, which also makes sizes uneven.",
+        choices=("classes", "clients"),
         only=when("partition", "dirichlet"),
     )
     size_skew: float = option(
@@ -113,7 +128,8 @@ class CorpusConfig(ReadConfig, SeededConfig):
         at_least=0,
         at_most=10,
         only=Condition(
-            "--partition=iid|dirichlet", lambda c: c.partition in (None, "iid", "dirichlet")
+            "--partition=iid, or dirichlet over classes",
+            lambda c: c.partition in (None, "iid", "dirichlet") and c.dirichlet_over == "classes",
         ),
     )
     test_fraction: float | None = option(

@@ -93,6 +93,9 @@ class Corpus:
     vocabulary: Vocabulary | None = None
     language: str | None = None
     origin: Origin | None = None
+    unscaled: tuple[str, ...] = ()  # "inputs" and "targets", if they are numbers left as they were.
+    # The values that options took from the data, where none was given.
+    inferred: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def splits(self) -> dict[str, Split]:
         return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}

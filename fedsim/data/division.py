@@ -12,6 +12,8 @@ from fedsim.data.partitions import PARTITIONS, sizes
 from fedsim.data.store.arrays import Texts
 from fedsim.data.store.stored import Stored
 
+DEFAULT_TEST_FRACTION = 0.1
+
 
 class Division(NamedTuple):
     partition: str
@@ -112,7 +114,7 @@ def _hold_out_clients(splits: dict[str, Groups], config: CorpusConfig) -> None:
 
 
 def _hold_out_examples(splits: dict[str, Groups], config: CorpusConfig) -> None:
-    for name, default in (("test", 0.1), ("validation", 0)):
+    for name, default in (("test", DEFAULT_TEST_FRACTION), ("validation", 0)):
         fraction = getattr(config, f"{name}_fraction")
         if name in splits and fraction:
             raise InputError(f"--{name}_fraction would be ignored: the data has a {name} part.")

@@ -13,7 +13,7 @@ from fedsim.data.atomizers.batching import require_enough
 from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus, Origin, SharedSplit
-from fedsim.data.division import Division, divide
+from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
 from fedsim.data.store.finding import find_or_build
 from fedsim.data.store.stored import Stored
@@ -32,10 +32,26 @@ def open_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     y = None if is_text else stored.array("y")
     division = divide(stored, y, config)
     fields = _text(stored, division, config) if y is None else _numbers(stored, division, y, config)
-    corpus = Corpus(partition=division.partition, id=stored.id, **fields)
+    inferred = _inferred(stored, division, config)
+    corpus = Corpus(partition=division.partition, id=stored.id, inferred=inferred, **fields)
     if config.reconstruct:
         return reconstruction.of(corpus, inverted=config.reconstruct == "inverted")
     return corpus
+
+
+def _inferred(stored: Stored, division: Division, config: CorpusConfig) -> dict[str, Any]:
+    found: dict[str, Any] = {"partition": division.partition}
+    if division.partition != "natural":
+        found["num_clients"] = len(division.ids)
+    if "test" not in stored.splits:
+        found["test_fraction"] = DEFAULT_TEST_FRACTION
+    if stored.kind == "text":
+        found |= text.defaults(stored)
+    elif stored.traits.get("columns"):
+        found["scaling"] = "standard"
+    elif stored.kind != "regression":  # For arrays and a target, neither value is the default.
+        found["scaling"] = "none"
+    return {name: value for name, value in found.items() if getattr(config, name) is None}
 
 
 def _splits(origin: Origin) -> dict[str, Any]:
@@ -82,6 +98,11 @@ def _numbers(
         mean, deviation = scaling.moments(y, rows)
         y = (y - mean) / deviation
         fields |= {"target_mean": mean.item(), "target_scale": deviation.item()}
+    is_raw = {
+        "inputs": not standard and example.dtype != np.uint8,
+        "targets": stored.kind == "regression" and not scales_target,
+    }
+    fields["unscaled"] = tuple(name for name in is_raw if is_raw[name])
     kind: Any = stored.kind
     task = Task(kind, example.shape[1:], example.dtype.name, len(stored.classes) or 1)
 

@@ -1,6 +1,7 @@
 """From each client's texts to rows of tokens, with a vocabulary learnt from training text."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,19 +20,26 @@ from fedsim.data.store.stored import Stored
 _Batching = Callable[[Texts, Vocabulary, int], Rows]
 
 
+def defaults(stored: Stored) -> dict[str, Any]:
+    """Of the options for text."""
+    found = {"sequence_length": 80, "atomizer": stored.traits.get("atomizer", "char")}
+    if not stored.traits.get("last_label_only"):
+        found["batching"] = "windows" if stored.options.get("language") else "padded"
+    return found
+
+
 def learn(stored: Stored, division: Division, config: CorpusConfig) -> tuple[Vocabulary, Encode]:
-    language = stored.options.get("language")
+    chosen = {name: getattr(config, name) or value for name, value in defaults(stored).items()}
     training = stored.strings("x")[division.splits["train"].rows]
-    atomizer = config.atomizer or stored.traits.get("atomizer", "char")
-    vocabulary = ATOMIZERS[atomizer](training, language)
-    batching: _Batching = BATCHINGS[config.batching or ("windows" if language else "padded")]
-    if stored.traits.get("last_label_only"):
-        if config.batching:
-            raise InputError("--batching would be ignored: LEAF's text is already cut. Remove it.")
-        batching = _last_label_only
+    vocabulary = ATOMIZERS[chosen["atomizer"]](training, stored.options.get("language"))
+    batching: _Batching = _last_label_only
+    if "batching" in chosen:
+        batching = BATCHINGS[chosen["batching"]]
+    elif config.batching:
+        raise InputError("--batching would be ignored: LEAF's text is already cut. Remove it.")
 
     def encode(source: Stored, ids: Sequence[str], groups: Groups) -> ArraySplit:
-        texts, own, length = source.strings("x"), groups.by_client(), config.sequence_length or 80
+        texts, own, length = source.strings("x"), groups.by_client(), chosen["sequence_length"]
         xs, ys = zip(*(batching(texts[rows], vocabulary, length) for rows in own), strict=True)
         sizes = np.array([len(x) for x in xs])
         return ArraySplit(ids, sizes, np.concatenate(xs), np.concatenate(ys))

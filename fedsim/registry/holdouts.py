@@ -30,7 +30,12 @@ class Holdout(NamedTuple):
 
 
 def of_legs(first: Origin, second: Origin) -> tuple[Holdout, Holdout]:
-    """Each model's own, such that no client and no example is in both."""
+    """Each model's own, such that no client and no example is in both.
+
+    The games are the same whichever model is first.
+    """
+    if _rank(second) < _rank(first):
+        return of_legs(second, first)[::-1]
     keys = _keys(first, second), _keys(second, first)
     trained = np.concatenate(
         [keys[i][origin.division.splits["train"].rows] for i, origin in enumerate((first, second))]
@@ -39,14 +44,40 @@ def of_legs(first: Origin, second: Origin) -> tuple[Holdout, Holdout]:
     one = one.without(np.isin(keys[0][one.groups.rows], trained))
     two = two.without(np.isin(keys[1][two.groups.rows], trained))
     # Dealt clients have numbers for ids, which mean nothing in another corpus.
-    named = first.division.partition == second.division.partition == "natural"
+    if first.division.partition == second.division.partition == "natural":
+        one, two = _each_client_once(one, two)
 
-    in_both = np.isin(keys[0][one.groups.rows], keys[1][two.groups.rows])
-    shared = np.isin(one.groups.clients, one.groups.owners()[in_both])
-    shared |= _among(one.ids, two.ids) & named
-    one = one.without_clients(shared & (np.cumsum(shared) % 2 == 0))
-    two = two.without_clients(_among(two.ids, one.ids) & named)
-    return one, two.without(np.isin(keys[1][two.groups.rows], keys[0][one.groups.rows]))
+    # An example that is in both goes to a client who has no others, and otherwise in turn.
+    ones, twos = keys[0][one.groups.rows], keys[1][two.groups.rows]
+    in_both = np.isin(ones, twos)
+    needed_by_one = _of_clients_with_no_others(one, in_both)
+    needed_by_two = np.isin(ones, twos[_of_clients_with_no_others(two, np.isin(twos, ones))])
+    its_turn = np.repeat(np.arange(len(one.groups.sizes)) % 2 == 0, one.groups.sizes)
+    stays = np.where(needed_by_one == needed_by_two, its_turn, needed_by_one)
+    one = one.without(in_both & ~stays)
+    return one, two.without(np.isin(twos, keys[0][one.groups.rows]))
+
+
+def _rank(origin: Origin) -> tuple[str, bytes, bytes]:
+    """Orders two holdouts by their content."""
+    groups = _own(origin).groups
+    return origin.stored.digest, groups.rows.tobytes(), groups.sizes.tobytes()
+
+
+def _each_client_once(one: Holdout, two: Holdout) -> tuple[Holdout, Holdout]:
+    """A client of both plays where it has more examples, and otherwise in the legs in turn."""
+    in_two = dict(zip(two.ids, two.groups.sizes.tolist(), strict=True))
+    elsewhere = np.array([in_two.get(client, 0) for client in one.ids], int)
+    is_tied = elsewhere == one.groups.sizes
+    leaves = (elsewhere > one.groups.sizes) | (is_tied & (np.cumsum(is_tied) % 2 == 0))
+    one = one.without_clients(leaves)
+    return one, two.without_clients(_among(two.ids, one.ids))
+
+
+def _of_clients_with_no_others(holdout: Holdout, rows: np.ndarray) -> np.ndarray:
+    """Says for each row whether `rows` is true of all that its client has."""
+    owners = holdout.groups.owners()
+    return ~np.isin(owners, owners[~rows])
 
 
 def _own(origin: Origin) -> Holdout:

@@ -13,10 +13,12 @@ from fedsim.training.generations import Generation
 
 
 def model_of(generation: Generation) -> Model:
-    config, expected = generation.config, generation.facts.get("model_digest")
-    if expected and user_code.digest("model", str(config.model)) != expected:
+    config, facts = generation.config, generation.facts
+    found = user_code.digests("model", str(config.model)) if "model_digest" in facts else {}
+    if user_code.differing(found, facts):
         raise InputError(
-            f"The code of {config.model} has changed since it trained {generation}. Restore it."
+            f"The code of {config.model} has changed since it trained {generation}, in that file "
+            "or in one that it imports. Restore it."
         )
     return build_model(config, generation.task)
 

@@ -42,8 +42,7 @@ class Scorer:
         return rows[rows[:, -1].argsort()]
 
     def _trace(self, generation: Generation) -> tuple[Model, Any]:
-        key = json.dumps([generation.facts[name] for name in ("config_digest", "corpus_digest")])
-        key += generation.facts.get("model_digest", "")
+        key = json.dumps({n: v for n, v in generation.facts.items() if n.endswith("_digest")})
         if key not in self._traced:
             model = model_of(generation)
             types = ([tff.TensorType(w.dtype, w.shape) for w in p] for p in generation.weights())

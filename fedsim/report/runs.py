@@ -35,6 +35,11 @@ class Run:
     def seed(self) -> Any:
         return self.hparams.get("seed")
 
+    def given(self, name: str) -> Any:
+        """A hyperparameter, or None if it was left to the data."""
+        is_inferred = name in str(self.hparams.get("inferred")).split(",")
+        return None if is_inferred else self.hparams.get(name)
+
     @property
     def finished(self) -> bool:
         return self.status in ("done", "unknown")

@@ -20,6 +20,7 @@ _TIE_BREAKERS = ("total_rounds", "target_accuracy", "window_mode", "memory_limit
 _NOT_AXES = {
     *(NAME, "exp_name", "results_file", "root_output_dir", "output_dir", "resume", "seed"),
     *("rounds_per_checkpoint", "rounds_per_model", "rounds_per_eval", "eval_batch_size"),
+    "inferred",
     *_TIE_BREAKERS,
     *(name for name, declared in options_of(MachineConfig).items() if not declared.defines_run),
 }
@@ -99,7 +100,8 @@ def chosen_by_algorithm(run: Run) -> dict[str, Any]:
 
 
 def _varies(name: str, runs: Iterable[Run]) -> bool:
-    return len({run.hparams[name] for run in runs if name in run.hparams}) > 1
+    """What the data decided is no choice, so it makes no axis beside the choice of the data."""
+    return len({run.given(name) for run in runs if name in run.hparams}) > 1
 
 
 def _follows_algorithm(name: str, runs: Sequence[Run]) -> bool:

@@ -10,15 +10,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.data.corpus import Corpus
 from fedsim.jobs.template import Template, to_yaml
 from fedsim.sweeps import cells, on_kubernetes, pools, values
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import GridConfig
-from fedsim.training import board_columns, recorder, resuming, status
-from fedsim.training.config import RunConfig, hyperparameters
+from fedsim.sweeps.earlier_runs import EarlierRuns
+from fedsim.training import board_columns, recorder
+from fedsim.training.config import hyperparameters
 from fedsim.training.layout import Layout
-from fedsim.training.status import Status
 
 MAX_CELLS = 10_000
 _LONGEST_NAME = 180
@@ -33,14 +32,18 @@ def run(config: GridConfig, fixed: Mapping[str, Any], ray_address: str | None) -
         if ray_address:
             raise InputError("Choose one of --runtime=ray and --launcher=kubernetes.")
         template = Template(config.job_template, root)
+    earlier = EarlierRuns(config.experiment_name, planned)
+    by_label = {cell.label: cell for cell in planned}
     for cell, resolved, corpus in cells.resolved(planned):
         if template:
             template.warn_of_unseen(resolved)
         with cell.blamed():
-            if ending := _finished(resolved, corpus, cell.layout):
-                finished[cell.label] = ending
-        hparams.append(recorder.shown(hyperparameters(resolved)))
+            by_label[cell.label], ending = earlier.find(cell, resolved, corpus)
+        if ending:
+            finished[cell.label] = ending
+        hparams.append(recorder.shown(hyperparameters(resolved, corpus)))
         metrics |= dict.fromkeys(cells.metrics_of(resolved, corpus))
+    planned = list(by_label.values())
     if config.dry_run and template:
         print(to_yaml(on_kubernetes.manifest(template, cell.options) for cell in planned), end="")
         return
@@ -115,14 +118,3 @@ def _name(prefix: str, label: str) -> str:
     if plain == f"{prefix}-{label}":
         return plain
     return f"{plain}-{hashlib.sha256(f'{prefix}-{label}'.encode()).hexdigest()[:8]}"
-
-
-def _finished(config: RunConfig, corpus: Corpus, layout: Layout) -> Status | None:
-    """Also refuses a cell whose name holds another run."""
-    found = status.read(layout)
-    expected = resuming.digests(config, corpus) | {"total_rounds": str(config.total_rounds)}
-    has_ended = found and found.is_final and layout.results.exists()
-    if has_ended and resuming.was_started_with(expected, layout):
-        return found
-    resuming.starting_point(config, corpus, layout)
-    return None

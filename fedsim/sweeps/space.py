@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from fedsim.base import user_code
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import options_of
 from fedsim.sweeps import cells, values
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import VALIDATION_SPLITS, SweepConfig
+from fedsim.sweeps.study import IMPORTS
 from fedsim.sweeps.values import Span
 from fedsim.training import recorder, resuming
 from fedsim.training.config import RunConfig, hyperparameters
@@ -27,11 +29,12 @@ class Space:
         split = config.metric.partition("/")[0]
         self.fixed = {"experiment_name": config.experiment_name, **fixed}
         self.fixed.setdefault(VALIDATION_SPLITS[split], _HELD_OUT)
-        self.hparams, digests = [], set()
+        self.hparams, digests, imports = [], set(), set()
         for _, run, corpus in cells.resolved(self._probes(fixed)):
-            self.hparams.append(recorder.shown(hyperparameters(run)))
-            found = resuming.digests(run, corpus)
-            digests |= {found[name] for name in found if name != "config_digest"}
+            self.hparams.append(recorder.shown(hyperparameters(run, corpus)))
+            for name, digest in resuming.digests(run, corpus).items():
+                if name != "config_digest":
+                    (imports if user_code.is_of_imports(name) else digests).add(digest)
         metrics = cells.metrics_of(run, corpus)
         if config.metric not in metrics:
             known = [name for name in metrics if name.startswith(f"{split}/")]
@@ -54,6 +57,7 @@ class Space:
             "--metric": config.metric,
             "--total_rounds": run.total_rounds,
             "set of examples or code": sorted(digests),
+            IMPORTS: sorted(imports),
             **{
                 f"--{name}": value
                 for name, value in self.fixed.items()

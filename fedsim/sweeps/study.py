@@ -18,6 +18,7 @@ from fedsim.sweeps.values import Span, spell
 from fedsim.training.results import Row
 
 FORMAT_VERSION = 1
+IMPORTS = "version of the modules that your code imports"  # A part of a study's definition.
 _NAME = "fedsim"
 _RANDOM_TRIALS = 5
 
@@ -87,6 +88,7 @@ class Study:
         saved = self._study.user_attrs["definition"]
         if saved["format_version"] > FORMAT_VERSION:
             raise later_format(path)
+        saved = {IMPORTS: definition.get(IMPORTS)} | saved  # Early releases did not record them.
         if changed := sorted(n for n in saved | definition if saved.get(n) != definition.get(n)):
             raise InputError(
                 f"The study {path} began with another {' and '.join(changed)}. Give the original "

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from fedsim.base import files
+from fedsim.base import files, flagfiles
 from fedsim.base.errors import DivergedError, InputError
 from fedsim.sweeps import pools
 from fedsim.sweeps.cells import Cell
@@ -93,7 +93,7 @@ class _Sweep:
         assert job.trial
         layout, metric, value = job.cell.layout, self._config.metric, None
         if ending.status not in ("running", "interrupted"):  # Those are left to the next command.
-            last = results.parse(layout.results.read_bytes())[-1] if layout.results.exists() else {}
+            last = results.last_row(layout.results)
             if ending.status == "done" and math.isfinite(last.get(metric, math.nan)):
                 value = last[metric]
                 ending = Status("done", f"{metric} {value:.6g}")
@@ -109,7 +109,8 @@ class _Sweep:
             cell, path = self._cell(best.number), self.root / f"{name}.best.flags"
             score = f"{self._name(best.number)}, with {self._config.metric} {best.value:.6g}"
             lines = [f"# fedsim sweep, format {FORMAT_VERSION}. The best trial was {score}."]
-            lines += [_line(*option) for option in cell.named(f"{name}-best").options.items()]
+            options = cell.named(f"{name}-best").options
+            lines += [flagfiles.line_for(flag, spell(value)) for flag, value in options.items()]
             with files.atomic(path) as file:
                 file.write("".join(f"{line}\n" for line in lines).encode())
         print(
@@ -117,9 +118,3 @@ class _Sweep:
             f"\n  {cell.label}\n  fedsim train --flagfile={shlex.quote(str(path))}"
         )
         return True
-
-
-def _line(name: str, value: Any) -> str:
-    """Quotes what a flagfile's reader would otherwise trim."""
-    text = spell(value)
-    return f'--{name}="{text}"' if text != text.strip(" \"'\\") else f"--{name}={text}"

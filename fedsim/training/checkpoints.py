@@ -56,6 +56,11 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
             path.unlink()
 
 
+def newest_round(folder: Path) -> int:
+    """By the files' names; 0 if there are none."""
+    return max((number for number, _ in _listing(folder)), default=0)
+
+
 def load_newest(folder: Path) -> Checkpoint | None:
     """Returns the newest sound checkpoint, or None if none was ever saved."""
     listing = _listing(folder)

@@ -14,6 +14,7 @@ _NAMES_SHOWN = 5
 _WORDS = {
     "empty": "left out for having no examples",
     "non_finite": "left out for a non-finite update",
+    "non_finite_score": "left out for a non-finite loss",
     "out_of_memory": "skipped for not fitting in memory",
     "window_shrank": "out of memory, so given a smaller window",
 }
@@ -42,8 +43,8 @@ class ClientLog:
         if not events:
             return
         lines = "".join(json.dumps({"round_num": round_num, **e._asdict()}) + "\n" for e in events)
-        with files.writing(self._path), self._path.open("ab") as file:
-            self.size += file.write(lines.encode())
+        files.append(self._path, content := lines.encode())
+        self.size += len(content)
         groups: dict[tuple[str, str], dict[str, str]] = collections.defaultdict(dict)
         for phase, client, event, window in events:
             if event in _WORDS:

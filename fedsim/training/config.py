@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fedsim.algorithms.config import AlgorithmConfig
-from fedsim.base import specs
+from fedsim.base import specs, user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import Config, option, options_of
 from fedsim.data.config import CorpusConfig
@@ -19,6 +19,13 @@ from fedsim.training.layout import Layout
 
 _DEFAULT_COHORT = 10
 _PATHS = ("data", "test_data", "client_ids")
+# What each would make the model depend on, and what to use in its place.
+_NOT_PRIVATE = {
+    "client_schedule_unit": ("the cohorts' counts of examples", "Count its pieces in rounds"),
+    "server_schedule_unit": ("the cohorts' counts of examples", "Count its pieces in rounds"),
+    "server_momentum_time_constant": ("the cohort's count of examples", "Use --server_momentum"),
+    "target_accuracy": ("the clients' test examples", "Remove it, and set --total_rounds"),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -109,6 +116,24 @@ def anchored(name: str, value: Any) -> Any:
     return str(path) if is_code or os.path.lexists(path) else value  # Else it is a corpus id.
 
 
+def relocated(config: RunConfig, old_root: str, new_root: str) -> RunConfig:
+    """Takes each absolute path from the new folder as it was from the old, if a file is there."""
+
+    def moved(path: str) -> str:
+        if not os.path.isabs(path):  # noqa: PTH117 (it may be a corpus id)
+            return path
+        there = os.path.normpath(Path(new_root, os.path.relpath(path, old_root)))
+        file = there.rpartition(":")[0] if user_code.is_reference(there) else there
+        return there if os.path.lexists(file) else path
+
+    changes: dict[str, Any] = {}
+    for name, declared in options_of(RunConfig).items():
+        value = getattr(config, name)
+        if value and (name in _PATHS or declared.names_code(value)):
+            changes[name] = tuple(map(moved, value)) if isinstance(value, tuple) else moved(value)
+    return dataclasses.replace(config, **changes)
+
+
 def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
     """Fills in the defaults that depend on the data, and refuses what does not suit it."""
     clients = len(corpus.train.sizes)
@@ -117,8 +142,21 @@ def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
         raise InputError(f"--clients_per_round must be at most {clients}, the number of clients.")
     if config.target_accuracy and corpus.task.kind == "regression":
         raise InputError("--target_accuracy would be ignored: a regression has none. Remove it.")
+    if config.is_private:
+        _refuse_leaks(config)
     model = choose_model(config, corpus.task)
     return dataclasses.replace(config, model=model, clients_per_round=cohort)
+
+
+def _refuse_leaks(config: RunConfig) -> None:
+    """This is no part of `check`, so that a model which was stored with such flags still opens."""
+    options = options_of(RunConfig)
+    for name, (uses, fix) in _NOT_PRIVATE.items():
+        if getattr(config, name) != options[name].default:
+            raise InputError(
+                f"--{name} cannot be private: it goes by {uses}, which the noise does not cover, "
+                f"so epsilon would be false. {fix}."
+            )
 
 
 def definition(config: RunConfig) -> dict[str, Any]:
@@ -132,9 +170,11 @@ def definition(config: RunConfig) -> dict[str, Any]:
     }
 
 
-def hyperparameters(config: RunConfig) -> dict[str, Any]:
+def hyperparameters(config: RunConfig, corpus: Corpus) -> dict[str, Any]:
+    """`inferred` names those that the data decided."""
     left_out = ("root_output_dir", "resume")
-    return {name: value for name, value in config.effective().items() if name not in left_out}
+    given = {name: value for name, value in config.effective().items() if name not in left_out}
+    return given | corpus.inferred | {"inferred": tuple(corpus.inferred)}
 
 
 def nothing_fits(config: RunConfig) -> InputError:

@@ -29,8 +29,24 @@ SPLITS = {
 }
 
 
+def non_finite_clients(rows: np.ndarray) -> list[int]:
+    return sorted(rows[~np.isfinite(rows).all(axis=1), -1].astype(int).tolist())
+
+
 def summarise(corpus: Corpus, model: Model, rows: np.ndarray) -> dict[str, Any]:
-    """From what an evaluation returns for each client."""
+    """From what an evaluation returns for each client.
+
+    Clients whose loss is not finite are counted and left out, unless there are no others.
+    """
+    is_finite = np.isfinite(rows).all(axis=1)
+    if is_finite.all():
+        return _summary(corpus, model, rows)
+    with np.errstate(invalid="ignore"):
+        summary = _summary(corpus, model, rows[is_finite] if is_finite.any() else rows)
+    return summary | {"non_finite_clients": int(np.count_nonzero(~is_finite))}
+
+
+def _summary(corpus: Corpus, model: Model, rows: np.ndarray) -> dict[str, Any]:
     task, totals = corpus.task, rows.T.copy()
     scores, labels, examples = totals[1:4]
     scores *= corpus.target_scale
@@ -73,6 +89,8 @@ class Evaluator:
             row |= flatten({name: summarise(self._corpus, self._arguments[0].model, totals)})
             row["window/shrinks"] += len(cohort.windows.shrinks)
             events += cohort.events(name)
+            left_out = non_finite_clients(totals)
+            events += [Event(name, split.ids[client], "non_finite_score") for client in left_out]
         return row | {"time/eval_s": time.perf_counter() - started}, events
 
     def calls(self) -> list[tuple[Any, SplitCohort]]:

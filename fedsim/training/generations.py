@@ -22,7 +22,7 @@ from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import Vocabulary
 from fedsim.data.corpus import Corpus
 from fedsim.runtime.config import MachineConfig
-from fedsim.training.config import RunConfig, anchored
+from fedsim.training.config import RunConfig, anchored, relocated
 from fedsim.training.layout import Layout
 from fedsim.training.results import Row
 
@@ -64,9 +64,13 @@ class Generation:
 
     @property
     def config(self) -> RunConfig:
-        return RunConfig.from_json(
+        """Its paths follow the output folder, if they have moved along with it."""
+        config = RunConfig.from_json(
             self.facts["spec"], experiment_name=self.run, root_output_dir="."
         )
+        then = self.facts.get("root_output_dir")
+        now = str(self.path.absolute().parents[2])
+        return config if then in (None, now) else relocated(config, then, now)
 
     @property
     def vocabulary(self) -> Vocabulary | None:
@@ -178,6 +182,7 @@ def publish(
     rng = seeds.generator(0, digest.hexdigest())
     name = "-".join(map(rng.choice, (petname.adverbs, petname.adjectives, petname.names)))
     header = {"format_version": FORMAT_VERSION, "id": digest.hexdigest()[:32], **facts}
+    header["root_output_dir"] = str(layout.root.absolute())
     header["weights"] = {part: len(parts[part]) for part in parts}
     path = layout.models / f"{number:06}-{name}.zip"
     with files.writing(path):

@@ -1,13 +1,16 @@
-"""Notices that a run has stopped learning, so that it ends instead of sitting frozen."""
+"""Notices that a run has stopped learning, so that it neither sits frozen nor passes for done."""
 
 import dataclasses
+import itertools
+import math
 
 from fedsim.base.errors import DivergedError
+from fedsim.data.corpus import Corpus
 from fedsim.training.client_log import Event
 from fedsim.training.results import Row
 
 _NON_FINITE_ROUNDS = 5
-_UNFIT_CLIENTS = 3
+_FEW_CLIENTS = 3  # So many may fail through their own data, and say nothing about the model.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,20 +25,37 @@ class Health:
             return Health()
         unfit = {*self.unfit_clients, *(e.client for e in events if e.event == "out_of_memory")}
         rounds = self.non_finite_rounds + (row["clients/non_finite"] > 0)
-        return Health(rounds, tuple(sorted(unfit))[:_UNFIT_CLIENTS])
+        return Health(rounds, tuple(sorted(unfit))[:_FEW_CLIENTS])
 
     def nothing_fits(self, clients_with_data: int) -> bool:
         """One large client, drawn alone, is no reason to stop."""
-        return len(self.unfit_clients) >= max(1, min(_UNFIT_CLIENTS, clients_with_data))
+        return len(self.unfit_clients) >= max(1, min(_FEW_CLIENTS, clients_with_data))
 
-    def check_divergence(self, round_num: int, weights_are_finite: bool) -> None:
-        if not weights_are_finite:
-            cause = "the weights are no longer finite"
-        elif self.non_finite_rounds >= _NON_FINITE_ROUNDS:
-            cause = f"every client's update has been non-finite for {self.non_finite_rounds} rounds"
-        else:
-            return
-        raise DivergedError(
-            f"Training diverged in round {round_num}: {cause}. Lower --client_learning_rate or "
-            "--server_learning_rate, set --client_gradient_clip, or check the data's scale."
+    def divergence(self) -> str | None:
+        """Returns why there is no use in going on, if there is none."""
+        if self.non_finite_rounds >= _NON_FINITE_ROUNDS:
+            return f"every client's update has been non-finite for {self.non_finite_rounds} rounds"
+        return None
+
+
+def divergence_at_the_end(rows: list[Row]) -> str | None:
+    """Returns why the last model is of no use, if it is. No later round can tell any more."""
+    first_loss = rows[0]["eval/loss"]
+    last_loss = rows[-1]["eval/loss"]
+    if len(rows) > 1 and not math.isfinite(last_loss):
+        return "no client's test loss is finite"
+    idle = list(itertools.takewhile(lambda row: not row["clients/trained"], rows[:0:-1]))
+    failures = sum(row["clients/non_finite"] for row in idle)
+    if failures >= _FEW_CLIENTS or (failures and last_loss >= first_loss):
+        return f"every client's update has been non-finite since round {idle[-1]['round_num']}"
+    return None
+
+
+def diverged(round_num: int, cause: str, corpus: Corpus) -> DivergedError:
+    fix = "Lower --client_learning_rate or --server_learning_rate, or set --client_gradient_clip."
+    if corpus.unscaled:
+        fix = (
+            f"The {' and the '.join(corpus.unscaled)} are as the data has them: try "
+            f"--scaling=standard. Or l{fix[1:]}"
         )
+    return DivergedError(f"Training diverged in round {round_num}: {cause}. {fix}")

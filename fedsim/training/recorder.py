@@ -9,7 +9,7 @@ from fedsim.base import files
 from fedsim.training import board_columns
 from fedsim.training.board import Board
 from fedsim.training.layout import Layout
-from fedsim.training.results import ResultsFile, Row, to_csv
+from fedsim.training.results import ResultsFile, Row, cell, to_csv
 
 FORMAT_VERSION = 1
 
@@ -34,10 +34,16 @@ class Recorder:
         self._board.add(row)
 
 
+def as_recorded(hparams: Mapping[str, Any]) -> dict[str, str]:
+    """As their file spells them."""
+    plain = {name: _plain(value) for name, value in hparams.items()}
+    return {name: "" if value is None else str(cell(value)) for name, value in plain.items()}
+
+
 def shown(hparams: Mapping[str, Any]) -> dict[str, Any]:
     """For TensorBoard, which leads with the columns that differ: these do, but say nothing."""
     plain = {str(name): _plain(value) for name, value in hparams.items()}
-    hidden = ("experiment_name", "config_digest", "corpus_digest")
+    hidden = ("experiment_name", "config_digest", "corpus_digest", "inferred")
     return {n: value for n, value in plain.items() if value is not None and n not in hidden}
 
 

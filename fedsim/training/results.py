@@ -47,12 +47,20 @@ def parse(content: bytes) -> list[Row]:
     return [{name: _number(text) for name, text in line.items() if text} for line in lines]
 
 
+def last_row(path: Path) -> Row:
+    """Returns an empty row if the file is missing or damaged."""
+    try:
+        return parse(path.read_bytes())[-1]
+    except (OSError, ValueError, LookupError, csv.Error):
+        return {}
+
+
 def _number(text: str) -> float:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
 class ResultsFile:
-    """Each row is compressed alone, as a further bz2 stream, so a row costs the same at any age."""
+    """Each row is compressed alone and appended as a bz2 stream, so a row costs the same at any age."""
 
     def __init__(self, path: Path):
         self._path = path
@@ -69,7 +77,10 @@ class ResultsFile:
             self.replace([*self.rows, row])
             return
         stream = bz2.compress(to_csv([map(row.get, self._columns)]), compresslevel=1)
-        self._publish(self._content, stream)
+        if self._is_as_written():
+            files.append(self._path, stream)
+        else:
+            self._publish(self.content + stream)
         self._content += stream
         self.rows.append(row)
 
@@ -80,9 +91,13 @@ class ResultsFile:
         self._publish(content)
         self._columns, self._content, self.rows = columns, bytearray(content), list(rows)
 
-    def _publish(self, *parts: bytes | bytearray) -> None:
+    def _is_as_written(self) -> bool:
+        """Someone may have moved or unpacked the file while the run goes on."""
+        return self._path.exists() and self._path.stat().st_size == len(self._content)
+
+    def _publish(self, content: bytes) -> None:
         with files.atomic(self._path) as file:
-            file.writelines(parts)
+            file.write(content)
 
 
 def _position(column: str) -> tuple[float, str]:

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 from fedsim.base import user_code
@@ -21,12 +22,14 @@ def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
         n: v for n, v in definition(config).items() if getattr(config, n) != options[n].default
     }
     text = json.dumps(changed, sort_keys=True)
-    code = [name for name in changed if options[name].names_code(changed[name])]
-    return {
+    found = {
         "config_digest": hashlib.sha256(text.encode()).hexdigest(),
         "corpus_digest": corpus.digest,
-        **{f"{name}_digest": user_code.digest(name, changed[name]) for name in code},
     }
+    for name, value in changed.items():
+        if options[name].names_code(value):
+            found |= user_code.digests(name, value)
+    return found
 
 
 def refuse_overwriting(config: RunConfig, layout: Layout) -> None:
@@ -52,10 +55,10 @@ def starting_point(
             "began with. Give the original data, or choose another --experiment_name."
         )
     for name in ("model", "algorithm"):
-        if checkpoint.facts.get(f"{name}_digest") != expected.get(f"{name}_digest"):
+        if any(d.startswith(name) for d in user_code.differing(expected, checkpoint.facts)):
             raise InputError(
-                f"Cannot resume: the code of --{name}={getattr(config, name)} has changed. "
-                "Restore it, or choose another --experiment_name."
+                f"Cannot resume: the code of --{name}={getattr(config, name)} has changed, in that "
+                "file or in one that it imports. Restore it, or choose another --experiment_name."
             )
     if config.total_rounds < checkpoint.round_num:
         raise InputError(
@@ -69,7 +72,7 @@ def _check_options(config: RunConfig, saved: dict[str, Any]) -> None:
     options, changes = options_of(RunConfig), []
     for name, value in definition(config).items():
         before = options[name].clean(saved.get(name, options[name].default))
-        if before != getattr(config, name):
+        if placeless(before) != placeless(getattr(config, name)):
             changes.append(f"--{name} was {saved.get(name, before)} and is now {value}")
     if changes:
         raise InputError(
@@ -78,19 +81,29 @@ def _check_options(config: RunConfig, saved: dict[str, Any]) -> None:
         )
 
 
-def was_started_with(hparams: dict[str, str], layout: Layout) -> bool:
+def placeless(value: Any) -> Any:
+    """A user's file may move: its digest says whether it is the same."""
+    is_code = isinstance(value, str) and user_code.is_reference(value)
+    return Path(value).name if is_code else value
+
+
+def recorded_hparams(layout: Layout) -> dict[str, str]:
+    """Returns none if their file is missing or damaged."""
     try:
         with layout.hparams.open(newline="", encoding="utf-8") as file:
-            recorded = {line[0]: line[-1] for line in csv.reader(file) if line}
+            return {line[0]: line[-1] for line in csv.reader(file) if line}
     except (OSError, ValueError, csv.Error):
-        return False
-    return hparams.items() <= recorded.items()
+        return {}
+
+
+def was_started_with(hparams: dict[str, str], layout: Layout) -> bool:
+    return not user_code.differing(hparams, recorded_hparams(layout))
 
 
 def _check_unsaved(expected: dict[str, str], layout: Layout) -> None:
     """A run that ended before its first checkpoint starts again; another's results are kept."""
     latest = generations.latest(layout)
-    if latest and not expected.items() <= latest.facts.items():
+    if latest and user_code.differing(expected, latest.facts):
         raise InputError(
             f"Cannot resume: {layout.models} holds the models of other flags or data. Remove it, "
             "or choose another --experiment_name."

@@ -45,15 +45,13 @@ class Trainer:
     def __init__(self, config: RunConfig, corpus: Corpus, scratch: Path | None = None):
         self._config, self._corpus = resolve(config, corpus), corpus
         sizes, self._cohort = corpus.train.sizes, self._config.clients_per_round or 0
-        self._privacy = self._own = self._pool = self.memories = None
+        self.privacy = self._own = self._pool = self.memories = None
         if config.is_private:
             from fedsim.algorithms.aggregation.privacy import Privacy  # Slow to import.
 
-            self._privacy = Privacy(config, self._cohort / len(sizes), config.total_rounds)
-        model, noise = (
-            build_model(config, corpus.task),
-            getattr(self._privacy, "noise_multiplier", 0),
-        )
+            self.privacy = Privacy(config, self._cohort / len(sizes), config.total_rounds)
+        self.model = model = build_model(config, corpus.task)
+        noise = self.privacy.noise_multiplier if self.privacy else 0
         setup = Setup(config, model, corpus.task, len(sizes), int(sizes.sum()), self._cohort, noise)
         algorithm = process.choose(setup)
         if isinstance(algorithm, FedAvg):
@@ -86,7 +84,7 @@ class Trainer:
         config, row = self._config, {}
         if self._pool:
             return self.train(state, np.array([0]), number, self._pool.draw(config.seed, number))
-        if privacy := self._privacy:
+        if privacy := self.privacy:
             row["privacy/epsilon"] = privacy.epsilon(number)
             row["privacy/noise_multiplier"] = privacy.noise_multiplier
         drawn, clients = self._draw(number)
@@ -97,8 +95,8 @@ class Trainer:
     def _draw(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """The clients that a round draws, and those of them that take part."""
         seed, population = self._config.seed, len(self._corpus.train.sizes)
-        if self._privacy:
-            drawn = sampling.poisson_sample(seed, number, population, self._privacy.sampling_rate)
+        if self.privacy:
+            drawn = sampling.poisson_sample(seed, number, population, self.privacy.sampling_rate)
         else:
             drawn = sampling.sample(seed, number, population, self._cohort)
         return drawn, sampling.drop_out(seed, number, drawn, self._config.client_dropout_rate)
@@ -151,7 +149,7 @@ class Trainer:
         if memories := self.memories:
             companion = Companion(lambda c: Vectors(memories.load, c), 4 * memories.size)
         usual_size = self._cohort
-        if self._privacy:  # The size of a private cohort is drawn, with about this deviation.
+        if self.privacy:  # The size of a private cohort is drawn, with about this deviation.
             usual_size += math.ceil(3 * math.sqrt(self._cohort))
         usual_size = min(usual_size, len(split.sizes))
         return SplitCohort(split, self._corpus.task, clients, self._batching, companion, usual_size)

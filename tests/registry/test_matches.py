@@ -82,8 +82,9 @@ def test_models_of_other_corpora_and_vocabularies_meet_on_unseen_text(train, cli
 
     models = Registry(tmp_path).all
     origins = [corpus_of(model).origin for model in models]
-    # Ids order a pair, and follow the weights' bits. With b first, c1 has nothing left to play on.
-    assert len(games) == (6 if models[0].id < models[1].id else 5)
+    assert len(games) == 6
+    forwards, backwards = holdouts.of_legs(*origins), holdouts.of_legs(*origins[::-1])
+    assert [texts_of(*leg) for leg in forwards] == [texts_of(*leg) for leg in backwards[::-1]]
     trained = [texts_of(origin, origin.division.splits["train"]) for origin in origins]
     assert texts_of(origins[0], origins[0].division.splits["test"]) & trained[1]
     for leg in holdouts.of_legs(*origins):

@@ -9,7 +9,6 @@ from fedsim.algorithms.aggregation import compression, robust
 from fedsim.algorithms.local import Client
 from fedsim.algorithms.optimizers import Weights
 from fedsim.algorithms.setup import Setup
-from fedsim.base import seeds
 from fedsim.base.errors import InputError
 
 MAX_HELD_BYTES = 2 << 30
@@ -55,53 +54,28 @@ class Pipeline:
             change = [tf.fill([rows], client.data.number), vectors.join(change)[None][:rows]]
         return Sent(change, tf.cast(norm, tf.float64), tf.cast(counts & (norm <= clip), tf.float32))
 
-    def combine(
-        self, total: Sent, weight: tf.Tensor, clip: tf.Tensor, like: Weights, rounds: tf.Tensor
-    ) -> Weights:
+    def combine(self, total: Sent, weight: tf.Tensor, like: Weights) -> Weights:
+        """Returns the cohort's change, in a run without privacy."""
         config = self._config
-        if config.aggregator != "mean":
-            numbers, rows = total.change
-            rows = tf.gather(rows, tf.argsort(numbers))  # Krum's ties go to the first client.
-            chosen = getattr(robust, config.aggregator)(rows, config.robust_fraction)
-            return vectors.split(chosen, like)
-        if not config.is_private:
+        if config.aggregator == "mean":
             return [part * (1 / weight) for part in total.change]
-        # The divisor is the expected cohort: the real one would tell who took part.
-        deviation, cohort = self._noise()[0] * clip, self._setup.clients_per_round
-        noise = vectors.split(self._normal([vectors.size(like)], "noise", rounds), like)
-        return [(s + deviation * n) / cohort for s, n in zip(total.change, noise, strict=True)]
+        numbers, rows = total.change
+        rows = tf.gather(rows, tf.argsort(numbers))  # Krum's ties go to the first client.
+        chosen = getattr(robust, config.aggregator)(rows, config.robust_fraction)
+        return vectors.split(chosen, like)
 
-    def next_clip(
-        self, clip: tf.Tensor, total: Sent, trained: tf.Tensor, rounds: tf.Tensor
-    ) -> tf.Tensor:
+    def next_clip(self, clip: tf.Tensor, unclipped_share: tf.Tensor) -> tf.Tensor:
         """The geometric update of Andrew et al. (2021)."""
-        quantile, trained = self._config.update_clip_quantile, tf.cast(trained, tf.float32)
+        quantile = self._config.update_clip_quantile
         if not quantile:
             return clip
-        if self._config.is_private:
-            noise = self._noise()[1] * self._normal([], "count noise", rounds)
-            share = (total.unclipped - trained / 2 + noise) / self._setup.clients_per_round + 0.5
-        else:
-            share = tf.where(trained > 0, total.unclipped / trained, quantile)
-        return clip * tf.exp(-_CLIP_LEARNING_RATE * (share - quantile))
+        return clip * tf.exp(-_CLIP_LEARNING_RATE * (unclipped_share - quantile))
 
     def metrics(self, total: Sent, trained: tf.Tensor, clip: tf.Tensor) -> dict[str, Any]:
         metrics = {"norm": total.norm / tf.cast(trained, tf.float64)}
         if self._config.update_clip:
             metrics |= {"clip": clip, "clipped": trained - tf.cast(total.unclipped, tf.int64)}
         return metrics
-
-    def _noise(self) -> tuple[float, float]:
-        """Shares the noise between the sum and the count of unclipped updates (their theorem 1)."""
-        multiplier = self._setup.noise_multiplier
-        if not self._config.update_clip_quantile:
-            return multiplier, 0.0
-        on_count = max(self._setup.clients_per_round / 20, multiplier)
-        return (multiplier**-2 - (2 * on_count) ** -2) ** -0.5, on_count
-
-    def _normal(self, shape: list[int], purpose: str, rounds: tf.Tensor) -> tf.Tensor:
-        seed = tf.stack([seeds.derive(self._config.seed, purpose), rounds])
-        return tf.random.stateless_normal(shape, seed)
 
     def _check_room(self, change: Weights) -> None:
         cohort = self._setup.clients_per_round

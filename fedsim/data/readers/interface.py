@@ -49,6 +49,8 @@ class Build:
     inputs: list[Input] = dataclasses.field(default_factory=list)
     traits: dict[str, Any] = dataclasses.field(default_factory=dict)  # See `store.Stored`.
     notes: list[str] = dataclasses.field(default_factory=list)  # Shown to the user.
+    # Completes "from ..." for the "inputs", the "label" and the "clients": 'the column "site"'.
+    found_in: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 class Reader(Protocol):

@@ -12,7 +12,7 @@ from fedsim.data.config import ReadConfig
 from fedsim.data.files import streams
 from fedsim.data.readers import layout
 from fedsim.data.store import building, cache
-from fedsim.data.store.stored import VERSION, Stored
+from fedsim.data.store.stored import READERS_VERSION, Stored
 from fedsim.data.store.writer import hash_json
 
 
@@ -23,9 +23,8 @@ def find_or_build(config: ReadConfig) -> Stored:
     if config.data and not os.path.lexists(config.data) and (found := cache.resolve(config.data)):
         return _by_id(found, config)
     paths = _paths(config)
-    key = hash_json(
-        [VERSION, {f: str(p.resolve()) for f, p in paths.items()}, building.options(config)]
-    )
+    resolved = {flag: str(path.resolve()) for flag, path in paths.items()}
+    key = hash_json([READERS_VERSION, resolved, building.options(config)])
     record, stamp = folders.cache() / "inputs" / key, _stamp(paths, config)
     previous, previous_stamp = _recall(record)
     if previous and previous_stamp == stamp:

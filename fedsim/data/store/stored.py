@@ -15,8 +15,9 @@ from fedsim.base.errors import InputError
 from fedsim.data.groups import Groups
 from fedsim.data.store import arrays, cache
 
-# Raise it when the layout changes, and when a reader starts to parse the same file differently.
-VERSION = 1
+VERSION = 1  # Of the layout.
+# Raise it when a reader starts to parse the same file differently, so that files are read again.
+READERS_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Stored:
     # From the reader: a table's `columns`, a default `atomizer`, `last_label_only` for LEAF.
     traits: dict[str, Any]
     notes: list[str]
+    # Where the "inputs", the "label" and the "clients" were found, in words.
+    found_in: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def open(cls, corpus_id: str) -> "Stored":

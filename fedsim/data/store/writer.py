@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sqlite3
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ class Writer:
             raise InputError(" ".join([f"{source} holds no training examples.", *build.notes]))
         for split, path in zip(("train", "test"), build.config.client_ids, strict=False):
             owners.replace(split, side_file.read(path, split, owners.count(split), build))
+            build.found_in["clients"] = f"the table {Path(build.config.client_ids[0]).name}"
         kind, classes = "text", list[str]()
         if self._labels:
             kind, y, classes = labels.settle(self._labels, build.config.label_type)
@@ -69,7 +71,7 @@ class Writer:
         digest = hash_json([content, self._shapes, classes, meaning])
         corpus_id = hash_json([digest, options, _hash_tables(build.database)])[:16]
         described = (source, data_format, options, kind, classes, splits, self._shapes)
-        stored = Stored(corpus_id, digest, *described, build.traits, build.notes)
+        stored = Stored(corpus_id, digest, *described, build.traits, build.notes, build.found_in)
         stored.save(build.database)
         return stored
 
