@@ -17,6 +17,10 @@ from fedsim.training.config import RunConfig
 _FORMAT_VERSION = 1
 
 
+class LaterFormatError(InputError):
+    pass
+
+
 def read_status(path: Path) -> tuple[str, str] | None:
     if not path.exists():
         return None
@@ -41,10 +45,14 @@ def read_hparams(path: Path) -> dict[str, Any]:
     return hparams
 
 
+def no_results() -> pd.DataFrame:
+    return pd.DataFrame(index=pd.Index([], dtype=int, name="round_num"))
+
+
 def read_results(path: Path) -> tuple[pd.DataFrame, bool]:
     """Returns the rows, and whether the last test loss is a non-finite number."""
     if not path.exists():
-        return pd.DataFrame(index=pd.Index([], dtype=int, name="round_num")), False
+        return no_results(), False
     with streams.reading(path, "results", TypeError), streams.open_bytes(path) as file:
         # Only an empty cell is missing: "nan" is a result.
         rows = pd.read_csv(
@@ -69,7 +77,9 @@ def read_results(path: Path) -> tuple[pd.DataFrame, bool]:
 
 def _check_version(path: Path, version: Any) -> None:
     if version != _FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, not {_FORMAT_VERSION}. Upgrade fedsim.")
+        raise LaterFormatError(
+            f"{path} has format {version}, not {_FORMAT_VERSION}. Upgrade fedsim."
+        )
 
 
 def _unguarded(text: str) -> str:

@@ -1,9 +1,11 @@
 """The runs in a folder, which may still be writing their files."""
 
 import collections
+import contextlib
 import dataclasses
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,12 @@ import pandas as pd
 from fedsim.base.errors import InputError
 from fedsim.data.files import streams
 from fedsim.report import run_files
+from fedsim.training import checkpoints
 from fedsim.training.layout import Layout
 
 ACCURACY = "eval/sparse_categorical_accuracy"
 _SUFFIXES = (".results.csv.bz2", ".hparams.csv", ".status.json")
+_SECONDS_TO_WRITE_A_ROW = 0.02
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,12 +72,14 @@ class Run:
 
 
 def read_runs(root_output_dir: str | os.PathLike[str]) -> list[Run]:
+    """A run whose files cannot be read has the status "damaged", no rows, and a message."""
     root = Path(root_output_dir).expanduser()
     with streams.reading(root, "a folder of runs"):
         found = [path.name for path in root.iterdir() if not path.name.startswith(".")]
     names = {name.removesuffix(end) for name in found for end in _SUFFIXES if name.endswith(end)}
     runs = [_read_run(Layout(root, name)) for name in sorted(names)]
     if not any(len(run.results) for run in runs):
+        refuse_damaged(runs)
         below = next(root.glob(f"*/*{_SUFFIXES[0]}"), None)
         fix = f"Did you mean {below.parent}?" if below else "Give the runs' --root_output_dir."
         fix = "No run has recorded a round: wait for one, or start them again." if runs else fix
@@ -81,12 +87,39 @@ def read_runs(root_output_dir: str | os.PathLike[str]) -> list[Run]:
     return runs
 
 
+def refuse_damaged(runs: list[Run]) -> None:
+    for run in runs:
+        if run.status == "damaged":
+            raise InputError(run.message)
+
+
 def _read_run(layout: Layout) -> Run:
+    with contextlib.suppress(InputError):
+        return _read_whole(layout)
+    time.sleep(_SECONDS_TO_WRITE_A_ROW)  # Its run may have been in the middle of one.
+    try:
+        return _read_whole(layout)
+    except run_files.LaterFormatError:
+        raise
+    except InputError as error:
+        message = f"{error} Run its grid again, or its command with --resume, to restore it."
+    hparams = {}
+    with contextlib.suppress(InputError):
+        hparams = run_files.read_hparams(layout.hparams)
+    return Run(layout, hparams, run_files.no_results(), "damaged", message)
+
+
+def _read_whole(layout: Layout) -> Run:
     # The status comes first, so that a run called done has all its rows.
     stated = run_files.read_status(layout.root / f"{layout.name}.status.json")
+    saved_round = checkpoints.newest_round(layout.checkpoints)
     hparams = run_files.read_hparams(layout.hparams)
     results, blew_up = run_files.read_results(layout.results)
     run = Run(layout, hparams, results, *(stated or ("", "")))
+    if run.status == "done" and run.last_round < min(saved_round, hparams.get("total_rounds", 0)):
+        raise InputError(
+            f"{layout.results} ends before round {saved_round}, which its run reached."
+        )
     return run if stated else dataclasses.replace(run, status=_infer_status(run, blew_up))
 
 

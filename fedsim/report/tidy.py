@@ -5,7 +5,7 @@ import os
 import pandas as pd
 
 from fedsim.report import settings
-from fedsim.report.runs import read_runs
+from fedsim.report.runs import read_runs, refuse_damaged
 
 
 def load_results(root_output_dir: str | os.PathLike[str]) -> pd.DataFrame:
@@ -18,7 +18,9 @@ def load_results(root_output_dir: str | os.PathLike[str]) -> pd.DataFrame:
     Raises:
       InputError: The folder holds no results, or a damaged file.
     """
-    runs = [run for run in read_runs(root_output_dir) if len(run.results)]
+    runs = read_runs(root_output_dir)
+    refuse_damaged(runs)  # A table has no place to say that a run is missing.
+    runs = [run for run in runs if len(run.results)]
     axes, _ = settings.find_settings(runs)
     names = dict.fromkeys(["seed", *axes, *settings.varying(runs)])
     names.pop(settings.NAME, None)

@@ -9,7 +9,15 @@ import tensorflow as tf
 
 from fedsim.data.corpus import Corpus
 from fedsim.runtime.interface import Runtime
-from fedsim.training import checkpoints, generations, interrupts, results, resuming, status
+from fedsim.training import (
+    checkpoints,
+    generations,
+    interrupts,
+    last_checks,
+    results,
+    resuming,
+    status,
+)
 from fedsim.training.client_log import ClientLog
 from fedsim.training.config import RunConfig, definition, hyperparameters, nothing_fits
 from fedsim.training.evaluator import SPLITS
@@ -76,6 +84,14 @@ class Loop:
         if not self._finished:
             ending = status.Status("pruned", f"Behind other trials in round {self.round_num}.")
         status.record(self._layout, ending)
+
+    def warn_of_doubts(self) -> None:
+        if self.round_num < 1 or not self._finished:
+            return
+        last_checks.warn_of_a_grown_loss(self.rows)
+        if self._corpus.task.kind == "classification" and self.trainer.has_global_model:
+            model, window = self.trainer.model, self._config.eval_batch_size
+            last_checks.warn_of_one_class(self._corpus, model, self.weights, self.rows[-1], window)
 
     @property
     def _finished(self) -> bool:

@@ -3,12 +3,11 @@
 import math
 import shlex
 import time
+from typing import Any
 
 import tqdm
 
 from fedsim.base.task import Task
-from fedsim.data.corpus import Corpus
-from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
 from fedsim.training.results import Row
 
@@ -69,12 +68,10 @@ class Progress:
         self._bar.close()
 
 
-def opening(config: RunConfig, corpus: Corpus, machine: str) -> str:
-    train, test = corpus.train.sizes, corpus.test.sizes
+def spent(privacy: Any, rounds: int) -> str:
     return (
-        f"Training {config.model} by {config.algorithm} on {machine}.\n"
-        f"{len(train):,} clients, {config.clients_per_round:,} a round; "
-        f"{train.sum():,} examples to train on and {test.sum():,} to test."
+        f"Spent epsilon {privacy.epsilon(rounds):.4g} at delta {privacy.delta:g}, with a noise "
+        f"multiplier of {privacy.noise_multiplier:.4g}."
     )
 
 

@@ -60,7 +60,7 @@ def _number(text: str) -> float:
 
 
 class ResultsFile:
-    """Each row is compressed alone and appended as a bz2 stream, so a row costs the same at any age."""
+    """Each row is compressed alone and appended as a bz2 stream, so its cost never grows."""
 
     def __init__(self, path: Path):
         self._path = path

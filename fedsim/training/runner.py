@@ -44,9 +44,10 @@ def run_or_prune(
     config: RunConfig, quiet: bool, is_poor: Callable[[dict[str, Any]], bool]
 ) -> RunResult:
     """`is_poor` is shown the row of each round but the last, and may end the run there."""
+    from fedsim.data import inspection
     from fedsim.data.loading import load_corpus
     from fedsim.runtime import startup
-    from fedsim.training import progress, resuming
+    from fedsim.training import opening, progress, resuming
 
     layout = Layout.of(config.root_output_dir, config.experiment_name)
     with contextlib.ExitStack() as stack:
@@ -65,11 +66,18 @@ def run_or_prune(
         first_round = saved.round_num if saved else 0
         shown = progress.Progress(corpus.task, first_round, config.total_rounds, quiet)
         stack.callback(shown.close)
-        shown.say(progress.opening(config, corpus, runtime.description))
-        if saved:
-            shown.say(f"Resuming after round {saved.round_num}.")
+        seen = inspection.inspect(corpus)
+        shown.say(opening.headline(config, corpus, runtime.description))
+        shown.say(opening.data(config, corpus, seen))
         try:
             loop = Loop(config, corpus, layout, saved, runtime)
+            for note in loop.trainer.model.notes:
+                shown.say(opening.fact("Model", note))
+            if privacy := loop.trainer.privacy:
+                shown.say(opening.privacy(privacy, config, corpus))
+            opening.warn_of_repeats(corpus, seen)
+            if saved:
+                shown.say(f"Resuming after round {saved.round_num}.")
             loop.run(shown, is_poor)
         except Exception as error:
             if not is_out_of_memory(error):
@@ -81,6 +89,9 @@ def run_or_prune(
         shown.close()
         if loop.reached_target:
             shown.say(f"Reached an accuracy of {config.target_accuracy} in round {loop.round_num}.")
+        if privacy:
+            shown.say(progress.spent(privacy, loop.round_num))
+        loop.warn_of_doubts()
         shown.say(progress.closing(layout))
         weights = loop.weights
     return RunResult(layout.results, weights)

@@ -20,6 +20,9 @@ def section(study: Study) -> parts.Section:
         warnings.append(f"Runs not finished: {going} of {len(study.runs)}. The figures may change.")
     if failed := sum(run.status in ("diverged", "crashed") for run in study.runs):
         warnings.append(f"Runs that diverged or crashed: {failed}. See runs.csv.")
+    warnings += [
+        f"{run.name} is left out. {run.message}" for run in study.runs if run.status == "damaged"
+    ]
     return parts.Section("Runs", [Table("runs", caption, rows)], warnings=warnings)
 
 

@@ -1,0 +1,63 @@
+"""Warns of a finished run whose figures would pass for a result, though it learnt nothing."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from fedsim.base.model import Model
+from fedsim.data import inspection
+from fedsim.data.corpus import Corpus
+from fedsim.training.results import Row
+from fedsim.windows.out_of_memory import if_it_fits
+
+_log = logging.getLogger(__name__)
+_BLOWN_UP = 10  # Times the loss before training.
+
+
+def warn_of_a_grown_loss(rows: list[Row]) -> None:
+    first, last = rows[0]["eval/loss"], rows[-1]["eval/loss"]
+    if last > _BLOWN_UP * first:
+        _log.warning(
+            "The test loss grew from %.4g to %.4g, so training is diverging. Lower "
+            "--client_learning_rate, or see --scaling.",
+            first,
+            last,
+        )
+
+
+def warn_of_one_class(corpus: Corpus, model: Model, weights: Any, row: Row, window: int) -> None:
+    values = math.prod(corpus.task.input_shape)
+    counts = np.zeros(corpus.task.num_outputs, np.int64)
+    for _, y in inspection.chunks(corpus.test, values):
+        counts += np.bincount(y, minlength=len(counts))
+    # Such a model is right on just the examples of its class, so few runs need a closer look.
+    right = round(row[f"eval/{corpus.task.score_name}"] * row["eval/num_examples"])
+    if right not in counts and row["eval/num_examples"] == counts.sum():
+        return
+
+    @tf.function(autograph=False, reduce_retracing=True)
+    def predict(trainable: Any, non_trainable: Any, x: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(model.forward(trainable, non_trainable, x, None).outputs, 1)
+
+    tensors = [[tf.constant(weight) for weight in part] for part in weights]
+
+    def the_only_class() -> int | None:
+        predicted: set[int] = set()
+        for x, _ in inspection.chunks(corpus.test, values):
+            for start in range(0, len(x), window):
+                predicted.update(predict(*tensors, x[start : start + window]).numpy().tolist())
+                if len(predicted) > 1:
+                    return None
+        return predicted.pop()
+
+    if (only := if_it_fits(the_only_class)) is not None:
+        _log.warning(
+            'The model predicts one class, "%s", for every test example, so its accuracy is only '
+            "that class's share, %.1f%%. Train for longer or at another rate, and check the "
+            "inputs' scale and the balance of the classes.",
+            corpus.classes[only],
+            100 * counts[only] / counts.sum(),
+        )

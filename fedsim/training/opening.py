@@ -1,0 +1,124 @@
+"""What a run says before it trains: how it understood the data, and what epsilon covers."""
+
+import logging
+from typing import Any
+
+from fedsim.data import inspection
+from fedsim.data.corpus import Corpus
+from fedsim.data.readers.names import listed
+from fedsim.training.config import RunConfig
+
+_log = logging.getLogger(__name__)
+
+
+def headline(config: RunConfig, corpus: Corpus, machine: str) -> str:
+    train, test = corpus.train.sizes, corpus.test.sizes
+    return (
+        f"Training {config.model} by {config.algorithm} on {machine}.\n"
+        f"{len(train):,} clients, {config.clients_per_round:,} a round; "
+        f"{train.sum():,} examples to train on and {test.sum():,} to test."
+    )
+
+
+def fact(name: str, text: str) -> str:
+    return f"  {name + ':':<9}{text}"
+
+
+def data(config: RunConfig, corpus: Corpus, seen: inspection.Inspection) -> str:
+    assert corpus.origin
+    stored = corpus.origin.stored
+
+    def origin(part: str) -> str:
+        return f", from {stored.found_in[part]}" if part in stored.found_in else ""
+
+    test = "the data's own test part"
+    if "test" not in stored.splits:
+        fraction = config.test_fraction or corpus.inferred["test_fraction"]
+        test = f"{100 * fraction:g}% of each client's examples, drawn at random"
+    lines = [
+        fact("Task", _task(config, corpus)),
+        fact("Inputs", _inputs(corpus, seen) + origin("inputs")),
+    ]
+    if corpus.task.kind != "text" and not config.reconstruct:
+        lines.append(fact("Label", _label(corpus) + origin("label")))
+    lines.append(fact("Clients", _clients(config, corpus, origin("clients"))))
+    lines.append(fact("Test", test))
+    return "\n".join([*lines, *(fact("Note", note) for note in stored.notes)])
+
+
+def _task(config: RunConfig, corpus: Corpus) -> str:
+    if corpus.task.kind == "text":
+        return "text, to predict the next token"
+    return "regression, to reconstruct the inputs" if config.reconstruct else corpus.task.kind
+
+
+def _inputs(corpus: Corpus, seen: inspection.Inspection) -> str:
+    task = corpus.task
+    if task.kind == "text":
+        return f"{task.input_shape[0]} tokens of a vocabulary of {task.num_outputs:,}"
+    form = f"{task.input_dtype} {list(task.input_shape)}"
+    extent = f"{seen.lowest:.4g} to {seen.highest:.4g}"
+    if task.input_dtype == "uint8":
+        return f"{form}, pixels of {extent}"
+    assert corpus.origin
+    encoding = corpus.origin.inputs or {}
+    scaling = "standardised" if encoding.get("deviation") is not None else "not scaled"
+    return f"{form}, {scaling} ({extent})" + ", categories one-hot" * bool(
+        encoding.get("categories")
+    )
+
+
+def _label(corpus: Corpus) -> str:
+    if corpus.classes:
+        return f"{len(corpus.classes):,} classes ({listed(corpus.classes)})"
+    if "targets" in corpus.unscaled:
+        return "a number, not scaled"
+    return f"a number, standardised as (value - {corpus.target_mean:g}) / {corpus.target_scale:g}"
+
+
+def _clients(config: RunConfig, corpus: Corpus, origin: str) -> str:
+    assert corpus.origin
+    if corpus.partition == "natural":
+        return f"the data's own{origin}"
+    dealt = f"dealt by --partition={corpus.partition}"
+    if corpus.partition == "dirichlet":
+        dealt += f" over {config.dirichlet_over}, with an alpha of {config.dirichlet_alpha:g} each"
+        if config.dirichlet_over == "classes" and corpus.classes:
+            dealt += f" ({config.dirichlet_alpha * len(corpus.classes):g} in Hsu et al.'s terms)"
+    if corpus.origin.stored.splits["train"]["clients"]:
+        return f"{dealt}, in place of the data's own"
+    return f"{dealt}; the data names none"
+
+
+def privacy(accountant: Any, config: RunConfig, corpus: Corpus) -> str:
+    """Epsilon holds only given what is taken for public, so that is named beside it."""
+    assert corpus.origin
+    encoding = corpus.origin.inputs or {}
+    is_scaled = encoding.get("deviation") is not None or corpus.target_scale != 1
+    learnt = {
+        "the number of clients": True,
+        "the list of classes": corpus.classes,
+        "the lists of categories": encoding.get("categories"),
+        "the vocabulary": corpus.vocabulary,
+        "the means that fill gaps": encoding and not is_scaled,
+        "the means and deviations of --scaling": is_scaled,
+    }
+    spent = (
+        f"epsilon {accountant.epsilon(config.total_rounds):.4g} at delta {accountant.delta:g} after "
+        f"{config.total_rounds:,} rounds, with a noise multiplier of "
+        f"{accountant.noise_multiplier:.4g}"
+    )
+    public = "; ".join(name for name in learnt if learnt[name])
+    return "\n".join([fact("Privacy", spent), fact("Public", f"the noise does not cover {public}")])
+
+
+def warn_of_repeats(corpus: Corpus, seen: inspection.Inspection) -> None:
+    for name, count in seen.repeated.items():
+        if count:
+            _log.warning(
+                "%s of the %s %s examples also occur in training, with the same label, which may "
+                "flatter the scores. Remove duplicates, unless such repeats are natural here.",
+                f"{count:,}",
+                f"{getattr(corpus, name).sizes.sum():,}",
+                name.replace("_", " "),
+            )
