@@ -104,8 +104,8 @@ def privacy(accountant: Any, config: RunConfig, corpus: Corpus) -> str:
         "the means and deviations of --scaling": is_scaled,
     }
     spent = (
-        f"epsilon {accountant.epsilon(config.total_rounds):.4g} at delta {accountant.delta:g} after "
-        f"{config.total_rounds:,} rounds, with a noise multiplier of "
+        f"epsilon {accountant.epsilon(config.total_rounds):.4g} at delta {accountant.delta:g} "
+        f"after {config.total_rounds:,} rounds, with a noise multiplier of "
         f"{accountant.noise_multiplier:.4g}"
     )
     public = "; ".join(name for name in learnt if learnt[name])
