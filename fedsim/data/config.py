@@ -48,17 +48,36 @@ class ReadConfig(SourceConfig):
     split_column: str | None = option(
         None, "The column that names each row's split (train, validation or test) or its fold."
     )
+    test_values: tuple[str, ...] = option(
+        (),
+        "The folds, or other values of --split_column, whose rows are for test, with commas "
+        "between. Rows with any other value train, unless it is a word such as dev or test.",
+    )
+    validation_values: tuple[str, ...] = option((), "The same for validation.")
     ignore_columns: tuple[str, ...] = option(
         (), "Columns that are not inputs, with commas between."
     )
     categorical_columns: tuple[str, ...] = option(
         (), "Columns of numbers that stand for categories. Columns of words always do."
     )
+    header: str | None = option(
+        None,
+        "Whether the first row of a text table names its columns, where its cells do not tell.",
+        choices=("yes", "no"),
+    )
     column_names: tuple[str, ...] = option(
         (), "Names for the columns of a table without a header. By default 1, 2, 3 and so on."
     )
     decimal_mark: str | None = option(
-        None, "Settles whether 1,234 is above a thousand or below two.", choices=("point", "comma")
+        None,
+        "Settles whether 1,234 and 1.234 are above a thousand or below two.",
+        choices=("point", "comma"),
+    )
+    letter_case: str | None = option(
+        None,
+        "Whether categories and class names that differ only in letter case, such as Aa and aa, "
+        "are kept apart or merged. By default the column's own values tell, and fedsim says which.",
+        choices=("keep", "merge"),
     )
     label_type: str | None = option(
         None,
@@ -80,9 +99,17 @@ class ReadConfig(SourceConfig):
         super().check()
         if self.text_column and self.label_column:
             raise InputError(
-                "Give --text_column to learn the text itself or --label_column to learn a label, "
-                "not both."
+                "--text_column and --label_column together ask to classify text, which fedsim "
+                "cannot do. Remove --label_column to learn the text itself, or move the text's "
+                "column to --ignore_columns to learn the label from the other columns."
             )
+        for name in ("test_values", "validation_values"):
+            if getattr(self, name) and not self.split_column:
+                raise InputError(f"--{name} needs --split_column, the column that holds them.")
+        if both := set(self.test_values).intersection(self.validation_values):
+            raise InputError(f'"{min(both)}" is in both --test_values and --validation_values.')
+        if self.header == "yes" and self.column_names:
+            raise InputError("--column_names is for a table without a header. Remove --header.")
         if len(self.client_ids) > 2:
             raise InputError("--client_ids takes a file for training and at most one for test.")
 
