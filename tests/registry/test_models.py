@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from fedsim.base.errors import InputError
+from fedsim.cli.main import main
 from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of, model_of
 from fedsim.training import sampling
@@ -125,3 +126,28 @@ def test_plain_tensorflow_loads_what_is_exported(train, cli, tmp_path):
     assert not list(tmp_path.glob("v.*")) + list(tmp_path.glob(".export*"))
     (tmp_path / "own.py").write_text(OWN.replace("6", "7"))
     assert "has changed" in cli("validate", "own", status=2)
+
+
+def test_a_study_works_after_its_folder_has_moved(tmp_path, monkeypatch, cache, capsys):
+    (here := tmp_path / "here").mkdir()
+    (here / "sizes.py").write_text("classes = 2")
+    (here / "m.py").write_text(
+        "import keras, sizes\n"
+        "def build():\n"
+        "    return keras.Sequential([keras.Input((40,)), keras.layers.Dense(sizes.classes)])"
+    )
+    np.savez(here / "d.npz", x=np.eye(40), y=np.arange(40) % 2)
+
+    def train(folder, *flags):
+        paths = f"--model={folder}/m.py:build", f"--data={folder}/d.npz"
+        return main(["train", "--exp_name=e", f"--root_output_dir={folder}/runs", *paths, *flags])
+
+    assert train(here, "--total_rounds=2", "--rounds_per_model=1") == 0
+    there = here.rename(tmp_path / "there")
+    monkeypatch.setenv("FEDSIM_CACHE", str(tmp_path / "other cache"))
+    match = ["match", "e:1", "e:2", f"--root_output_dir={there}/runs"]
+    assert main(match) == 0
+    assert train(there, "--total_rounds=2", "--resume") == 0
+    (there / "sizes.py").write_text("classes = 1")
+    assert main(match) == train(there, "--total_rounds=3", "--resume") == 2
+    assert capsys.readouterr().err.count("or in one that it imports") == 2

@@ -89,7 +89,7 @@ def test_empty_rounds_never_count_as_divergence():
     health = Health()
     for non_finite in [1] * 4 + [0] * 50:
         health = health.after({"clients/trained": 0, "clients/non_finite": non_finite}, [])
-        health.check_divergence(1, weights_are_finite=True)
+        assert not health.divergence()
     assert health.non_finite_rounds == 4
 
 

@@ -6,7 +6,7 @@ from scipy.special import comb
 from fedsim import InputError
 from fedsim.algorithms.aggregation.privacy import Privacy
 from fedsim.training import sampling
-from tests.support import config_of, corpus_of, train_rounds, weights_of
+from tests.support import config_of, corpus_of, results_of, train_rounds, weights_of
 
 
 def epsilon_by_hand(q, z, rounds, delta):
@@ -61,3 +61,28 @@ def test_a_target_epsilon_is_spent_by_the_last_round_and_fixes_the_length(train)
     assert table["clients/dropped"].sum() / drawn.sum() == pytest.approx(0.3, abs=0.08)
     with pytest.raises(InputError, match="--total_rounds was 30"):
         train(total_rounds=40, rounds_per_eval=30, resume=True, **options)
+
+
+@pytest.mark.parametrize(
+    "options, rate, words",
+    [
+        ({"noise_multiplier": 1e9}, 0.1, "epsilon of 0.*Lower --noise_multiplier"),
+        ({"noise_multiplier": 1e200}, 0.1, "Lower --noise_multiplier"),
+        ({"noise_multiplier": 1e-200}, 0.1, "no finite epsilon.*Raise --noise_multiplier"),
+        ({"noise_multiplier": 1e-200}, 1.0, "no finite epsilon.*Raise --noise_multiplier"),
+        ({"noise_multiplier": 5, "privacy_delta": 0.99}, 0.1, "lower --privacy_delta"),
+        ({"target_epsilon": 1e-9}, 0.5, "--target_epsilon"),
+    ],
+)
+def test_settings_beyond_the_accountant_get_a_message(options, rate, words, caplog):
+    with pytest.raises(InputError, match=words):
+        Privacy(config_of(update_clip=1, **options), rate, 10)
+    assert not caplog.records
+
+
+def test_a_run_prints_its_epsilon_and_what_that_takes_for_public(cli, tmp_path):
+    flags = "--update_clip=1", "--noise_multiplier=1.5", "--total_rounds=2", "--scaling=standard"
+    printed = cli("train", "--exp_name=e", "--model=linear", *flags)
+    epsilon = results_of(tmp_path)["privacy/epsilon"].iloc[-1]
+    assert printed.count(f"epsilon {epsilon:.4g} at delta 1e-05") == 2
+    assert "noise multiplier of 1.5" in printed and "deviations of --scaling" in printed

@@ -75,3 +75,21 @@ def test_sizes_are_log_normal(skew):
     drawn = sizes.draw(10**8, 5000, skew, np.random.default_rng(0))
     assert drawn.sum() == 10**8
     assert np.log(drawn).std() == pytest.approx(skew, rel=0.05)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 1, 100])
+def test_dirichlet_over_clients_shares_each_class_as_a_dirichlet_does(alpha):
+    clients, labels = 8, np.arange(400 * 1000) % 400
+    owners, _ = deal("dirichlet", labels, clients, dirichlet_alpha=alpha, dirichlet_over="clients")
+    shares = mixes(labels, owners)
+    expected = np.random.default_rng(1).dirichlet([alpha] * clients, 20_000)
+    assert shares.std() == pytest.approx(expected.std(), rel=0.05)
+    assert shares.mean(0) == pytest.approx(1 / clients, abs=0.04)
+
+
+@given(labels=LABELS, exponent=st.integers(-320, 308), clients=st.integers(1, 20), seed=SEEDS)
+@pytest.mark.filterwarnings("error")
+def test_dirichlet_over_clients_leaves_nobody_empty(labels, exponent, clients, seed):
+    options = {"dirichlet_alpha": 10.0**exponent, "dirichlet_over": "clients"}
+    owners, _ = deal("dirichlet", labels, clients, seed, **options)
+    assert set(owners) == set(range(clients))
