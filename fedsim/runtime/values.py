@@ -1,6 +1,6 @@
 """Python values as flat lists of tensors, and back, by their TFF types."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -56,7 +56,7 @@ def flatten(value: Any, kind: tff.Type) -> list[tf.Tensor]:
 
 def _as_dataset(value: Any, kind: tff.SequenceType) -> tf.data.Dataset:
     if isinstance(value, list):
-        return _dataset_of([flatten(element, kind.element) for element in value], kind.element)
+        return parse_elements(serialize_elements(value, kind.element), kind.element)
     if not isinstance(value, tf.data.Dataset):
         raise TypeError(f"Expected a dataset of type {kind}, not this {type(value).__name__}.")
     found = tff.types.tensorflow_to_type(value.element_spec)
@@ -65,8 +65,14 @@ def _as_dataset(value: Any, kind: tff.SequenceType) -> tf.data.Dataset:
     return value
 
 
-def _dataset_of(rows: list[list[tf.Tensor]], element: tff.Type) -> tf.data.Dataset:
-    """Goes through bytes, since the elements' shapes may differ."""
+def serialize_elements(sequence: Iterable[Any], element: tff.Type) -> tf.Tensor:
+    """Returns a table of bytes with a row for each element, since their shapes may differ."""
+    rows = (flatten(value, element) for value in sequence)
+    texts = [[tf.io.serialize_tensor(tensor).numpy() for tensor in row] for row in rows]
+    return tf.constant(texts, tf.string, [len(texts), len(tff.structure.flatten(element))])
+
+
+def parse_elements(table: tf.Tensor, element: tff.Type) -> tf.data.Dataset:
     specs = [spec(kind) for kind in tff.structure.flatten(element)]
 
     def parse(row: tf.Tensor) -> Any:
@@ -74,8 +80,6 @@ def _dataset_of(rows: list[list[tf.Tensor]], element: tff.Type) -> tf.data.Datas
         tensors = map(tf.ensure_shape, parsed, (s.shape for s in specs))
         return tff.types.type_to_py_container(rebuild(tensors, element, False), element)
 
-    texts = [[tf.io.serialize_tensor(tensor).numpy() for tensor in row] for row in rows]
-    table = tf.constant(texts, tf.string, [len(rows), len(specs)])
     return tf.data.Dataset.from_tensor_slices(table).map(parse)
 
 
