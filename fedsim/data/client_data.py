@@ -36,22 +36,50 @@ def from_client_data(train: Any, test: Any = None, **options: Any) -> str:
     """Stores unbatched `ClientData` as a corpus, and returns the id that `--data` takes.
 
     Elements are `(x, y)` pairs, texts, or mappings of features. `options` may be `label_column`,
-    `text_column`, `ignore_columns` and `label_type`.
+    `text_column`, `image_column`, `ignore_columns`, `label_type`, and `split_column` with its
+    `test_values` and `validation_values`.
     """
+    _check_is_client_data("train", train)
+    if test is not None:
+        _check_is_client_data("test", test)
     config = ReadConfig(**options)
     building.refuse_unused(config, features.OPTIONS, "for ClientData")
 
     def read(build: Build) -> Iterator[Batch]:
+        converter = features.Converter(build)
+        build.found_in["clients"] = "the ClientData's client_ids"
         for split, clients in (("train", train), ("test", test)):
             for client in () if clients is None else clients.client_ids:
                 name = client.decode() if isinstance(client, bytes) else str(client)
                 yield Batch([], None, name, split)
-                dataset = clients.create_tf_dataset_for_client(client)
-                for batch in dataset.batch(1024).as_numpy_iterator():
-                    yield features.to_batch(_named(batch), name, split, build, "the ClientData")
+                for arrays in _arrays(clients.create_tf_dataset_for_client(client), name):
+                    yield from converter.batches(arrays, name, split, "the ClientData")
+        converter.finish()
 
     with cache.draft(uuid.uuid4().hex) as draft:
         return building.store(config, draft, "client_data", type(train).__name__, read).id
+
+
+def _check_is_client_data(argument: str, value: Any) -> None:
+    # By its method, so that TFF need not be imported. A class has the method too.
+    if isinstance(value, type) or not hasattr(value, "create_tf_dataset_for_client"):
+        raise InputError(
+            f"from_client_data needs a tff.simulation.datasets.ClientData as {argument}, but got "
+            f"{type(value).__name__}. TestClientData makes one from a dict of each client's "
+            "arrays, and ClientData.from_clients_and_tf_fn from a function."
+        )
+
+
+def _arrays(dataset: Any, client: str) -> Iterator[Mapping[str, np.ndarray]]:
+    import tensorflow as tf
+
+    try:
+        yield from map(_named, dataset.batch(1024).as_numpy_iterator())
+    except tf.errors.InvalidArgumentError as error:
+        raise InputError(
+            f'The examples of the client "{client}" cannot be stacked. Give ClientData that is '
+            f"unbatched, with examples of one shape. TensorFlow says: {error.message[:300]}"
+        ) from error
 
 
 def _named(batch: Any) -> Mapping[str, np.ndarray]:
@@ -60,6 +88,8 @@ def _named(batch: Any) -> Mapping[str, np.ndarray]:
             return {"text": batch}
         case (np.ndarray() as x, np.ndarray() as y):
             return {"x": x, "y": y}
+        case (np.ndarray() as x, np.ndarray() as y, np.ndarray() as weights):
+            return {"x": x, "y": y, "sample_weight": weights}
         case Mapping() if all(isinstance(value, np.ndarray) for value in batch.values()):
             return batch
     raise InputError("ClientData's elements must be (x, y) pairs, texts or flat mappings.")

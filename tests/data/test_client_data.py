@@ -88,3 +88,25 @@ def test_any_client_data_becomes_a_corpus(own, expected, store, contents):
     )
     stored = store(fedsim.from_client_data(clients, clients))
     assert contents(stored) == contents(stored, "test") == dict.fromkeys(IDS, expected)
+
+
+@pytest.mark.parametrize("wrong", [{}, None, "emnist", tff.simulation.datasets.ClientData])
+def test_what_is_not_client_data_is_refused(wrong):
+    with pytest.raises(fedsim.InputError, match="ClientData as train, but got"):
+        fedsim.from_client_data(wrong)
+
+
+def test_batched_client_data_is_refused():
+    clients = tff.simulation.datasets.ClientData.from_clients_and_tf_fn(
+        IDS, lambda _: tf.data.Dataset.from_tensor_slices(([1.0, 2.0, 3.0], [0, 1, 0])).batch(2)
+    )
+    with pytest.raises(fedsim.InputError, match="unbatched"):
+        fedsim.from_client_data(clients)
+    with pytest.raises(fedsim.InputError, match="as test, but got list"):
+        fedsim.from_client_data(clients, [])
+
+
+def test_a_further_feature_does_not_join_the_inputs(store):
+    own = {"x": [[1.0, 2.0], [3.0, 4.0]], "y": [0, 1], "weight": [0.5, 2.0]}
+    stored = store(fedsim.from_client_data(tff.simulation.datasets.TestClientData({"a": own})))
+    assert (stored.shapes["x"][1], stored.notes) == ([2, 2], ["Arrays left out: weight."])

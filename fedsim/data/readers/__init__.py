@@ -12,6 +12,8 @@ READERS = (
     "hdf5",
     "tff_sqlite",
     "npz",
+    "cifar",
+    "arrays",
     "leaf",
     "parquet",
     "jsonl",

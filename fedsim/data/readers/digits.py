@@ -11,4 +11,5 @@ def read(build: Build) -> Iterator[Batch]:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
+    build.found_in["inputs"] = "scikit-learn's handwritten digits"
     yield Batch((digits.images / 16).astype(np.float32), digits.target)

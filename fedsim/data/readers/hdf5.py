@@ -22,6 +22,8 @@ def matches(name: str) -> bool:
 def read(build: Build) -> Iterator[Batch]:
     import h5py
 
+    converter = features.Converter(build)
+    build.found_in["clients"] = 'the groups under "examples"'
     for path, split, *_ in build.inputs:
         with streams.reading(path, _LAYOUT, *_DAMAGE), h5py.File(path) as file:
             unpacked = 0
@@ -32,7 +34,8 @@ def read(build: Build) -> Iterator[Batch]:
                     unpacked += dataset.nbytes
                 limits.check_unpacked(path, path.stat().st_size, unpacked)
                 arrays = {name: dataset[...] for name, dataset in datasets.items()}
-                yield features.to_batch(arrays, client, split, build, path)
+                yield from converter.batches(arrays, client, split, path)
+    converter.finish()
 
 
 def _members(group: Any) -> Iterator[tuple[str, Any]]:

@@ -22,6 +22,9 @@ def labels_of(path: Path) -> Path:
 
 
 def read(build: Build) -> Iterator[Batch]:
+    first = build.inputs[0].path
+    build.found_in["inputs"] = f"the file {first.name}"
+    build.found_in["label"] = f"the file {labels_of(first).name}"
     for one in build.inputs:
         labels = labels_of(one.path)
         x, y = _array(one.path), _array(labels)

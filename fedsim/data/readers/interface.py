@@ -16,7 +16,11 @@ class Input(NamedTuple):
     path: Path
     split: str  # train, test or validation.
     client: str | None  # Its subfolder or its own name, where there are several.
-    name: str  # Its path within the data, less any word for the split.
+    name: str  # Its path within the data, less any word for the split or the shard.
+    client_from: str = ""  # Whose names the clients have: "files'" or "folders'".
+    is_shard: bool = False  # Whether it is one of the pieces that a large file was cut into.
+    partition: tuple[tuple[str, str], ...] = ()  # The key and value of each key=value folder.
+    arrays: tuple[tuple[str, Path], ...] = ()  # The role and file of each array that goes with it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,11 +50,27 @@ class Build:
     scratch: Path  # A folder that is deleted after the build.
     previous: sqlite3.Connection | None = None  # The last build from these paths and options.
     roots: list[Root] = dataclasses.field(default_factory=list)
-    inputs: list[Input] = dataclasses.field(default_factory=list)
     traits: dict[str, Any] = dataclasses.field(default_factory=dict)  # See `store.Stored`.
     notes: list[str] = dataclasses.field(default_factory=list)  # Shown to the user.
     # Completes "from ..." for the "inputs", the "label" and the "clients": 'the column "site"'.
     found_in: dict[str, str] = dataclasses.field(default_factory=dict)
+    _inputs: list[Input] = dataclasses.field(default_factory=list)
+
+    @property
+    def inputs(self) -> list[Input]:
+        return self._inputs
+
+    @inputs.setter
+    def inputs(self, inputs: list[Input]) -> None:
+        """Also says where their clients come from. A reader that finds others says so instead."""
+        self._inputs = inputs
+        if kinds := sorted({one.client_from for one in inputs if one.client}):
+            self.found_in["clients"] = f"the {' and '.join(kinds)} names"
+
+    def note(self, text: str) -> None:
+        """Adds a note once, however many files or clients give rise to it."""
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 class Reader(Protocol):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
-from fedsim.data.readers import features, layout, names
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.readers import array_roles, features, names, pickles
+from fedsim.data.readers.interface import Batch, Build, Input
+from fedsim.data.readers.split_names import take_split_of_array
 
 OPTIONS = ("client_column", *features.OPTIONS)
 
@@ -21,39 +21,58 @@ def matches(name: str) -> bool:
 
 
 def read(build: Build) -> Iterator[Batch]:
+    converter = features.Converter(build)
     wanted = None if build.config.client_ids else build.config.client_column
     for one in build.inputs:
-        parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-        for name, array in _load(one.path).items():
-            split, name = layout.take_split(name)
-            parts[one.split if one.split != "train" else split or "train"][name] = array
-        for split, arrays in parts.items():
+        for split, arrays in _parts(one, build).items():
             column = names.default_client(list(arrays))
-            if wanted and (split == "train" or names.fold(wanted) in map(names.fold, arrays)):
+            if wanted and (split == "train" or features.has(arrays, wanted)):
                 column = names.find("client_column", wanted, list(arrays), one.path)
-            batch = features.to_batch(
-                {name: array for name, array in arrays.items() if name != column},
-                one.client,
-                split,
-                build,
-                one.path,
-            )
+            clients: str | list[str] | None = one.client
             if column:
-                ids = features.strings(np.atleast_1d(arrays[column]), f"{column} in {one.path}")
-                if len(ids) != len(batch.x):
-                    raise InputError(f"{one.path} has {len(ids)} ids for {len(batch.x)} examples.")
-                batch = Batch(batch.x, batch.y, ids, split)
-            yield batch
+                build.found_in["clients"] = f'the array "{column}"'
+                ids = np.atleast_1d(arrays.pop(column))
+                clients = features.strings(ids, f'"{column}" in {one.path}')
+            yield from converter.batches(arrays, clients, split, one.path)
+    converter.finish()
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def _parts(one: Input, build: Build) -> dict[str, dict[str, np.ndarray]]:
+    """The arrays of each split in the file, by their names less the word for the split."""
+    config = build.config
+    parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    saved_as = defaultdict(list)
+    ignored = set(map(names.fold, config.ignore_columns))
+    for name, array in _load(one.path, build).items():
+        is_flagged = names.fold(name) in (*ignored, names.fold(config.split_column or ""))
+        split, rest = (None, name) if is_flagged else take_split_of_array(name)
+        split = one.split if one.split != "train" else split or "train"
+        parts[split][rest] = array
+        saved_as[split].append(name)
+    # Such as x_test without y_test, or the row numbers test_idx.
+    unlabelled = [split for split in parts if not _has_label(parts[split], build)]
+    if "train" in parts and "train" not in unlabelled:
+        for split in unlabelled:
+            build.note(f"Arrays left out, having no labels: {names.listed(saved_as[split])}.")
+            del parts[split]
+    return parts
+
+
+def _has_label(arrays: features.Arrays, build: Build) -> bool:
+    if wanted := build.config.label_column or build.config.text_column:
+        return features.has(arrays, wanted)
+    return array_roles.default_label(list(arrays)) is not None
+
+
+def _load(path: Path, build: Build) -> dict[str, np.ndarray]:
     errors = (zipfile.BadZipFile, MemoryError, RuntimeError)  # The last, if it is encrypted.
     with streams.reading(path, "NumPy arrays", *errors), zipfile.ZipFile(path) as archive:
         entries = archive.infolist()
         limits.check_unpacked(path, path.stat().st_size, sum(e.file_size for e in entries))
-        return {
-            entry.filename.removesuffix(".npy"): np.lib.format.read_array(
-                archive.open(entry), allow_pickle=False
-            )
-            for entry in entries
-        }
+        arrays = {}
+        for entry in entries:
+            name = entry.filename.removesuffix(".npy")
+            with archive.open(entry) as file:
+                pickles.refuse_objects(file, path, name, build.roots)
+                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+        return arrays

@@ -22,6 +22,8 @@ def read(build: Build) -> Iterator[Batch]:
     if build.config.language is None:
         raise InputError(f"Source code needs --language={'|'.join(LANGUAGES)}.")
     language = LANGUAGES[build.config.language]
+    build.found_in["inputs"] = f"the {language.name} files"
+    build.found_in["clients"] = "the repositories' names"
     tables = records.Records(build.database, build.previous)
     pool = ThreadPoolExecutor(collecting.workers(language))
     try:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 from fedsim.data.files import streams
+from fedsim.data.readers import names, number_text
 from fedsim.data.readers.interface import Batch, Build
 
 OPTIONS = ()
@@ -18,11 +19,18 @@ def matches(name: str) -> bool:
 
 def read(build: Build) -> Iterator[Batch]:
     files = collections.Counter((one.split, one.client) for one in build.inputs)
+    build.found_in["inputs"] = "the files' text"
+    numeric = []
     for one in build.inputs:
         with streams.reading(one.path, "text"):
             text = streams.read_text(one.path)
-        texts = _passages(text) if files[one.split, one.client] == 1 else [text]
+        if not build.config.data_format and number_text.is_numbers(text):
+            numeric.append(one.path.name)
+        is_whole = files[one.split, one.client] > 1 and not one.is_shard
+        texts = [text] if is_whole else _passages(text)
         yield Batch([text for text in texts if text], None, one.client, one.split)
+    if numeric:
+        build.note(f"Files of numbers, read as text like the others: {names.listed(numeric)}.")
 
 
 def _passages(text: str) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.data.files import streams
-from fedsim.data.readers import features, layout, names
+from fedsim.data.readers import features, names, split_names
 from fedsim.data.readers.interface import Batch, Build, Input
 
 OPTIONS = (*features.OPTIONS, "split_prefix")
@@ -27,16 +27,21 @@ def matches(name: str) -> bool:
 def read(build: Build) -> Iterator[Batch]:
     from google.protobuf.message import DecodeError
 
+    converter = features.Converter(build)
+    build.found_in["clients"] = 'the column "client_id"'
     for one in build.inputs:
         address = f"{one.path.resolve().as_uri()}?mode=ro"
         with (
             streams.reading(one.path, "TFF's SQLite data", sqlite3.Error, DecodeError, TypeError),
             contextlib.closing(sqlite3.connect(address, uri=True)) as database,
         ):
-            yield from _batches(database, one, build)
+            yield from _batches(database, one, converter, build)
+    converter.finish()
 
 
-def _batches(database: sqlite3.Connection, one: Input, build: Build) -> Iterator[Batch]:
+def _batches(
+    database: sqlite3.Connection, one: Input, converter: features.Converter, build: Build
+) -> Iterator[Batch]:
     tables = {
         name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
     }
@@ -57,7 +62,7 @@ def _batches(database: sqlite3.Connection, one: Input, build: Build) -> Iterator
         while rows := list(itertools.islice(cursor, _BATCH_ROWS)):
             clients = [unquote(str(client)) for client, _ in rows]
             arrays = _stack([serialized for _, serialized in rows], shapes)
-            yield features.to_batch(arrays, clients, split, build, one.path)
+            yield from converter.batches(arrays, clients, split, one.path)
 
 
 def _stack(protos: list[bytes], shapes: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -78,7 +83,7 @@ def _splits(found: list[str], one: Input, build: Build) -> dict[str, str]:
     """Maps the names of the file's splits to fedsim's."""
     sets: dict[str, dict[str, str]] = {}
     for name in found:
-        split, prefix = layout.take_split(name)
+        split, prefix = split_names.take_split(name)
         sets.setdefault(prefix, {})[name] = one.split if one.split != "train" else split or "train"
     prefix = build.config.split_prefix or ("" if "" in sets else next(iter(sets), ""))
     if prefix not in sets or (len(sets) > 1 and prefix and not build.config.split_prefix):
@@ -87,5 +92,5 @@ def _splits(found: list[str], one: Input, build: Build) -> dict[str, str]:
             f"Set --split_prefix to one of: {names.listed(list(filter(None, sets)))}."
         )
     if left := [name for name in found if name not in sets[prefix]]:
-        build.notes.append(f"Splits left out: {names.listed(left)}.")
+        build.note(f"Splits left out: {names.listed(left)}.")
     return sets[prefix]

@@ -1,14 +1,11 @@
 """The quirks of the formats that hold arrays, and client ids from a side file."""
 
-import json
-
 import h5py
 import numpy as np
 import pytest
 from PIL import Image
 
 from fedsim.base.errors import InputError
-from fedsim.base.task import NO_LABEL
 
 X, Y = np.arange(8.0).reshape(4, 2), np.array([0, 1, 0, 1])
 
@@ -31,9 +28,11 @@ def test_one_npz_may_hold_both_splits_as_keras_saves_them(npz, store, contents):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"x": X.astype(object), "y": Y}, "allow_pickle"),
         ({"x": X, "y": Y[:3]}, "a row for each example"),
-        ({"x": X, "y": X}, "labels of shape"),
+        ({"x": X, "y": X}, "several targets for each example"),
+        ({"x": X, "y": np.full((4, 2), 0.5)}, "soft labels"),
+        ({"x": X, "y": np.tri(4)}, "example 2 has 2 classes.*multi-label"),
+        ({"x": Y.astype(str), "y": Y}, "cannot classify text.*--text_column=x"),
         ({"x": X * np.nan, "y": Y}, "missing or infinite"),
         ({"x": X, "y": Y * np.nan}, "label is missing"),
         ({"x": X, "y": Y, "client": Y[:2]}, "2 ids for 4 examples"),
@@ -43,6 +42,61 @@ def test_one_npz_may_hold_both_splits_as_keras_saves_them(npz, store, contents):
 def test_unusable_arrays_are_refused(arrays, message, npz, store):
     with pytest.raises(InputError, match=message):
         store(npz(**arrays))
+
+
+@pytest.mark.parametrize(
+    ("name", "extra"),
+    [
+        ("sample_weight", Y + 0.5),
+        ("index", np.arange(4)),
+        ("y_onehot", np.eye(2)[Y]),
+        ("anything", X),
+        ("class_names", np.array(["cat", "dog"])),
+        ("mean", np.float32(3)),
+    ],
+)
+def test_an_array_beside_x_is_left_out_and_named(name, extra, npz, store):
+    clean = store(npz(x=X, y=Y))
+    stored = store(npz(**{name: extra}, x=X, y=Y))
+    assert (stored.digest, stored.notes) == (clean.digest, [f"Arrays left out: {name}."])
+    assert stored.found_in == {"inputs": 'the array "x"', "label": 'the array "y"'}
+
+
+def test_images_under_any_name_are_not_flattened_to_join_another_array(npz, store):
+    stored = store(npz(scans=np.ones((4, 2, 2), np.uint8), age=Y, label=Y))
+    assert (stored.shapes["x"], stored.notes) == (("uint8", [4, 2, 2]), ["Arrays left out: age."])
+
+
+def test_columns_are_joined_aloud_and_in_one_order(tmp_path, store, contents):
+    np.savez(tmp_path / "a.npz", x=[1], y=[2], z=[3], label=[0], sample_weight=[9])
+    np.savez(tmp_path / "b.npz", z=[3], y=[2], x=[1], label=[1])
+    stored = store(tmp_path)
+    assert contents(stored) == {"a": [([1, 2, 3], "0")], "b": [([1, 2, 3], "1")]}
+    assert "These arrays are joined as the inputs: x, y, z." in stored.notes[1]
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
+def test_one_hot_labels_are_class_numbers(dtype, npz, store):
+    clean = store(npz(x=X, y=Y))
+    stored = store(npz(x=X, y=np.eye(2, dtype=dtype)[Y]))
+    assert stored.digest == clean.digest and "one-hot over 2 classes" in stored.notes[0]
+
+
+def test_an_array_may_name_each_examples_fold(npz, store, contents):
+    path = npz(x=X, y=Y, client=list("aabb"), fold=[0, 1, 2, 1])
+    stored = store(path, split_column="fold", test_values=["1"])
+    assert contents(stored, "test") == {"a": [([2, 3], "1")], "b": [([6, 7], "1")]}
+    assert contents(stored) == {"a": [([0, 1], "0")], "b": [([4, 5], "0")]}
+
+
+def test_a_part_without_labels_is_left_out_and_named(npz, store):
+    stored = store(npz(Xtrain=X, Ytrain=Y, Xtest=X))
+    assert list(stored.splits) == ["train"] and "Xtest" in stored.notes[0]
+
+
+def test_784_numbers_are_said_to_become_an_image(npz, store):
+    stored = store(npz(x=np.zeros((4, 784)), y=Y))
+    assert stored.shapes["x"][1] == [4, 28, 28] and "28 by 28" in stored.notes[0]
 
 
 def test_an_npz_that_zipfile_cannot_open_gets_a_message(npz, store):
@@ -61,6 +115,14 @@ def test_hdf5_keeps_empty_clients_and_hides_a_coarse_label(tmp_path, store, cont
     assert contents(store(tmp_path)) == {"a": [], "b": [([0, 1], "0"), ([2, 3], "1")]}
 
 
+def test_the_fine_label_is_no_input_when_the_coarse_one_is_learnt(tmp_path, store):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name, array in (("image", X), ("label", Y), ("coarse_label", Y)):
+            file[f"examples/a/{name}"] = array
+    stored = store(tmp_path, label_column="coarse_label")
+    assert (stored.shapes["x"][1], stored.notes) == ([4, 2], ["Arrays left out: label."])
+
+
 def test_hdf5_follows_no_link_to_another_file(tmp_path, store):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["examples/a"] = h5py.ExternalLink("other.h5", "/")
@@ -74,14 +136,6 @@ def test_hdf5_that_is_damaged_within_gets_a_message(tmp_path, store):
     path.write_bytes(path.read_bytes().replace(b"HEAP", b"JUNK"))
     with pytest.raises(InputError, match="as TFF's HDF5"):
         store(path)
-
-
-def test_leaf_text_predicts_only_the_next_character(table, load, examples):
-    users = {"a": {"x": ["abc"] * 3, "y": ["d"] * 3}}
-    corpus = load(table(json.dumps({"user_data": users}), "a.json"), sequence_length=3)
-    x, y = examples(corpus.test)
-    assert corpus.vocabulary.decode(x[0]) == "abc"
-    assert y.tolist() == [[NO_LABEL, NO_LABEL, *corpus.vocabulary.encode("d")]]
 
 
 def test_images_become_colour_together_and_must_share_a_size(write, store, contents):

@@ -64,6 +64,20 @@ def npz(folder):
     np.savez(folder / "data.npz", x=X, y=FRAME.label, client=FRAME.who.to_numpy(str))
 
 
+def arrays(folder):
+    np.save(folder / "X.npy", X)
+    np.save(folder / "y.npy", FRAME.label)
+    np.save(folder / "clients.npy", FRAME.who.to_numpy(str))
+
+
+def cifar(folder):
+    for client, rows in FRAME.groupby("who"):
+        records = np.zeros((len(rows), 3073), np.uint8)
+        records[:, :2] = rows[["label", "value"]]
+        (folder / client).mkdir()
+        records.tofile(folder / client / "data_batch_1.bin")
+
+
 def leaf(folder):
     users = {c: {"x": X[r.index].tolist(), "y": r.label.tolist()} for c, r in FRAME.groupby("who")}
     (folder / "data.json").write_text(json.dumps({"users": CLIENTS, "user_data": users}))
@@ -87,7 +101,8 @@ def source(folder):
 
 
 WRITERS = {
-    **{f.__name__: f for f in (idx, hdf5, tff_sqlite, npz, leaf, images, text, source)},
+    **{f.__name__: f for f in (idx, hdf5, tff_sqlite, npz, arrays, cifar)},
+    **{f.__name__: f for f in (leaf, images, text, source)},
     "csv": save_table("data.csv.gz", lambda frame, path: frame.to_csv(path)),
     "parquet": save_table("data.parquet", lambda frame, path: frame.to_parquet(path)),
     "jsonl": save_table("data.jsonl", lambda f, to: f.to_json(to, orient="records", lines=True)),
@@ -114,6 +129,12 @@ def test_every_example_comes_back_with_its_label_and_client(name, data, store, c
         for row in rows
     ]
     assert (stored.format, sorted(found)) == (name, ROWS)
+
+
+def test_the_reader_says_where_it_found_each_part(data, store):
+    stored = store(data[0], **data[1])
+    label = set() if stored.kind == "text" else {"label"}
+    assert set(stored.found_in) == {"inputs", "clients", *label}
 
 
 def test_the_splits_hold_what_the_task_describes(data, load, examples):

@@ -1,0 +1,71 @@
+"""Which of some named arrays is the label, and which are the inputs."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fedsim.base.errors import InputError
+from fedsim.data.config import ReadConfig
+from fedsim.data.readers import names
+
+# What the inputs are usually called, the likeliest first.
+INPUTS = ("x", "inputs", "input", "images", "image", "imgs", "img", "pixels", "features", "data")
+
+# Arrays that describe the examples, or repeat the label and would give it away.
+_BOOKKEEPING = re.compile(
+    r"index|indices|idx|ids?|(row|sample|example)_(ids?|index|numbers?)|folds?|splits?"
+    r"|(sample|class|example)_?weights?|(.*_)?(labels?|one_?hot)(_.*)?"
+)
+
+
+class Roles(NamedTuple):
+    label: str | None  # None for text, which is its own label.
+    inputs: list[str]
+
+
+def assign(arrays: Mapping[str, np.ndarray], config: ReadConfig, where: object) -> Roles:
+    known = list(arrays)
+    if config.text_column:
+        return Roles(None, [names.find("text_column", config.text_column, known, where)])
+    label = default_label(known)
+    if config.label_column:
+        label = names.find("label_column", config.label_column, known, where)
+    if label is None:
+        if len(known) == 1 and arrays[known[0]].dtype.kind in "SUO":
+            return Roles(None, known)
+        raise names.no_label(known, where)
+    rest = {name: array for name, array in arrays.items() if name != label}
+    if not rest:
+        raise InputError(f"{where} has a label but no inputs.")
+    if config.image_column:
+        return Roles(label, [names.find("image_column", config.image_column, list(rest), where)])
+    return Roles(label, _inputs(rest, label))
+
+
+def default_label(known: list[str]) -> str | None:
+    plural = (name for name in known if names.fold(name) == "targets")
+    return names.default_label(known) or next(plural, None)
+
+
+def text_with_labels(where: object, column: str, config: ReadConfig) -> InputError:
+    flags = [f"--{name}" for name in ("label_column", "label_type") if getattr(config, name)]
+    instead = f" in place of {' and '.join(flags)}" if flags else ""
+    return InputError(
+        f"{where} holds text with class labels, and fedsim cannot classify text. To learn the "
+        f"text itself, as a language model, set --text_column={column}{instead}."
+    )
+
+
+def _inputs(arrays: Mapping[str, np.ndarray], label: str) -> list[str]:
+    usual = [name for word in INPUTS for name in arrays if names.fold(name) == word]
+    for name in usual:
+        # One number called x may be only the first of the columns x, y and z.
+        if math.prod(arrays[name].shape[1:]) > 1 or names.fold(label) == "y":
+            return [name]
+    inputs = [name for name in arrays if not _BOOKKEEPING.fullmatch(names.fold(name))]
+    # Joining would flatten an image or a series.
+    shaped = [name for name in inputs if arrays[name].ndim > 2]
+    return shaped if len(shaped) == 1 else inputs or list(arrays)
