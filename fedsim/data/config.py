@@ -73,11 +73,16 @@ class ReadConfig(SourceConfig):
         "Settles whether 1,234 and 1.234 are above a thousand or below two.",
         choices=("point", "comma"),
     )
-    letter_case: str | None = option(
+    spellings: str | None = option(
         None,
-        "Whether categories and class names that differ only in letter case, such as Aa and aa, "
-        "are kept apart or merged. By default the column's own values tell, and fedsim says which.",
+        "Whether categories and classes that differ only in letter case or spacing, such as Aa and "
+        "aa, are kept apart or merged. By default a column's values tell, and a note says which.",
         choices=("keep", "merge"),
+    )
+    missing_values: tuple[str, ...] | None = option(
+        None,
+        "All the cells that stand for a missing value, besides an empty one, such as NA,-999; or "
+        "nothing, for none. By default ?, NA, null and their like.",
     )
     label_type: str | None = option(
         None,

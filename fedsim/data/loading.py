@@ -96,8 +96,14 @@ def _numbers(
     scales_target = stored.kind == "regression" and config.scaling != "none"
     if scales_target:
         mean, deviation = scaling.moments(y, rows)
-        y = (y - mean) / deviation
         fields |= {"target_mean": mean.item(), "target_scale": deviation.item()}
+
+    def targets(values: np.ndarray) -> np.ndarray:
+        if scales_target:
+            values = (values - mean) / deviation
+        return values.astype(np.float32, copy=False) if stored.kind == "regression" else values
+
+    y = targets(y)
     is_raw = {
         "inputs": not standard and example.dtype != np.uint8,
         "targets": stored.kind == "regression" and not scales_target,
@@ -109,7 +115,7 @@ def _numbers(
     def split(source: Stored, ids: Sequence[str], groups: Groups) -> SharedSplit:
         if source.id == stored.id:
             return SharedSplit(ids, groups, x, y, encode)
-        labels = (source.array("y") - mean) / deviation if scales_target else source.array("y")
+        labels = targets(source.array("y"))
         inputs = scaling.recoded(source.array("x"), source.traits.get("columns", {}), columns or {})
         return SharedSplit(ids, groups, inputs, labels, encode)
 

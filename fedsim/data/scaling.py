@@ -30,8 +30,12 @@ def moments(x: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         squares += np.einsum("ij,ij->i", part, part) + (centre - mean) ** 2 * count * weight
         mean += (centre - mean) * weight
         count += present
-    deviation = np.sqrt(squares / np.maximum(count, 1)).astype(np.float32)
-    return mean.astype(np.float32), np.where(deviation > 0, deviation, np.float32(1))
+    # Numbers are stored in float64 where float32 would round their differences away.
+    dtype = np.float64 if x.dtype == np.float64 else np.float32
+    deviation = np.sqrt(squares / np.maximum(count, 1)).astype(dtype)
+    # In float64 the sums leave a constant with a deviation of a few roundings.
+    noise = np.abs(mean) * 4 * np.finfo(np.float64).eps if dtype is np.float64 else 0
+    return mean.astype(dtype), np.where(deviation > np.minimum(noise, 0.01), deviation, dtype(1))
 
 
 def recoded(x: np.ndarray, columns: Columns, like: Columns) -> np.ndarray:
@@ -82,6 +86,6 @@ class Encoder:
         if self._standard:
             numbers = (numbers - self._mean) / self._deviation
         if not self._categories:
-            return numbers.reshape(x.shape)
+            return numbers.reshape(x.shape).astype(np.float32, copy=False)
         hot = [x[:, index, None] == codes for index, codes in self._categories.items()]
         return np.concatenate([numbers, *hot], axis=1, dtype=np.float32)

@@ -22,6 +22,7 @@ def contents(stored: Stored) -> dict[str, str]:
     facts["task"] = stored.kind
     if stored.classes:
         facts["task"] += f", {len(stored.classes):,} classes: {names.listed(stored.classes)}"
+    facts |= {f"{part} from": where for part, where in stored.found_in.items()}
     columns = stored.traits.get("columns", {})
     for title, is_number in (("numeric columns", True), ("category columns", False)):
         if found := [name for name, words in columns.items() if (words is None) == is_number]:
@@ -57,7 +58,10 @@ class Survey:
         if corpus.vocabulary:
             facts["example"] += f", {corpus.vocabulary.size:,} tokens in the vocabulary"
         if task.kind == "regression":
-            facts["target"] = f"(value - {corpus.target_mean:.6g}) / {corpus.target_scale:.6g}"
+            digits = 15 if self.stored.shapes["y"][0] == "float64" else 6
+            facts["target"] = (
+                f"(value - {corpus.target_mean:.{digits}g}) / {corpus.target_scale:.6g}"
+            )
         facts["partition"] = corpus.partition
         for name, split in corpus.splits().items():
             facts[name] = (

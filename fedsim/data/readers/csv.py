@@ -1,4 +1,4 @@
-"""Text tables with commas, semicolons, tabs or bars, as programs and spreadsheets save them."""
+"""Text tables with commas, semicolons, tabs, bars or spaces, as programs and sheets save them."""
 
 import itertools
 import shutil
@@ -13,11 +13,11 @@ from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
 from fedsim.data.readers.interface import Batch, Build, Input
-from fedsim.data.readers.names import fold
-from fedsim.data.tables import cells, chunks, dialect, rows
+from fedsim.data.readers.names import fold, listed
+from fedsim.data.tables import cells, chunks, dialect, rows, spaces
 from fedsim.data.tables.chunks import Chunk
 
-OPTIONS = (*rows.OPTIONS, "column_names")
+OPTIONS = (*rows.OPTIONS, "column_names", "header")
 
 _TOTALS = ("total", "totals", "grand_total", "sum")
 
@@ -28,20 +28,40 @@ def matches(name: str) -> bool:
 
 def read(build: Build) -> Iterator[Batch]:
     config = build.config
-    flagged = [config.label_column, config.text_column]
+    flagged = [config.label_column, config.text_column, config.image_column, config.split_column]
     flagged += [] if config.client_ids else [config.client_column]
-    return rows.batches(build, lambda one: read_chunks(one, build, flagged, config.column_names))
+    header = None if config.header is None else config.header == "yes"
+    # Each sentence of a lone column of text would fall apart at its spaces.
+    may_be_spaced = config.text_column != "1" and len(config.column_names) != 1
+    remarks: dict[str, list[Input]] = {}
+
+    def read_one(one: Input) -> Iterator[Chunk]:
+        return read_chunks(one, build, flagged, config.column_names, header, may_be_spaced, remarks)
+
+    yield from rows.batches(build, read_one)
+    for remark, inputs in remarks.items():
+        build.notes.append(f"In {listed([one.path.name for one in inputs], most=3)}, {remark}")
 
 
 def read_chunks(
-    one: Input, build: Build, flagged: Sequence[str | None], given_names: Sequence[str] = ()
+    one: Input,
+    build: Build,
+    flagged: Sequence[str | None],
+    given_names: Sequence[str] = (),
+    header: bool | None = None,
+    may_be_spaced: bool = True,
+    remarks: dict[str, list[Input]] | None = None,
 ) -> Iterator[Chunk]:
+    """`remarks` collects what was inferred, with the files of which it holds."""
     with streams.reading(one.path, "a table"):
         with streams.open_bytes(one.path) as file:
             head = file.read(limits.MAX_ROW_BYTES)
         # A number may name a column of a table that has no header to find it in.
         named = {fold(name) for name in flagged if name and not name.isdigit()}
-        form = dialect.sniff(one.path, head, named)
+        numbered = bool(given_names) or any(name and name.isdigit() for name in flagged)
+        form = dialect.sniff(
+            one.path, head, named, header=header, numbered=numbered, may_be_spaced=may_be_spaced
+        )
         if form is None or not head[form.start :].strip():
             if len(head) == limits.MAX_ROW_BYTES:
                 raise ValueError(
@@ -50,6 +70,9 @@ def read_chunks(
             return
         chunks.check_width(form.width, one)
         names = _names(form, given_names, one)
+        if remarks is not None:
+            for remark in _remarks(form, is_told=header is not None or bool(given_names)):
+                remarks.setdefault(remark, []).append(one)
         filled = map(_without_blank_rows, _parse(one, build, form))
         for batch in _without_total(filled, one, build):
             arrays = batch.columns
@@ -59,12 +82,33 @@ def read_chunks(
                 if not pc.all(pc.equal(cells.words(arrays[index]), ""), min_count=0).as_py():
                     raise InputError(f"Column {index + 1} of {one.path} has no name. Give it one.")
             columns = chunks.named([names[i] for i in kept], [arrays[i] for i in kept], one)
-            yield Chunk(one, columns, len(arrays[0]), form.header is None, form.mark)
+            yield Chunk(
+                one,
+                columns,
+                len(arrays[0]),
+                form.header is None,
+                form.mark,
+                separator=form.separator,
+            )
+
+
+def _remarks(form: dialect.Dialect, *, is_told: bool) -> Iterator[str]:
+    if form.titles:
+        yield f"the rows above the table are left out as a title: {form.titles}."
+    if form.header and not form.header[0]:
+        yield "the first column has no name, and is left out as the rows' names or numbers."
+    if not is_told and not form.header:
+        yield "the first row is read as an example. If it is a header, set --header=yes."
+    elif not is_told and any(name.isdigit() for name in form.header or ()):
+        yield "the first row is read as a header. If it is an example, set --header=no."
 
 
 def _names(form: dialect.Dialect, given: Sequence[str], one: Input) -> list[str]:
     if given and form.header:
-        raise InputError(f"--column_names would be ignored: {one.path} has a header. Remove it.")
+        raise InputError(
+            f"--column_names would be ignored: {one.path} has a header. Remove it, or set "
+            "--header=no if its first row is an example."
+        )
     if given and len(given) != form.used:
         raise InputError(f"--column_names has {len(given)} names for {form.used} columns.")
     names = list(form.header or given or map(str, range(1, form.used + 1)))
@@ -77,9 +121,10 @@ def _names(form: dialect.Dialect, given: Sequence[str], one: Input) -> list[str]
 
 def _parse(one: Input, build: Build, form: dialect.Dialect) -> Iterator[Any]:
     ragged = []
+    separator = "\t" if form.separator == " " else form.separator
 
     def judge(row: Any) -> str:
-        if not row.text.replace(form.separator, "").strip():
+        if not row.text.replace(separator, "").strip():
             return "skip"
         ragged.append(row)
         return "error"
@@ -88,7 +133,7 @@ def _parse(one: Input, build: Build, form: dialect.Dialect) -> Iterator[Any]:
     options = (
         pa.csv.ReadOptions(use_threads=False, block_size=limits.MAX_ROW_BYTES, column_names=names),
         pa.csv.ParseOptions(
-            delimiter=form.separator,
+            delimiter=separator,
             quote_char='"' if form.quoted else False,
             newlines_in_values=True,
             invalid_row_handler=judge,
@@ -96,8 +141,7 @@ def _parse(one: Input, build: Build, form: dialect.Dialect) -> Iterator[Any]:
         pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     try:
-        with _open(one, build) as file:
-            file.seek(form.start)
+        with _open(one, build, form) as file:
             yield from pa.csv.open_csv(file, *options)
     except pa.ArrowInvalid as error:
         if ragged:
@@ -113,14 +157,20 @@ def _parse(one: Input, build: Build, form: dialect.Dialect) -> Iterator[Any]:
         raise
 
 
-def _open(one: Input, build: Build) -> Any:
-    """Arrow reads ahead on a thread of its own, which must not call back into Python."""
-    if streams.plain_name(one.path.name) == one.path.name:
-        return pa.OSFile(str(one.path))
+def _open(one: Input, build: Build, form: dialect.Dialect) -> Any:
+    """Opens the data for Arrow, whose thread that reads ahead must not call back into Python."""
+    if streams.plain_name(one.path.name) == one.path.name and form.separator != " ":
+        file = pa.OSFile(str(one.path))
+        file.seek(form.start)
+        return file
     unpacked = build.scratch / "table"
     unpacked.unlink(missing_ok=True)
     with streams.open_bytes(one.path) as source, unpacked.open("wb") as sink:
-        shutil.copyfileobj(source, sink)
+        source.read(form.start)
+        if form.separator == " ":
+            spaces.to_tabs(source, sink, one.path)
+        else:
+            shutil.copyfileobj(source, sink)
     return pa.OSFile(str(unpacked))
 
 

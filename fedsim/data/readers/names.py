@@ -1,5 +1,6 @@
 """Finding the column that a flag names, whatever its letter case and spacing."""
 
+import json
 from collections.abc import Sequence
 
 from fedsim.base.errors import InputError, did_you_mean
@@ -17,9 +18,11 @@ def find(flag: str, wanted: str, names: Sequence[str], where: object) -> str:
         name for name in names if fold(name) == fold(wanted)
     ]
     if not found:
+        numbered = " Only a table without a header has numbered columns: see --header."
         raise InputError(
             f'--{flag}: {where} has no column "{wanted}". Its columns are: {listed(names)}.'
             + did_you_mean(wanted, names)
+            + numbered * (wanted.isdigit() and "1" not in names)
         )
     return found[0]
 
@@ -39,5 +42,10 @@ def no_label(names: Sequence[str], where: object) -> InputError:
     )
 
 
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(name[:40] for name in names[:30]) + (", ..." if len(names) > 30 else "")
+def listed(names: Sequence[str], most: int = 30) -> str:
+    return ", ".join(name[:40] for name in names[:most]) + (", ..." if len(names) > most else "")
+
+
+def quoted(values: Sequence[str]) -> str:
+    """Lists cells so that their spaces show."""
+    return listed([json.dumps(value[:30], ensure_ascii=False) for value in values], most=6)

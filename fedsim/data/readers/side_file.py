@@ -18,7 +18,9 @@ def read(name: str, split: str, examples: int, build: Build) -> Any:
     if not examples:
         raise InputError(f"--client_ids: {path} would be ignored: the data has no {split} part.")
     column, headed = "", False
-    for chunk in csv.read_chunks(Input(path, split, None, path.name), build, [wanted]):
+    table = Input(path, split, None, path.name)
+    # A bare list is one column, even if its ids hold spaces.
+    for chunk in csv.read_chunks(table, build, [wanted], may_be_spaced=bool(wanted)):
         known = list(chunk.columns)
         if not wanted and len(known) > 1:
             raise InputError(

@@ -11,7 +11,7 @@ from fedsim.data import tff_datasets
 from fedsim.data.config import ReadConfig
 from fedsim.data.files import streams
 from fedsim.data.readers import layout
-from fedsim.data.store import building, cache
+from fedsim.data.store import building, cache, linked
 from fedsim.data.store.stored import READERS_VERSION, Stored
 from fedsim.data.store.writer import hash_json
 
@@ -26,16 +26,16 @@ def find_or_build(config: ReadConfig) -> Stored:
     resolved = {flag: str(path.resolve()) for flag, path in paths.items()}
     key = hash_json([READERS_VERSION, resolved, building.options(config)])
     record, stamp = folders.cache() / "inputs" / key, _stamp(paths, config)
-    previous, previous_stamp = _recall(record)
-    if previous and previous_stamp == stamp:
+    previous, is_current = _recall(record, stamp)
+    if previous and is_current:
         return previous
     with cache.draft(key) as folder:
-        previous, previous_stamp = _recall(record)  # It may have been built while we waited.
-        if previous and previous_stamp == stamp:
+        previous, is_current = _recall(record, stamp)  # It may have been built while we waited.
+        if previous and is_current:
             return previous
         stored = building.from_files(config, paths, folder, previous)
         with atomic(record) as file:
-            file.write(f"{stored.id} {stamp}".encode())
+            file.write(f"{stored.id} {stamp}\n{linked.listing(folder)}".encode())
     return stored
 
 
@@ -79,9 +79,11 @@ def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
     return hash_json(stamps)
 
 
-def _recall(record: Path) -> tuple[Stored | None, str]:
+def _recall(record: Path, stamp: str) -> tuple[Stored | None, bool]:
+    """Returns the last build, and whether its files are still as they were."""
     try:
-        corpus_id, stamp = record.read_text().split()
-        return Stored.open(corpus_id), stamp
+        first_line, _, files = record.read_text().partition("\n")
+        corpus_id, previous_stamp = first_line.split()
+        return Stored.open(corpus_id), previous_stamp == stamp and linked.are_unchanged(files)
     except (OSError, ValueError):  # Never built, since removed, or damaged: build it again.
-        return None, ""
+        return None, False

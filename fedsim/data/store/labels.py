@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
+from fedsim.data.store import precision
 
 _FEW = 20
 
@@ -16,6 +17,7 @@ class Labels(NamedTuple):
     kind: str
     y: np.ndarray
     classes: list[str]
+    note: str | None = None  # Why it is this kind, if that was a guess.
 
 
 def number_words(parts: list[Any]) -> tuple[list[str], np.ndarray]:
@@ -41,16 +43,49 @@ def settle(parts: list[Any], label_type: str | None) -> Labels:
     y = np.concatenate(parts)
     if not (np.abs(y) <= np.finfo(np.float32).max).all():
         raise InputError("A label is missing, infinite or too large. Remove those examples.")
-    if label_type != "number":
-        # Integer arrays hold class numbers already, even if some classes never occur.
-        if y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < limits.MAX_CLASSES:
-            return _classes(y, [str(number) for number in range(max(int(y.max()) + 1, 2))])
-        if label_type == "class" or (y == np.round(y)).all():
-            values = np.unique(y)
-            counts_up = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
-            if label_type == "class" or len(values) <= _FEW or counts_up:
-                return _classes(values.searchsorted(y), [f"{value:.15g}" for value in values])
-    return Labels("regression", y.astype(np.float32), [])
+    # Integer arrays hold class numbers already, even if some classes never occur.
+    is_numbered = y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < limits.MAX_CLASSES
+    if is_numbered and label_type != "number":
+        return _classes(y, [str(number) for number in range(max(int(y.max()) + 1, 2))])
+    if are_classes(y, label_type):
+        values = np.unique(y)
+        settled = _classes(values.searchsorted(y), [name_of(value) for value in values.tolist()])
+        note = (
+            f"The label is taken for a class, since it takes {len(values):,} whole values. "
+            "--label_type=number would regress on it."
+        )
+        is_plain = len(values) == 2
+    else:
+        settled = Labels("regression", precision.narrowed(y), [])
+        why = f"takes over {_FEW} values that do not count up from 0 or 1"
+        note = (
+            f"The label is taken for a number, since it {why if _are_whole(y) else 'has fractions'}"
+            ". --label_type=class would classify by it."
+        )
+        is_plain = False
+    return settled._replace(note=None if label_type or is_plain else note)
+
+
+def are_classes(y: np.ndarray, label_type: str | None) -> bool:
+    if label_type:
+        return label_type == "class"
+    if not _are_whole(y):
+        return False
+    values = np.unique(y)
+    counts_up = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
+    return bool(len(values) <= _FEW or counts_up)
+
+
+def name_of(value: float) -> str:
+    """The name of a class that is a number, with every digit that tells it from another."""
+    if abs(value) >= 1e15 and value == int(value):
+        return str(int(value))
+    short = f"{value:.15g}"
+    return short if float(short) == value else repr(value)
+
+
+def _are_whole(y: np.ndarray) -> bool:
+    return bool((y == np.round(y)).all())
 
 
 def _classes(y: np.ndarray, names: list[str]) -> Labels:

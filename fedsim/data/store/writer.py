@@ -54,7 +54,8 @@ class Writer:
             build.found_in["clients"] = f"the table {Path(build.config.client_ids[0]).name}"
         kind, classes = "text", list[str]()
         if self._labels:
-            kind, y, classes = labels.settle(self._labels, build.config.label_type)
+            kind, y, classes, note = labels.settle(self._labels, build.config.label_type)
+            build.notes += [note] if note else []
             self._labels.clear()
             self._append("y", y)
         ids, groups = owners.finish()

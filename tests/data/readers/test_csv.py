@@ -125,7 +125,7 @@ def test_a_client_named_total_keeps_its_rows(table, store, contents):
 def test_without_a_header_columns_are_numbered_and_the_last_is_the_label(table, store, contents):
     path = table("1,?,0\n2,5,1\n")
     assert list(store(path).traits["columns"]) == ["1", "2"]
-    assert store(path).notes == ['With no header, the column "3" is the label.']
+    assert 'With no header, the column "3" is the label.' in store(path).notes
     named = store(path, column_names=["a", "b", "c"], label_column="a", ignore_columns=["b"])
     assert contents(named) == {"": [([0], "1"), ([1], "2")]}
 

@@ -35,7 +35,7 @@ def test_labels_are_classes_or_targets(labels, label_type, classes, table, store
 def test_rows_without_a_label_are_left_out_and_counted(labels, table, store):
     stored = store(table(labelled(labels)))
     assert stored.array("x").tolist() == [[0], [2]]
-    assert stored.notes == ['Rows left out because "label" is missing: 2.']
+    assert stored.notes[-1] == 'Rows left out because "label" is missing: 2.'
 
 
 @pytest.mark.parametrize(
