@@ -9,10 +9,12 @@ from typing import Any
 
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
+from fedsim.data import inspection
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.loading import load_corpus
 from fedsim.sweeps.values import spell
+from fedsim.training import opening
 from fedsim.training.config import RunConfig, resolve
 from fedsim.training.layout import Layout
 
@@ -87,12 +89,16 @@ def resolved(cells: Sequence[Cell]) -> Iterator[tuple[Cell, RunConfig, Corpus]]:
         with cell.blamed():
             config = RunConfig(**cell.options, resume=True)
         by_data[tuple(getattr(config, n) for n in options_of(CorpusConfig))].append((cell, config))
+    has_warned = False
     for sharing in by_data.values():
         corpus = None
         for cell, config in sharing:
             with cell.blamed():
                 corpus = corpus or load_corpus(config)
                 config = resolve(config, corpus)
+            if not has_warned:  # Each run warns too, but only in its log.
+                opening.warn(config, corpus, inspection.inspect(corpus))
+                has_warned = True
             yield cell, config, corpus
 
 

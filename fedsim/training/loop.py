@@ -14,6 +14,7 @@ from fedsim.training import (
     generations,
     interrupts,
     last_checks,
+    process_state,
     results,
     resuming,
     status,
@@ -80,18 +81,20 @@ class Loop:
             is_unchecked = self._config.is_private and self._finished
             if is_unchecked and (cause := divergence_at_the_end(self.rows)):
                 raise diverged(self.round_num, cause, self._corpus)
-        ending = status.Status("done", f"Trained to round {self.round_num}.")
+            doubts = self._doubts()
+        for doubt in doubts:
+            _log.warning("%s", doubt)
+        ending = status.Status("done", " ".join([f"Trained to round {self.round_num}.", *doubts]))
         if not self._finished:
             ending = status.Status("pruned", f"Behind other trials in round {self.round_num}.")
         status.record(self._layout, ending)
 
-    def warn_of_doubts(self) -> None:
+    def _doubts(self) -> list[str]:
         if self.round_num < 1 or not self._finished:
-            return
-        last_checks.warn_of_a_grown_loss(self.rows)
-        if self._corpus.task.kind == "classification" and self.trainer.has_global_model:
-            model, window = self.trainer.model, self._config.eval_batch_size
-            last_checks.warn_of_one_class(self._corpus, model, self.weights, self.rows[-1], window)
+            return []
+        weights = self.weights if self.trainer.has_global_model else None
+        window = self._config.eval_batch_size
+        return last_checks.doubts(self._corpus, self.trainer.model, weights, self.rows, window)
 
     @property
     def _finished(self) -> bool:
@@ -168,7 +171,8 @@ class Loop:
             "windows": self._windows,
             "client_log_size": self._log.size,
         }
-        tensors, content = tf.nest.flatten(self.state), self._recorder.results.content
+        tensors = process_state.to_arrays(self.trainer.process, self.state)
+        content = self._recorder.results.content
         memories = self.trainer.memories.items() if self.trainer.memories else ()
         with interrupts.deferred():
             checkpoint = checkpoints.Checkpoint(self.round_num, tensors, content, facts, memories)
@@ -194,7 +198,7 @@ class Loop:
             )
 
     def _restore(self, saved: checkpoints.Checkpoint) -> list[Row]:
-        self.state = tf.nest.pack_sequence_as(self.state, saved.state)
+        self.state = process_state.from_arrays(self.trainer.process, saved.state)
         self.round_num, self._health = saved.round_num, Health(saved.facts["non_finite_rounds"])
         if self.trainer.memories:
             self.trainer.memories.update(saved.memories)

@@ -94,7 +94,7 @@ def privacy(accountant: Any, config: RunConfig, corpus: Corpus) -> str:
     """Epsilon holds only given what is taken for public, so that is named beside it."""
     assert corpus.origin
     encoding = corpus.origin.inputs or {}
-    is_scaled = encoding.get("deviation") is not None or corpus.target_scale != 1
+    is_scaled = _is_standardised(corpus)
     learnt = {
         "the number of clients": True,
         "the list of classes": corpus.classes,
@@ -112,7 +112,18 @@ def privacy(accountant: Any, config: RunConfig, corpus: Corpus) -> str:
     return "\n".join([fact("Privacy", spent), fact("Public", f"the noise does not cover {public}")])
 
 
-def warn_of_repeats(corpus: Corpus, seen: inspection.Inspection) -> None:
+def _is_standardised(corpus: Corpus) -> bool:
+    assert corpus.origin
+    return (corpus.origin.inputs or {}).get("deviation") is not None or corpus.target_scale != 1
+
+
+def warn(config: RunConfig, corpus: Corpus, seen: inspection.Inspection) -> None:
+    if config.is_private and _is_standardised(corpus):
+        _log.warning(
+            "Epsilon does not cover --scaling=standard, whose means and deviations come from all "
+            "clients' examples. Unless they are public, scale the data by constants of your own "
+            "and pass --scaling=none."
+        )
     for name, count in seen.repeated.items():
         if count:
             _log.warning(

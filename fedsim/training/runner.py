@@ -75,7 +75,7 @@ def run_or_prune(
                 shown.say(opening.fact("Model", note))
             if privacy := loop.trainer.privacy:
                 shown.say(opening.privacy(privacy, config, corpus))
-            opening.warn_of_repeats(corpus, seen)
+            opening.warn(config, corpus, seen)
             if saved:
                 shown.say(f"Resuming after round {saved.round_num}.")
             loop.run(shown, is_poor)
@@ -91,7 +91,6 @@ def run_or_prune(
             shown.say(f"Reached an accuracy of {config.target_accuracy} in round {loop.round_num}.")
         if privacy:
             shown.say(progress.spent(privacy, loop.round_num))
-        loop.warn_of_doubts()
         shown.say(progress.closing(layout))
         weights = loop.weights
     return RunResult(layout.results, weights)
