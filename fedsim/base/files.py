@@ -1,13 +1,12 @@
 """Reading small texts, and writing so that a reader sees the old content or the new."""
 
 import contextlib
-import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from fedsim.base.errors import InputError
+from fedsim.base.errors import NO_ROOM, InputError, caused_by, is_transient
 
 
 def read_text(flag: str, path: Path, limit: int = 1 << 20) -> str:
@@ -15,7 +14,7 @@ def read_text(flag: str, path: Path, limit: int = 1 << 20) -> str:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(limit + 1)
     except OSError as error:
-        raise InputError(f"--{flag}: cannot read {path}: {error.strerror}.") from error
+        raise caused_by(error, f"--{flag}: cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
         raise InputError(f"--{flag}: {path} is not UTF-8 text. Save it as UTF-8.") from error
     if len(text) > limit:
@@ -30,11 +29,16 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        fix = "Free some disk space" if full else "Choose a place that can be written"
-        raise InputError(
+        if error.errno in NO_ROOM:
+            fix = "Free some disk space"
+        elif is_transient(error):
+            fix = "Check the disk"
+        else:
+            fix = "Choose a place that can be written"
+        raise caused_by(
+            error,
             f"Cannot write {path}: {error.strerror}. What was saved before is intact. "
-            f"{fix} and try again."
+            f"{fix} and try again.",
         ) from error
 
 

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
+from fedsim.base import errors
 from fedsim.base.errors import FedsimError, InputError, did_you_mean
 
 INTERRUPTED = 130
@@ -49,11 +50,17 @@ def main(arguments: Sequence[str]) -> int:
         dispatch("fedsim", COMMANDS, arguments)
     except FedsimError as error:
         print(f"fedsim: {error}", file=sys.stderr)
-        return error.exit_status
+        return _exit_status(error)
     except KeyboardInterrupt:
         print("fedsim: interrupted.", file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+def _exit_status(error: FedsimError) -> int:
+    if os.environ.get(errors.TEMPFAIL_VARIABLE) == "1" and errors.is_transient(error):
+        return errors.TEMPFAIL_STATUS
+    return error.exit_status
 
 
 def command() -> None:

@@ -23,7 +23,11 @@ class JobError(FedsimError):
 
 
 class _Refused(InputError):
-    status = 0  # Of HTTP.
+    status = 0  # Of HTTP, or 0 if there was no answer.
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (0, 408, 429) or self.status >= 500
 
 
 @contextlib.contextmanager
@@ -98,10 +102,11 @@ class _Cluster:
     def run(self, manifest: Manifest, has_result: Callable[[], bool]) -> None:
         name = manifest["metadata"]["name"]
         with _unless(404):
-            if self._ending(name):  # An earlier try. One that is still going is taken over.
-                self._delete(name)
+            # An earlier try that is still going is taken over.
+            if self._retried(lambda: self._ending(name)):
+                self._retried(lambda: self._delete(name))
         with _unless(409):
-            self.call("create", body=manifest)
+            self._retried(lambda: self.call("create", body=manifest))
         complete = unanswered = 0
         while not has_result():
             if self.leaving.wait(_SECONDS_BETWEEN_LOOKS):
@@ -123,6 +128,16 @@ class _Cluster:
                     f"The Job {name} left no result ({cause}). See: kubectl logs "
                     f"--namespace={self.namespace} job/{name}"
                 )
+
+    def _retried(self, request: Callable[[], Any]) -> Any:
+        """A grid goes on submitting for hours, and must outlast a busy or restarting server."""
+        for _ in range(_LOOKS_WITHOUT_AN_ANSWER):
+            try:
+                return request()
+            except _Refused as error:
+                if not error.may_pass or self.leaving.wait(_SECONDS_BETWEEN_LOOKS):
+                    raise
+        return request()
 
     def _ending(self, name: str) -> Any:
         conditions = self.call("get", name=name).get("status", {}).get("conditions") or []

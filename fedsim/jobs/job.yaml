@@ -5,10 +5,12 @@ metadata:
   labels: {app.kubernetes.io/name: fedsim}
   # namespace: research  # By default that of kubectl's context.
 spec:
-  backoffLimit: 3  # A run goes on from its newest checkpoint.
+  backoffLimit: 6  # About ten minutes of retries. A run goes on from its newest checkpoint.
   ttlSecondsAfterFinished: 86400
   podFailurePolicy:
-    rules:
+    rules:  # The first rule that matches decides.
+      - action: Ignore  # A pod that was evicted or preempted is replaced, and uses up no retry.
+        onPodConditions: [{type: DisruptionTarget}]
       - action: FailJob  # Bad input and divergence would only happen again.
         onExitCodes: {operator: In, values: [2, 3]}
   template:
@@ -18,6 +20,8 @@ spec:
       containers:
         - name: fedsim
           image: fedsim:0.1.0
+          env:
+            - {name: FEDSIM_TEMPFAIL, value: "1"}  # A transient fault exits with 75, not 2.
           resources:
             requests: {cpu: "1", memory: 4Gi}
             # limits: {nvidia.com/gpu: 1}

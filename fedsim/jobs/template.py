@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from fedsim.base import files
-from fedsim.base.errors import InputError
+from fedsim.base.errors import TEMPFAIL_VARIABLE, InputError
 from fedsim.training.config import RunConfig, anchored
 
 Manifest = dict[str, Any]
@@ -29,6 +29,8 @@ class Template:
             mounts = _container(self._job).get("volumeMounts") or []
             self._mounts = [Path(m.setdefault("mountPath", str(root.absolute()))) for m in mounts]
             self._job["metadata"] = dict(self._job.get("metadata") or {})
+            _ask_for_tempfail(self._job)
+            _ignore_disruptions(self._job)
             is_job = self._job["kind"] == "Job"
         except (AttributeError, LookupError, TypeError, ValueError):
             is_job = False
@@ -77,6 +79,27 @@ def to_yaml(manifests: Iterable[Manifest]) -> str:
 
 def _container(job: Manifest) -> dict[str, Any]:
     return job["spec"]["template"]["spec"]["containers"][0]
+
+
+def _ask_for_tempfail(job: Manifest) -> None:
+    """Else a transient fault has the exit status of bad input, on which a Job may give up."""
+    container = _container(job)
+    variables = container.get("env") or []
+    if all(variable.get("name") != TEMPFAIL_VARIABLE for variable in variables):
+        container["env"] = [*variables, {"name": TEMPFAIL_VARIABLE, "value": "1"}]
+
+
+def _ignore_disruptions(job: Manifest) -> None:
+    """Puts the rule first, unless the template has one of its own for disruptions."""
+    spec = job["spec"]
+    if spec["template"]["spec"].get("restartPolicy") != "Never":
+        return  # Kubernetes allows no podFailurePolicy then.
+    policy = spec.get("podFailurePolicy") or {}
+    rules = policy.get("rules") or []
+    conditions = [condition for rule in rules for condition in rule.get("onPodConditions") or []]
+    if all(condition.get("type") != "DisruptionTarget" for condition in conditions):
+        ignore = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+        spec["podFailurePolicy"] = policy | {"rules": [ignore, *rules]}
 
 
 def _parse(path: Path) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fedsim.base.errors import InputError, later_format
+from fedsim.base.errors import caused_by, later_format
 from fedsim.registry.matches import Game, Pair
 
 FORMAT_VERSION = 1
@@ -87,6 +87,8 @@ def _transaction(root: Path, writes: bool) -> Iterator[sqlite3.Connection]:
             yield database
             database.execute("COMMIT")
     except sqlite3.Error as error:
-        raise InputError(
-            f"Cannot use {path}: {error}. Nothing was changed. Check the disk, or restore the file."
+        raise caused_by(
+            error,
+            f"Cannot use {path}: {error}. Nothing was changed. Check the disk, or restore the "
+            "file.",
         ) from error

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,39 @@ def test_a_dry_run_of_a_match_prints_a_job_for_each_leg(train, cli, tmp_path):
 def test_a_bad_template_is_refused_with_its_cause(text, message, cli, tmp_path):
     (tmp_path / "job.yaml").write_text(text)
     assert message in cli(*GRID, f"--job_template={tmp_path / 'job.yaml'}", status=2)
+
+
+IGNORE = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+COUNT = IGNORE | {"action": "Count"}
+FAIL = {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [2, 3]}}
+TEMPFAIL = {"name": "FEDSIM_TEMPFAIL", "value": "1"}
+
+
+def test_a_job_ignores_disruptions_and_gives_up_only_on_bad_input_or_divergence(cli):
+    spec = next(yaml.safe_load_all(cli(*GRID)))["spec"]
+    assert spec["podFailurePolicy"]["rules"] == [IGNORE, FAIL]
+    assert spec["template"]["spec"]["containers"][0]["env"] == [TEMPFAIL]
+
+
+@pytest.mark.parametrize(
+    "restart, rules, expected",
+    [
+        ("Never", [FAIL], [IGNORE, FAIL]),
+        ("Never", None, [IGNORE]),
+        ("Never", [FAIL, COUNT], [FAIL, COUNT]),
+        ("OnFailure", None, None),
+    ],
+)
+def test_a_users_template_gains_what_retrying_needs(restart, rules, expected, cli, tmp_path):
+    job = yaml.safe_load(TEMPLATE)
+    job["spec"]["podFailurePolicy"] = rules and {"rules": rules}
+    job["spec"]["template"]["spec"]["restartPolicy"] = restart
+    own = {"name": "HOME", "value": "/tmp"}
+    job["spec"]["template"]["spec"]["containers"][0]["env"] = [own]
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    spec = next(yaml.safe_load_all(cli(*GRID, f"--job_template={tmp_path / 'job.yaml'}")))["spec"]
+    assert spec["podFailurePolicy"] == (expected and {"rules": expected})
+    assert spec["template"]["spec"]["containers"][0]["env"] == [own, TEMPFAIL]
 
 
 def test_the_docs_show_the_default_template(pytestconfig):

@@ -2,9 +2,12 @@
 
 import collections
 import contextlib
+import gzip
 import re
 import shutil
 import sys
+import tarfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +16,7 @@ import github
 import tqdm
 from github.Repository import Repository
 
-from fedsim.base.errors import InputError
+from fedsim.base.errors import InputError, TransientError, is_transient
 from fedsim.base.files import atomic, writing
 from fedsim.data.files import archives
 from fedsim.data.source import github_api, origins, repositories
@@ -21,6 +24,7 @@ from fedsim.data.source.languages import Language
 
 _NAME = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
 _UNAVAILABLE = (403, 404, 409, 410, 451)  # Blocked, deleted, empty, gone or taken down.
+_DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.ReadError, zlib.error)
 
 
 class _Skipped(Exception):
@@ -50,8 +54,8 @@ def _locked(folder: Path) -> contextlib.AbstractContextManager:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         return filelock.FileLock(folder / ".fetch.lock").acquire(timeout=0)
-    except filelock.Timeout as error:
-        raise InputError(f"Another fetch is writing to {folder}. Wait for it to end.") from error
+    except filelock.Timeout:
+        raise TransientError(f"Another fetch is writing to {folder}. Wait for it to end.") from None
 
 
 def _update(repository: Repository, folder: Path, draft: Path, language: Language) -> str:
@@ -70,17 +74,16 @@ def _update(repository: Repository, folder: Path, draft: Path, language: Languag
     )
     try:
         if new.pushed_at != old.pushed_at:  # Perhaps only to another branch.
-            head = repository.get_branch(repository.default_branch).commit
-            date = head.commit.committer.date.isoformat()
-            new = new._replace(commit_id=head.sha, commit_date=date)
+            commit_id, commit_date = github_api.retried(lambda: _head(repository))
+            new = new._replace(commit_id=commit_id, commit_date=commit_date)
         if new.commit_id == old.commit_id:
             if new != old:
                 with atomic(target / origins.RECORD) as file:
                     file.write(origins.record(new))
             return "unchanged"
-        fresh = _download(repository, new, draft, language)
+        fresh = github_api.retried(lambda: _download(repository, new, draft, language))
     except github.GithubException as error:
-        if error.status not in _UNAVAILABLE:
+        if error.status not in _UNAVAILABLE or github_api.is_transient(error):
             raise
         raise _Skipped(f"GitHub answered {error.status}.") from error
     if target.exists():
@@ -88,6 +91,12 @@ def _update(repository: Repository, folder: Path, draft: Path, language: Languag
     target.parent.mkdir(exist_ok=True)
     fresh.rename(target)
     return "updated" if old.commit_id else "new"
+
+
+def _head(repository: Repository) -> tuple[str, str]:
+    """Returns the id and the date of the default branch's last commit."""
+    head = repository.get_branch(repository.default_branch).commit
+    return head.sha, head.commit.committer.date.isoformat()
 
 
 def _download(
@@ -103,6 +112,10 @@ def _download(
         archives.unpack(archive, unpacked)
         sources = repositories.sources(unpacked, language)
     except InputError as error:
+        if isinstance(error.__cause__, _DAMAGE):
+            raise github_api.DamagedArchiveError from error
+        if is_transient(error):  # A full disk says nothing about the repository.
+            raise
         raise _Skipped(str(error).replace(str(archive), "its archive")) from error
     for name, path in sources.items():
         (fresh / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,12 @@
 """`corpus fetch-github` against a server on loopback that answers as GitHub's REST API does."""
 
+import email.utils
+import errno
 import http.server
 import io
 import json
 import logging
+import shutil
 import tarfile
 import threading
 import time
@@ -146,6 +149,60 @@ def test_a_rate_limit_is_waited_out(status, message, header, wait, fetch, hub):
     assert max(hub.waits) == pytest.approx(wait, abs=20)
 
 
+THROTTLED = [
+    (429, {}, b"<html>Slow down</html>"),
+    (403, {"Retry-After": 7}, b""),
+    (403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 1}, b""),
+    (403, {}, b"You have exceeded a secondary rate limit."),
+    (503, {}, b""),
+    (200, {"Content-Length": 999}, b'{"cut'),
+]
+
+
+@pytest.mark.parametrize("place", ["search", "a/branches", "a/tarball", "download/a"])
+def test_every_request_outlasts_throttling_and_cut_connections(place, fetch, hub, tmp_path):
+    for number, faults in enumerate([THROTTLED[:3], THROTTLED[3:]]):
+        hub.faults[place] = faults
+        assert fetch(f"--output={tmp_path / str(number)}", "--max_repositories=1") == 0
+        assert (tmp_path / str(number) / "team/a/src/k.cl").exists() and not faults
+
+
+def test_an_archive_that_is_cut_short_or_refused_once_is_downloaded_again(fetch, hub, capsys):
+    whole = tarball(hub.repositories["a"]["files"])
+    hub.faults["download/a"] = [(200, {}, whole[:90]), (200, {}, b""), (403, {}, b"")]
+    assert fetch() == 0
+    assert "3 new" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("fault", [*THROTTLED, (200, {}, b"no archive")], ids=range(7))
+def test_a_download_that_stays_throttled_fails_and_is_not_recorded(
+    fault, fetch, hub, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setenv("FEDSIM_TEMPFAIL", "1")
+    hub.faults["download/a"] = [fault] * 6
+    assert fetch() == 75
+    assert "Skipped" not in capsys.readouterr().err and not list(tmp_path.glob("out/*/*"))
+    assert sum(hub.waits) < 3600
+    assert fetch("--max_repositories=1") == 0 and (tmp_path / "out/team/a").exists()
+
+
+def test_a_wait_may_be_named_by_a_date_but_may_not_last_for_hours(fetch, hub, capsys):
+    soon = email.utils.formatdate(time.time() + 300, usegmt=True)
+    hub.faults["download/a"] = [(429, {"Retry-After": wait}, b"") for wait in (soon, 86400)]
+    assert fetch() == 2
+    assert "wait 1,440 minutes" in capsys.readouterr().err
+    assert max(hub.waits) == pytest.approx(300, abs=20)
+
+
+def test_a_full_disk_stops_the_fetch_and_skips_nothing(fetch, capsys, monkeypatch):
+    def fail(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfileobj", fail)
+    assert fetch() == 2
+    assert "No space" in (printed := capsys.readouterr().err) and "Skipped" not in printed
+
+
 def test_a_failing_server_is_retried_and_a_later_run_resumes(fetch, hub, tmp_path, capsys):
     hub.faults = {"download/a": [(502, {}, b"")] * 2, "b/branches": [(500, {}, b"")] * 6}
     assert fetch() == 2
@@ -159,9 +216,11 @@ def test_a_failing_server_is_retried_and_a_later_run_resumes(fetch, hub, tmp_pat
 def test_a_repository_that_cannot_be_had_is_skipped(fetch, hub, write, tmp_path, capsys):
     hub.faults["a/branches"] = [(404, {}, {"message": "Branch not found"})]
     hub.push("b", {"../../../escaped.cl": ""})
+    hub.push("d", {})
+    hub.faults["d/branches"] = [(403, {}, {"message": "Repository access blocked"})]
     write({"team/c/mine.cl": "mine"}, "out")
     assert fetch() == 0
-    assert "3 skipped" in capsys.readouterr().out
+    assert "4 skipped" in capsys.readouterr().out
     assert [path.name for path in tmp_path.rglob("*.cl")] == ["mine.cl"]
 
 
