@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.core.framework import dataset_options_pb2
 
 from fedsim.runtime import gpu_rewrites
-from fedsim.runtime.sessions import GraphDef, as_one_call, node_of, nodes
+from fedsim.runtime.sessions import GraphDef, as_one_call, node_of, nodes, tensor_names
 
 # TensorFlow's single-threaded executor has a fraction of the default one's cost an operation. But
 # it cannot run the old control flow, oneDNN's convolutions do not reach into its loops, and an
@@ -24,7 +24,7 @@ class Graph:
 
     def __init__(self, proto: Any, on_one_cpu: bool, on_gpu: bool = False):
         self.graph_def = graph_def = GraphDef.FromString(proto.graph_def.value)
-        self.inputs, self.outputs = _tensor_names(proto.parameter), _tensor_names(proto.result)
+        self.inputs, self.outputs = tensor_names(proto.parameter), tensor_names(proto.result)
         self._function: Any = None
         as_one_call(graph_def, self.outputs, proto.initialize_op)
         _supply_token(graph_def, node_of(proto.session_token_tensor_name))
@@ -73,15 +73,6 @@ class Graph:
             f"^{name}": graph.capture(given[f"{name}:0"]) for name in after if f"{name}:0" in given
         }
         return tf.graph_util.import_graph_def(graph_def, mapped, self.outputs) or []
-
-
-def _tensor_names(binding: Any) -> list[str]:
-    match binding.WhichOneof("binding"):
-        case "tensor":
-            return [binding.tensor.tensor_name]
-        case "sequence":
-            return [binding.sequence.variant_tensor_name]
-    return [name for element in binding.struct.element for name in _tensor_names(element)]
 
 
 def _supply_token(graph_def: GraphDef, name: str) -> None:

@@ -9,8 +9,6 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from fedsim.base.errors import InputError
-
 GraphDef: TypeAlias = tf.compat.v1.GraphDef
 
 # Under this name a variable is new in each call, and is freed with its last handle.
@@ -23,6 +21,10 @@ _ANONYMOUS_OPS = {
     "IteratorV2": "AnonymousIteratorV3",
 }
 _NAMING = ("container", "shared_name", "use_node_name_sharing")
+
+
+class NeedsSessionError(Exception):
+    """The graph has a resource that TensorFlow cannot make anew in each call of a function."""
 
 
 def as_one_call(graph_def: GraphDef, outputs: list[str], initializer: str) -> None:
@@ -39,6 +41,15 @@ def as_one_call(graph_def: GraphDef, outputs: list[str], initializer: str) -> No
         node.attr.pop("_class", None)  # It may name a node that is dropped.
         if node.name not in needed and node.op != "Placeholder":
             del graph_def.node[index]
+
+
+def tensor_names(binding: Any) -> list[str]:
+    match binding.WhichOneof("binding"):
+        case "tensor":
+            return [binding.tensor.tensor_name]
+        case "sequence":
+            return [binding.sequence.variant_tensor_name]
+    return [name for element in binding.struct.element for name in tensor_names(element)]
 
 
 def node_of(tensor_name: str) -> str:
@@ -90,7 +101,4 @@ def _make_anonymous(node: Any) -> None:
         for name in _NAMING:
             node.attr.pop(name, None)
     else:
-        raise InputError(
-            f"fedsim's runtime cannot run the operation {node.op}, whose state clients would "
-            "share. Use tf.Variable or tf.lookup, or stock TFF."
-        )
+        raise NeedsSessionError(node.op)

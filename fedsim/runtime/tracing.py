@@ -13,6 +13,8 @@ from fedsim.base.errors import InputError
 from fedsim.runtime import sequences, values
 from fedsim.runtime.dataflow import Aggregate, Call, Tree, Value, Where, emit, fresh, leaves
 from fedsim.runtime.graphs import Graph
+from fedsim.runtime.session_graphs import SessionGraph
+from fedsim.runtime.sessions import NeedsSessionError
 
 blocks = tff.framework
 
@@ -58,13 +60,19 @@ class _Tracer:
                 dtype = values.spec(block.type_signature).dtype
                 return self._call(lambda _: [tf.constant(block.value, dtype)], block.type_signature)
             case blocks.CompiledComputation() if block.proto.HasField("tensorflow"):
-                graph = Graph(block.proto.tensorflow, self._on_one_cpu, self._on_gpu)
+                graph = self._graph(block.proto.tensorflow)
                 result = block.type_signature.result
                 return lambda x: self._call(graph, result, x, graph.lean, graph.exclusive)
             case blocks.Intrinsic():
                 return self._intrinsic(block)
         name = block.proto.WhichOneof("computation")
         raise InputError(f'fedsim\'s runtime cannot run "{name}" blocks. Use stock TFF for this.')
+
+    def _graph(self, proto: Any) -> Graph | SessionGraph:
+        try:
+            return Graph(proto, self._on_one_cpu, self._on_gpu)
+        except NeedsSessionError:
+            return SessionGraph(proto)
 
     def _call(self, function: Any, result: tff.Type, argument: Tree = None, *traits: bool) -> Tree:
         inputs = [] if argument is None else leaves(argument)

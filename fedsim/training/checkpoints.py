@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fedsim.base import files, zips
-from fedsim.base.errors import InputError, later_format
+from fedsim.base.errors import InputError, TransientError, is_transient, later_format
 
 FORMAT_VERSION = 1
 KEPT = 3
@@ -24,7 +24,7 @@ _NAME = re.compile(r"round_(\d+)\.zip")
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
     round_num: int
-    state: list[Any]  # The tensors of the process's state, flattened.
+    state: list[Any]  # The process's state, as the arrays of `process_state`.
     results: bytes  # The results file as it was.
     facts: dict[str, Any]  # JSON: what the run is, and what its loop remembers.
     memories: Iterable[tuple[int, np.ndarray]] = ()  # Of clients with state; read once, in turn.
@@ -64,6 +64,7 @@ def newest_round(folder: Path) -> int:
 def load_newest(folder: Path) -> Checkpoint | None:
     """Returns the newest sound checkpoint, or None if none was ever saved."""
     listing = _listing(folder)
+    unreadable = None
     for _, path in listing:
         try:
             return load(path)
@@ -71,6 +72,13 @@ def load_newest(folder: Path) -> Checkpoint | None:
             raise
         except zips.DAMAGE as error:
             _log.warning("The checkpoint %s is damaged (%s), and is passed over.", path, error)
+            if is_transient(error):
+                unreadable = error
+    if unreadable:
+        raise TransientError(
+            f"Cannot read the checkpoints in {folder}: {unreadable}. Nothing was changed. Check "
+            "the disk and try again."
+        ) from unreadable
     if listing:
         raise InputError(
             f"Every checkpoint in {folder} is damaged; nothing was changed. Restore one from a "

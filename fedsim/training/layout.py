@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedsim.base import files
-from fedsim.base.errors import InputError
+from fedsim.base.errors import InputError, TransientError
 
 _LONGEST_NAME = 200
 
@@ -80,7 +80,7 @@ class Layout:
             try:
                 lock.acquire()
             except filelock.Timeout:
-                raise InputError(
+                raise TransientError(
                     f'Another process is running "{self.name}" in {self.root}. '
                     "Wait for it to end, or choose another --experiment_name."
                 ) from None

@@ -89,6 +89,28 @@ def test_a_private_histogram_counts_each_range():
     assert tree.to_list() == [[3.0], [1.0, 2.0]]
 
 
+def test_a_functional_model_is_saved_and_loaded(tmp_path):
+    def network():
+        return tf.keras.Sequential([tf.keras.Input((3,)), tf.keras.layers.Dense(1)])
+
+    models, x = tff.learning.models, tf.ones([2, 3])
+    spec = (tf.TensorSpec([None, 3]), tf.TensorSpec([None, 1]))
+    model = models.functional_model_from_keras(network, tf.keras.losses.MeanSquaredError(), spec)
+    models.save_functional_model(model, str(tmp_path))
+    loaded = models.load_functional_model(str(tmp_path))
+    found, expected = (m.predict_on_batch(m.initial_weights, x) for m in (loaded, model))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_variable_model_is_saved_and_loaded(tmp_path):
+    network = tf.keras.Sequential([tf.keras.Input((3,)), tf.keras.layers.Dense(1)])
+    models, x = tff.learning.models, tf.ones([2, 3])
+    spec = (tf.TensorSpec([None, 3]), tf.TensorSpec([None, 1]))
+    model = models.from_keras_model(network, tf.keras.losses.MeanSquaredError(), spec)
+    models.save(model, str(tmp_path))
+    np.testing.assert_array_equal(models.load(str(tmp_path)).predict_on_batch(x), network(x))
+
+
 def test_what_is_not_bundled_says_so_on_use(monkeypatch):
     with pytest.raises(AttributeError, match="has only the queries"):
         tensorflow_privacy.DPKerasSGDOptimizer()

@@ -44,6 +44,16 @@ def test_tffs_own_fedavg_under_the_runner_equals_fedsims_and_resumes(train, tmp_
     assert_same_results(results_of(tmp_path, "own"), before)
 
 
+def test_a_process_with_tffs_private_aggregator_resumes_exactly(train, tmp_path):
+    private = "tff.aggregators.DifferentiallyPrivateFactory.gaussian_adaptive(0.0, 10)"
+    code = STOCK.replace("build_weighted", "build_unweighted")
+    (tmp_path / "own.py").write_text(code.replace("(0.1))", f"(0.1), model_aggregator={private})"))
+    own = {"algorithm": f"{tmp_path}/own.py:build"}
+    train(total_rounds=1, **own)
+    resumed, whole = train(resume=True, **own), train(experiment_name="whole", **own)
+    np.testing.assert_equal(resumed.model_weights.trainable, whole.model_weights.trainable)
+
+
 WITH_EXTRA = """
 import fedsim
 class build(fedsim.FedAvg):
