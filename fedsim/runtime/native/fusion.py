@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from fedsim.runtime.native import operations
+from fedsim.runtime.native import operations, ranks
 from fedsim.runtime.native.assembly import LOOPS, Assembly
 from fedsim.runtime.native.nodes import Body, Node
 from fedsim.runtime.sessions import node_of
@@ -29,7 +29,8 @@ def fuse(function: Any, library: Sequence[Any]) -> list[Any]:
     """Returns new `FunctionDef`s, under new names, each after those that it calls."""
     name = function.signature.name
     fusion = _Fusion(name, {own.signature.name: own for own in [function, *library]})
-    fusion.rewrite(name)
+    if fusion.ranks_fit():
+        fusion.rewrite(name)
     return list(fusion.made.values())
 
 
@@ -38,6 +39,11 @@ class _Fusion:
         self._owner, self._library = owner, library
         self._body = functools.cache(lambda name: Body(library[name]))
         self.made: dict[str, Any] = {}
+
+    def ranks_fit(self) -> bool:
+        """Tensors pass between the functions, so one with too many axes rules all of them out."""
+        names = filter(self._may_change, self._library)
+        return all(ranks.fit(self._library[name], self._body(name)) for name in names)
 
     def rewrite(self, name: str) -> str | None:
         """Returns the new function's name, or None if it must stay as it is."""

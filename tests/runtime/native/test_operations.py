@@ -100,7 +100,12 @@ def products():
 
 
 def pooled_convolutions():
-    for channels, filters, stride, window, hop in [(32, 64, 1, 2, 2), (3, 70, 2, 3, 1)]:
+    for channels, groups, filters, stride, window, hop in [
+        (32, 1, 64, 1, 2, 2),
+        (3, 1, 70, 2, 3, 1),
+        (3, 2, 140, 2, 2, 2),
+        (1, 4, 4, 1, 2, 1),
+    ]:
 
         def gradients(x, kernel, stride=stride, window=window, hop=hop):
             made = tf.nn.relu(tf.nn.conv2d(x, kernel, [stride, 1], "VALID"))
@@ -108,8 +113,8 @@ def pooled_convolutions():
             return pooled, *tf.gradients(pooled, [x, kernel], pooled)
 
         # Small whole numbers add up exactly, and tie.
-        x, kernel = whole(2, 12, 9, channels, low=-1, high=2), whole(2, 3, channels, filters)
-        yield gradients, np.float32(x), np.float32(kernel)
+        x = whole(2, 12, 9, groups * channels, low=-1, high=2)
+        yield gradients, np.float32(x), np.float32(whole(2, 3, channels, filters))
 
 
 def cross_entropy(logits, labels):
@@ -208,6 +213,57 @@ def test_an_operation_agrees_with_tensorflows(name):
     for function, *arrays in CASES[name]:
         assert name not in operations_left(function, *arrays)
         assert_same(*both(function, *arrays))
+
+
+def pooled_gradient(x, kernel, **convolution):
+    pooled = tf.nn.max_pool2d(tf.nn.conv2d(x, kernel, 1, **convolution), 2, 2, "VALID")
+    return tf.gradients(pooled, [x, kernel], pooled)
+
+
+IMAGES = np.float32(whole(2, 7, 7, 2)), np.float32(whole(2, 2, 2, 3))
+NOT_COVERED = [
+    ("Conv2DBackpropInput", lambda *x: pooled_gradient(*x, padding="SAME"), *IMAGES),
+    ("Conv2DBackpropInput", lambda *x: pooled_gradient(*x, padding="VALID", dilations=2), *IMAGES),
+    (
+        "Conv2DBackpropFilter",
+        lambda *x: pooled_gradient(*x, padding=[[0, 0], [1, 0], [0, 2], [0, 0]]),
+        *IMAGES,
+    ),
+    ("MaxPool", lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), IMAGES[0]),
+    ("MaxPool", lambda x: tf.nn.max_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"), IMAGES[0]),
+    ("BiasAdd", lambda x, b: tf.nn.bias_add(x, b, "NCHW"), normal(2, 3, 3, 3), normal(3)),
+    ("StridedSlice", lambda x: x[..., 1], normal(2, 3, 4)),
+    ("GatherV2", lambda x, i: tf.gather(x, i, batch_dims=1), normal(2, 3), np.int32([2, 0])),
+    ("Equal", lambda x, y: RAW.Equal(x=x, y=y, incompatible_shape_error=False), ODD, normal(2)),
+    ("Cast", lambda x: RAW.Cast(x=x, DstT=tf.float32, Truncate=True), np.float64([0.1])),
+    ("MatMul", tf.matmul, whole(2, 3), whole(3, 2)),
+    ("AddV2", tf.add, np.uint8([200]), np.uint8([100])),
+    (
+        "TensorScatterUpdate",
+        lambda *x: tf.tensor_scatter_nd_update(*x, bad_indices_policy="IGNORE"),
+        *(normal(3), np.int32([[5]]), normal(1)),
+    ),
+]
+
+
+@pytest.mark.parametrize("case", NOT_COVERED, ids=lambda case: case[0])
+def test_what_the_kernel_does_not_cover_is_left_to_tensorflow(case):
+    name, function, *arrays = case
+    assert name in operations_left(function, *arrays)
+    assert_same(*both(function, *arrays))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        (lambda x: x * x, normal(*[1] * 12, 2)),
+        (lambda x: tf.reshape(x, [*[1] * 12, -1]) * 2, normal(3)),
+        (lambda x: tf.stack([tf.expand_dims(tf.sin(x), 0)] * 2), normal(*[1] * 10, 2)),
+        (lambda x: tf.nn.max_pool2d(x, 3, 1, "VALID"), normal(1, 2, 5, 1)),
+    ],
+)
+def test_tensors_of_many_axes_and_empty_results_are_tensorflows(case):
+    assert_same(*both(*case))
 
 
 @pytest.mark.parametrize("function", [tf.tanh, tf.sigmoid])

@@ -38,61 +38,76 @@ void add_terms(float* sums, Index length, const float* source, const Terms& term
   }
 }
 
-// A patch is the part of an image under the filter: `lines` runs of `line` entries.
+// A patch is the part of an image under a filter: runs of `run` entries, at `run_starts`.
+// In a grouped convolution, a filter lies only over its group's channels.
 class Convolution {
  public:
-  Index lines, line, patch, filters, image_line;
+  Index run, patch, filters;
+  std::vector<Index> run_starts;
 
   Convolution(const Call& call, const Shape& images, const Shape& filter)
       : slopes_(call.in(2)), down_(call.option(1)), across_(call.option(2)) {
-    require(images.rank == 4 && filter.rank == 4 && images[3] == filter[2] &&
-                images[1] >= filter[0] && images[2] >= filter[1] &&
-                slopes_.shape == Shape{images[0], (images[1] - filter[0]) / down_ + 1,
-                                       (images[2] - filter[1]) / across_ + 1, filter[3]},
+    require(images.rank == 4 && filter.rank == 4 && filter[2] > 0, "Incompatible shapes");
+    channels_ = filter[2];
+    groups_ = images[3] / channels_;
+    filters = filter[3];
+    require(groups_ > 0 && images[3] % channels_ == 0 && filters % groups_ == 0 &&
+                slopes_.shape == Shape{images[0], windows_along(images[1], filter[0], down_),
+                                       windows_along(images[2], filter[1], across_), filters},
             "Incompatible shapes");
     steps_ = images.strides();
-    lines = filter[0], line = filter.size(1, 3), patch = lines * line, filters = filter[3];
-    image_line = steps_[1];
+    patch = filter.size(0, 3);
+    Index pixels_in_run = groups_ == 1 ? filter[1] : 1;
+    run = pixels_in_run * channels_;
+    for (Index y = 0; y < filter[0]; ++y)
+      for (Index x = 0; x < filter[1]; x += pixels_in_run)
+        run_starts.push_back(y * steps_[1] + x * steps_[2]);
   }
 
   // Calls `take` with a patch's place, a filter and its slope unless zero, then `end` of the patch.
   template <class Take, class End>
   void each_slope(Index image, Take take, End end) const {
     const float* slopes = slopes_.as() + image * slopes_.shape.size(1);
+    const Index in_group = filters / groups_;
     for (Index y = 0; y < slopes_.shape[1]; ++y)
       for (Index x = 0; x < slopes_.shape[2]; ++x, slopes += filters) {
         Index place = image * steps_[0] + y * down_ * steps_[1] + x * across_ * steps_[2];
-        for (Index first = 0; first < filters; first += 64) {
-          uint64_t found = 0;
-          for (Index i = first; i < std::min(first + 64, filters); i += kLanes) {
-            Mask mask = first_lanes(std::min<Index>(kLanes, filters - i));
-            found |= uint64_t(nonzero_lanes(load(slopes + i, mask))) << (i - first);
+        for (Index group = 0; group < groups_; ++group, place += channels_) {
+          const Index last = (group + 1) * in_group;
+          for (Index first = group * in_group; first < last; first += 64) {
+            uint64_t found = 0;
+            for (Index i = first; i < std::min(first + 64, last); i += kLanes) {
+              Mask mask = first_lanes(std::min<Index>(kLanes, last - i));
+              found |= uint64_t(nonzero_lanes(load(slopes + i, mask))) << (i - first);
+            }
+            for (; found; found &= found - 1) {
+              Index filter = first + __builtin_ctzll(found);
+              take(place, filter, slopes[filter]);
+            }
           }
-          for (; found; found &= found - 1) {
-            Index filter = first + __builtin_ctzll(found);
-            take(place, filter, slopes[filter]);
-          }
+          end(place);
         }
-        end(place);
       }
   }
 
  private:
   const Tensor& slopes_;
-  Index down_, across_;
+  Index down_, across_, channels_, groups_;
   Shape steps_;
 };
 
 void by_input(Call& call) {
+  const Shape &filter = call.in(1).shape, &slopes = call.in(2).shape;
   Shape images = call.in(0).integers();
-  Convolution c(call, images, call.in(1).shape);
+  if (images.rank == 2) images = {slopes[0], images[0], images[1], filter[2]};  // Height and width.
+  Convolution c(call, images, filter);
   Tensor by_filter = transposed(call.in(1).reshaped({c.patch, c.filters}));
   float* result = (call.out() = zeros(kFloat, images)).as();
   Terms terms;
   auto take = [&](Index, Index filter, float by) { terms.emplace_back(by, filter * c.patch); };
   auto end = [&](Index place) {
-    for (Index i = 0; i < c.lines && !terms.empty(); ++i)
-      add_terms(result + place + i * c.image_line, c.line, by_filter.as() + i * c.line, terms);
+    for (size_t i = 0; i < c.run_starts.size() && !terms.empty(); ++i)
+      add_terms(result + place + c.run_starts[i], c.run, by_filter.as() + i * c.run, terms);
     terms.clear();
   };
   for (Index image = 0; image < images[0]; ++image) c.each_slope(image, take, end);
@@ -108,9 +123,9 @@ void by_filter(Call& call) {
   for (Index image = 0; image < images.shape[0]; ++image) {
     c.each_slope(image, take, [](Index) {});
     for (Index filter = 0; filter < c.filters; terms[filter++].clear())
-      for (Index i = 0; i < c.lines; ++i)
-        add_terms(sums.as() + filter * c.patch + i * c.line, c.line,
-                  images.as() + i * c.image_line, terms[filter]);
+      for (size_t i = 0; i < c.run_starts.size(); ++i)
+        add_terms(sums.as() + filter * c.patch + i * c.run, c.run, images.as() + c.run_starts[i],
+                  terms[filter]);
   }
   call.out() = transposed(sums).reshaped(shape);
 }

@@ -7,10 +7,8 @@ namespace {
 Shape pooled(const Call& call) {
   Shape shape = call.in(0).shape;
   require(shape.rank == 4, "expected images");
-  for (int axis : {1, 2}) {
-    require(shape[axis] >= call.option(axis), "the window is larger than the image");
-    shape[axis] = (shape[axis] - call.option(axis)) / call.option(4 + axis) + 1;
-  }
+  for (int axis : {1, 2})
+    shape[axis] = windows_along(shape[axis], call.option(axis), call.option(4 + axis));
   return shape;
 }
 

@@ -41,6 +41,13 @@ inline void require(bool holds, const char* otherwise) {
   if (!holds) throw Invalid{otherwise};
 }
 
+// How many windows fit along an axis without padding. As in TensorFlow, there may be none.
+inline Index windows_along(Index length, Index window, Index stride) {
+  Index count = (length - window + stride) / stride;
+  require(count >= 0, "the window is larger than the image");
+  return count;
+}
+
 // The lengths of a tensor's axes, or the steps along them.
 struct Shape {
   static constexpr int kMostAxes = 12;
