@@ -1,5 +1,7 @@
 """The one model interface, and the form in which a client's data reaches an algorithm."""
 
+import contextlib
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 Tensor = Any  # A TensorFlow tensor, which this folder cannot name.
@@ -32,6 +34,8 @@ class Model:
     kl_warmup_rounds: int = 0
     # What was inferred about a user's model, in sentences, which a run prints as it starts.
     notes: tuple[str, ...] = ()
+    # The same for a program: which "pixels" a user's model takes, and which "outputs" it returns.
+    conventions: Mapping[str, str] = {}
 
     def initial_weights(self, seed: int) -> list[Tensor]:
         """Returns the trainable weights."""
@@ -60,6 +64,13 @@ class Model:
         It is in the version of Keras that its author chose, and in Keras 2 for a built-in model.
         """
         return None
+
+    def check_examples(self, x: Any, y: Any) -> None:
+        """Warns if a user's model does not suit these arrays of training examples."""
+
+    def blamed(self) -> contextlib.AbstractContextManager[None]:
+        """Within this, an operation that fails on a user's model raises `InputError`."""
+        return contextlib.nullcontext()
 
     def with_statistics(self, non_trainable: list[Tensor], values: list[Tensor]) -> list[Tensor]:
         new = dict(zip(self.statistics, values, strict=True))

@@ -31,6 +31,9 @@ MODELS = {
 
 _OWN = "fedsim.models.keras.adapter:from_file"
 
+_OWN_FILE = Condition(
+    "--model=path.py:function", lambda config: user_code.is_reference(config.model or "")
+)
 _RESNET = when("model", "resnet18")
 _VAE = when("model", "vae")
 _RECURRENT = Condition(
@@ -48,6 +51,20 @@ class ModelConfig(SeededConfig):
         "returns. By default lstm for text, and otherwise 2nn.",
         choices=MODELS,
         or_code=True,
+    )
+    model_outputs: str | None = option(
+        None,
+        "What your classifier returns. By default fedsim finds out by running it. A value that "
+        "its outputs contradict is refused.",
+        choices=("logits", "probabilities"),
+        only=_OWN_FILE,
+    )
+    model_pixels: str | None = option(
+        None,
+        "The range in which your model takes images of bytes. By default 0-255 if it scales them "
+        "down itself, and otherwise 0-1. A value that its own scaling contradicts is refused.",
+        choices=("0-1", "0-255"),
+        only=_OWN_FILE,
     )
     dropout: bool = option(
         True, "Use the model's dropout layers; --nodropout skips them.", only=when("model", "cnn")
@@ -74,6 +91,13 @@ class ModelConfig(SeededConfig):
 
 def choose_model(config: ModelConfig, task: Task) -> str:
     """Returns the name of the model to train, which is one that can read the task's examples."""
+    if config.model_outputs and task.kind == "regression":
+        raise InputError("--model_outputs would be ignored: this is a regression. Remove it.")
+    if config.model_pixels and task.input_dtype != "uint8":
+        raise InputError(
+            f"--model_pixels would be ignored: the examples are {task.input_dtype}, not bytes, and "
+            "reach the model as they are. Remove it."
+        )
     shape = task.input_shape
     readable = {"text"} if task.kind == "text" else {"features"}
     if len(shape) in (2, 3) and min(shape[:2]) >= 6:

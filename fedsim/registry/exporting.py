@@ -35,8 +35,13 @@ def export(generation: Generation, output: Path) -> list[Path]:
         with tempfile.TemporaryDirectory(dir=output.parent, prefix=".export") as scratch:
             draft = Path(scratch, "model.keras" if as_keras else "model")
             (_as_keras if as_keras else _as_saved_model)(generation, model, weights, draft)
+            facts = generation.facts
+            if (
+                as_keras and model.conventions
+            ):  # It has the inputs and outputs that its author chose.
+                facts = facts | {"keras_model": dict(model.conventions)}
             with files.atomic(beside) as file:
-                file.write(json.dumps(generation.facts, indent=1).encode())
+                file.write(json.dumps(facts, indent=1).encode())
             draft.rename(output)
     return [output, beside]
 

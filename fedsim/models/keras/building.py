@@ -62,12 +62,29 @@ def check_weights(network: Network, flag: str) -> None:
     trainable, _ = network.weights
     if not trainable:
         raise InputError(f"{flag} has no trainable weights. Add a layer, or unfreeze one.")
-    plain = set(map(id, network.plain_weights()))
+    check_precision(network, flag)
     for weight in trainable:
-        name = network.name_of(weight)
-        if tf.as_dtype(weight.dtype) != tf.float32 or id(weight) not in plain:
-            raise InputError(f'{flag}: "{name}" is not plain float32. Use that dtype.')
         if weight.constraint:
             raise InputError(
-                f'{flag}: "{name}" has a constraint, which fedsim does not apply. Remove it.'
+                f'{flag}: "{network.name_of(weight)}" has a constraint, which fedsim does not '
+                "apply. Remove it."
             )
+
+
+def check_precision(network: Network, flag: str) -> None:
+    plain = set(map(id, network.plain_weights()))
+    for weight in network.weights[0]:
+        name = network.name_of(weight)
+        if tf.as_dtype(weight.dtype) != tf.float32 or id(weight) not in plain:
+            raise InputError(
+                f'{flag}: "{name}" is not plain float32, but {_precision_of(weight, network)}. '
+                "fedsim trains in float32, without mixed precision. Remove the call of "
+                "set_global_policy, set_dtype_policy or set_floatx, or the layer's dtype."
+            )
+
+
+def _precision_of(weight: Any, network: Network) -> str:
+    """Returns a name such as mixed_float16 or float64."""
+    holders = [layer for layer in network.layers() if any(w is weight for w in layer.weights)]
+    policies = [layer.dtype_policy.name for layer in holders[::-1]]
+    return next((name for name in policies if name != "float32"), tf.as_dtype(weight.dtype).name)

@@ -32,9 +32,6 @@ class LegacyNetwork(Network):
     def layers(self) -> list[tf_keras.layers.Layer]:
         return list(self.model._flatten_layers())
 
-    def rescalings(self) -> list[tf_keras.layers.Layer]:
-        return [layer for layer in self.layers() if isinstance(layer, tf_keras.layers.Rescaling)]
-
     def name_of(self, weight: tf.Variable) -> str:
         return weight.name
 

@@ -30,9 +30,16 @@ class Network:
         """Returns the model and its layers at every depth, each before those that it holds."""
         raise NotImplementedError
 
-    def rescalings(self) -> list[Any]:
-        """Returns the model's `Rescaling` layers."""
-        raise NotImplementedError
+    def compile_arguments(self) -> dict[str, Any]:
+        """Returns what `compile` was given, if it was called."""
+        # The public `get_compile_config` serialises them, which a user's own loss may not allow.
+        given = getattr(self.model, "_compile_config", None)
+        return dict(given.config) if given else {}
+
+    def metric_names(self) -> list[str]:
+        """Returns those of the metrics that layers hold, without those of `compile`."""
+        names = {metric.name for layer in self.layers() for metric in layer._metrics}
+        return sorted(names - {"loss", "compile_metrics"})
 
     def name_of(self, weight: Any) -> str:
         raise NotImplementedError

@@ -24,9 +24,6 @@ class StatelessNetwork(Network):
                 pending += item
         return list(found.values())
 
-    def rescalings(self) -> list[keras.Layer]:
-        return [layer for layer in self.layers() if isinstance(layer, keras.layers.Rescaling)]
-
     def name_of(self, weight: keras.Variable) -> str:
         return weight.path
 

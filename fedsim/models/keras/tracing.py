@@ -31,7 +31,7 @@ class Trace:
     statistics: dict[int, str]  # The new values of non-trainable weights, by their places.
     upstream: list[str]  # The placeholders for the gradient by each result.
     gradients: list[str | None]  # By each trainable weight. Empty if no gradient was traced.
-    behind_activation: bool  # Whether the outputs are those before the model's last activation.
+    activation: str | None  # "Softmax" or "Sigmoid", if the outputs are those before a last one.
 
     def forward(self, inputs: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
         """Copies the call into the default graph. Returns its tensors, by their names here."""
@@ -64,7 +64,7 @@ def trace(network: Network, fitting: Fitting, flag: str, training: bool, gradien
     place = [np.int64(0), np.int32(0), np.int32(0)]
 
     def arguments(count: int) -> list[Any]:
-        return [*weights, fitting.examples(count).numpy(), *place]
+        return [*weights, fitting.examples(count), *place]
 
     specs = [tf.TensorSpec(value.shape, value.dtype) for value in arguments(1)]
     specs[len(weights)] = fitting.spec
@@ -118,7 +118,7 @@ class _Recorder:
                 tape.watch(trainable)
             examples = self._fitting.inputs(x)
             call = self._network.call(trainable, non_trainable, examples, self._training)
-            outputs, behind_activation = self._fitting.outputs(call.outputs)
+            outputs, activation = self._fitting.outputs(call.outputs)
             results = [outputs]
             if self._training and call.losses:
                 losses = [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in call.losses]
@@ -138,7 +138,7 @@ class _Recorder:
             statistics=statistics,
             upstream=_names(upstream),
             gradients=gradient_names,
-            behind_activation=behind_activation,
+            activation=activation,
         )
 
     def _statistics(self, call: Call, trainable: Tensors, non_trainable: Tensors) -> dict[int, str]:
