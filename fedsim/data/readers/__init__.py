@@ -13,6 +13,7 @@ READERS = (
     "tff_sqlite",
     "npz",
     "cifar",
+    "cmapss",
     "arrays",
     "leaf",
     "parquet",

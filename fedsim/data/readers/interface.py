@@ -19,7 +19,7 @@ class Input(NamedTuple):
     name: str  # Its path within the data, less any word for the split or the shard.
     client_from: str = ""  # Whose names the clients have: "files'" or "folders'".
     is_shard: bool = False  # Whether it is one of the pieces that a large file was cut into.
-    partition: tuple[tuple[str, str], ...] = ()  # The key and value of each key=value folder.
+    partition: tuple[tuple[str, str], ...] = ()  # The columns that its key=value folders give.
     arrays: tuple[tuple[str, Path], ...] = ()  # The role and file of each array that goes with it.
 
 

@@ -18,6 +18,7 @@ OPTIONS = rows.OPTIONS
 
 # Numbers stay as they were written, so that a key may hold 7 in one row and "007" in the next.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_MOST_AXES = 4  # Of lists within lists.
 
 
 def matches(name: str) -> bool:
@@ -65,8 +66,13 @@ def _chunk(records: list[dict[str, Any]], one: Input) -> Chunk:
 
 def _array(values: list[Any]) -> Any:
     values = [str(value) if isinstance(value, bool) else value for value in values]
-    is_list = any(isinstance(value, list) for value in values)
+    kind = pa.string()
+    inner = next((value for value in values if isinstance(value, list)), None)
+    for _ in range(_MOST_AXES):
+        if isinstance(inner, list):
+            kind = pa.list_(kind)
+            inner = next(iter(inner), None)
     try:
-        return pa.array(values, pa.list_(pa.string()) if is_list else pa.string())
+        return pa.array(values, kind)
     except pa.ArrowException:  # Nested: an error only if the column is used.
         return pa.nulls(len(values), pa.struct([]))

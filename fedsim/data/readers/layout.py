@@ -13,10 +13,12 @@ from fedsim.data.readers import (
     READERS,
     array_files,
     cifar,
+    cmapss,
     idx,
     leaf,
     leaf_images,
     number_text,
+    partition_folders,
     pickles,
     placing,
     reader,
@@ -45,7 +47,7 @@ def choose(roots: list[Root], config: ReadConfig) -> tuple[str, list[Input], lis
         notes += _left_out(root, found, name)
         if name == "parquet":
             shards.refuse_logged_table(root.given, root.files)
-            found = shards.without_partitions(found, bool(config.split_column))
+            found = partition_folders.take(found, config, notes)
         if name not in _NEVER_SHARDED:
             found = shards.merge(found, root.files, notes)
         found = placing.place(root, found, notes)
@@ -71,6 +73,7 @@ def companions(path: Path) -> list[File]:
     if path.is_file():
         others += [idx.labels_of(path)] if idx.matches(name) else []
         others += cifar.names_files(path) if cifar.matches(name) else []
+        others += [cmapss.lives_file(path)] if cmapss.matches(name) else []
         beside += array_files.beside(path)
     return beside + [File(other.name, other) for other in others if other and other.exists()]
 
@@ -126,6 +129,8 @@ def _fitting(root: Root, name: str, config: ReadConfig) -> list[Input]:
     if name == "leaf":
         is_leaf = any(leaf.begins_like_leaf(file.path) for file in files)
         files = leaf.last_stage(files) if is_leaf else []
+    elif name == "cmapss":
+        files = [file for file in files if cmapss.is_meant(file.path, config)]
     elif name == "cifar":
         files = [file for file in files if cifar.is_likely(file.path)]
         # Their own names do not say that the data batches are for training.
@@ -169,6 +174,8 @@ def _array_sets(root: Root, config: ReadConfig) -> list[Input]:
 
 def _tables_in_text(root: Root, config: ReadConfig) -> list[File]:
     """Spreadsheets and NumPy save tables as .txt."""
+    if engines := _named(root, "cmapss"):  # Their RUL files have other columns.
+        return engines
     files = [file for file in root.files if _is_plain_text(file.path)]
     if _has_column_flags(config):
         return _named(root, "text") or files
@@ -213,6 +220,8 @@ def _left_out(root: Root, taken: list[Input], name: str) -> list[str]:
     used |= {path for one in taken for _, path in one.arrays}
     if name == "arrays":
         used |= {file.path for file in root.files if file.path.name == "activity_labels.txt"}
+    if name == "cmapss":
+        used |= {cmapss.lives_file(one.path) for one in taken}
     formats = [reader(other) for other in READERS if other not in ("text", "images")]
     reads_text = any(_is_plain_text(one.path) for one in taken)
 

@@ -8,6 +8,8 @@ from fedsim.data.files import streams
 _HEAD_BYTES = 1 << 15
 _SEPARATORS = re.compile(r"[\s,;|]+")
 _NUMBER = re.compile(r'"?([-+]?(\d+(\.\d*)?|\.\d+)([ed][-+]?\d+)?|[-+]?inf|nan?|\?)"?', re.I)
+_QUOTED = re.compile(r'"[^"\d\s][^"]*"')
+_FEW_LINES = 5
 
 
 def first_lines(path: Path) -> list[str]:
@@ -25,7 +27,16 @@ def is_numbers(text: str) -> bool:
     lines = _lines(text[:_HEAD_BYTES])
     cells = [cell for line in lines[1:] or lines for cell in split(line)][:500]
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-    return bool(cells) and numbers >= 0.75 * len(cells)
+    return bool(cells) and (numbers >= 0.75 * len(cells) or _has_number_columns(lines[1:]))
+
+
+def _has_number_columns(lines: list[str]) -> bool:
+    """Whether the lines are of one width, with numbers alone in at least half of the columns."""
+    rows = [split(_QUOTED.sub("word", line)) for line in lines]
+    if len(rows) < _FEW_LINES or len(set(map(len, rows))) > 1 or len(rows[0]) < 3:
+        return False
+    numeric = [all(map(_NUMBER.fullmatch, column)) for column in zip(*rows, strict=True)]
+    return sum(numeric) >= len(numeric) / 2
 
 
 def split(line: str) -> list[str]:

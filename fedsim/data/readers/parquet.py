@@ -62,7 +62,7 @@ class _Files:
             schema = file.schema_arrow
             wanted = [name for name in schema.names if not name.startswith("__index_level_")]
             class_names = self._agreed_class_names(schema, one)
-            partition = self._partition(one, wanted)
+            partition = _partition(one, wanted)
             for batch in file.iter_batches(16_384, columns=wanted, use_threads=False):
                 known = [*batch.schema.names, *partition]
                 arrays = [
@@ -71,21 +71,6 @@ class _Files:
                 ]
                 arrays += [pa.repeat(value, len(batch)) for value in partition.values()]
                 yield Chunk(one, chunks.named(known, arrays, one), len(batch))
-
-    def _partition(self, one: Input, stored: list[str]) -> dict[str, Any]:
-        """The columns that only the folders hold. Some programs also keep them in the file."""
-        if one.partition:
-            config = self._build.config
-            keys = [key for key, _ in one.partition]
-            note = f"The key=value folders give columns: {names.listed(keys)}."
-            if not (config.client_column or config.client_ids or names.default_client(keys)):
-                note += " To make one the clients, name it in --client_column."
-            self._build.note(note)
-        return {
-            key: pa.scalar(None if value == _NO_VALUE else value, pa.string())
-            for key, value in one.partition
-            if key not in stored
-        }
 
     def _agreed_class_names(self, schema: Any, one: Input) -> dict[str, list[str]]:
         found = _class_names(schema)
@@ -114,6 +99,15 @@ class _Files:
             self.has_numbered_label = True
             self._build.note(f"The classes 0 to {len(classes) - 1} are {names.listed(classes)}.")
         return numbers
+
+
+def _partition(one: Input, stored: list[str]) -> dict[str, Any]:
+    """The columns that only the folders hold. Some programs also keep them in the file."""
+    return {
+        key: pa.scalar(None if value == _NO_VALUE else value, pa.string())
+        for key, value in one.partition
+        if key not in stored
+    }
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:

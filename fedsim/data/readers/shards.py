@@ -1,7 +1,6 @@
 """Files that are pieces of one large file, and so no clients, told by how programs name them."""
 
 import re
-import urllib.parse
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +20,6 @@ _WRITTEN_BY_PROGRAM = (
 )
 _NUMBERED = re.compile(_START + r"(part|shard|chunk|batch)[-_. ]?\d+(?![^\W_])", re.IGNORECASE)
 _TABLE_SUFFIX = re.compile(r"\.(parquet|pq|csv|tsv|jsonl?)$", re.IGNORECASE)
-_PARTITION = re.compile(r"([^=]+)=(.*)")
 
 
 def merge(inputs: list[Input], every: Sequence[File], notes: list[str]) -> list[Input]:
@@ -42,30 +40,6 @@ def merge(inputs: list[Input], every: Sequence[File], notes: list[str]) -> list[
     return merged
 
 
-def without_partitions(inputs: list[Input], by_column: bool) -> list[Input]:
-    """Takes Spark's and Hive's key=value folders out of the names, to become columns.
-
-    Unless the splits go `by_column`, a folder such as split=train marks a split instead.
-    """
-    result = []
-    for one in inputs:
-        *folders, stem = one.name.split("/")
-        kept = []
-        partition = []
-        for folder in folders:
-            pair = _PARTITION.fullmatch(folder)
-            if not pair:
-                kept.append(folder)
-            elif not by_column and _is_split(pair[2]) and _names_splits(pair[1]):
-                kept.append(pair[2])
-            else:
-                partition.append((urllib.parse.unquote(pair[1]), urllib.parse.unquote(pair[2])))
-        if kept != folders:
-            one = _in_folder(one._replace(name="/".join([*kept, stem]), partition=tuple(partition)))
-        result.append(one)
-    return result
-
-
 def refuse_logged_table(given: Path, every: Sequence[File]) -> None:
     if any("_delta_log" in file.name.split("/") for file in every):
         raise InputError(
@@ -78,23 +52,13 @@ def _names(inputs: list[Input]) -> set[str]:
     return {one.name for one in inputs}
 
 
-def _is_split(word: str) -> bool:
-    split, rest = take_split(word)
-    return bool(split) and not rest
-
-
-def _names_splits(key: str) -> bool:
-    """The folder vehicle=train is no split."""
-    return bool(re.search("split|set|part|fold|stage|phase|usage", key, re.IGNORECASE))
-
-
 def _by_program(one: Input, is_shard: bool) -> Input:
     if one.is_shard:
         return one
     for pattern in _WRITTEN_BY_PROGRAM:
         if (shard := _without(pattern, one)) is not one:
             return shard
-    return _in_folder(one) if is_shard else one
+    return in_folder(one) if is_shard else one
 
 
 def _without(pattern: re.Pattern[str], one: Input) -> Input:
@@ -103,7 +67,7 @@ def _without(pattern: re.Pattern[str], one: Input) -> Input:
     return _renamed(one, folder, rest.strip("-_. ")) if found else one
 
 
-def _in_folder(one: Input) -> Input:
+def in_folder(one: Input) -> Input:
     """For a file whose own name tells nothing, except perhaps its split."""
     folder, _, stem = one.name.rpartition("/")
     return _renamed(one, folder, take_split(stem)[0] or "")

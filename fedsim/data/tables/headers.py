@@ -1,5 +1,7 @@
 """Whether the first row of a text table names its columns."""
 
+import itertools
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +11,7 @@ from fedsim.data.tables import cells
 
 _FEW_ROWS = 6  # Fewer cannot show that a column repeats its values.
 _MANY_COLUMNS = 5  # So many numbers do not count up by chance.
+_PLAIN = re.compile(r"-?\d{1,15}(\.\d+)?")
 
 
 class Hints(NamedTuple):
@@ -33,7 +36,7 @@ def is_header(first: list[str], below: list[list[str]], hints: Hints) -> bool:
         return False  # Names do not repeat: this is data, perhaps with a bad cell.
     if any(column.is_plainly_named for column in columns):
         return True
-    return _are_numbered(columns, numbers) if numbers else _are_words_names(columns, hints)
+    return _are_numbers_names(columns, numbers) if numbers else _are_words_names(columns, hints)
 
 
 def is_number(cell: str) -> bool:
@@ -68,6 +71,28 @@ class _Column(NamedTuple):
     def recurs(self) -> bool:
         return bool(self.first) and self.first in self.below
 
+    @property
+    def has_few_values(self) -> bool:
+        return len(set(self.below)) <= len(self.below) / 10
+
+    @property
+    def values(self) -> list[float]:
+        return [float(cell) for cell in self.below if _PLAIN.fullmatch(cell)]
+
+    @property
+    def continues(self) -> bool:
+        """Whether the rows below go on from the first in even steps, as a counter's do."""
+        values = [float(self.first), *self.values[:2]]
+        return len(values) == 3 and math.isclose(values[1] - values[0], values[2] - values[1])
+
+    @property
+    def stands_apart(self) -> bool:
+        """Whether the first number is further from those below than they are from each other."""
+        if len(values := self.values) < _FEW_ROWS:
+            return False
+        spread = max(values) - min(values)
+        return not min(values) - spread <= float(self.first) <= max(values) + spread
+
 
 def _are_words_names(columns: Sequence[_Column], hints: Hints) -> bool:
     repeating = [column for column in columns if column.repeats]
@@ -78,16 +103,28 @@ def _are_words_names(columns: Sequence[_Column], hints: Hints) -> bool:
     return not repeating or sum(column.recurs for column in repeating) <= len(repeating) / 2
 
 
-def _are_numbered(columns: Sequence[_Column], numbers: Sequence[_Column]) -> bool:
-    """Whether these are names such as pandas gives by default: 0, 1, 2 and so on."""
-    written = [column.first for column in numbers]
-    counts = ([str(start + index) for index in range(len(written))] for start in (0, 1))
-    if written not in counts or len(written) < 2:
+def _are_numbers_names(columns: Sequence[_Column], numbers: Sequence[_Column]) -> bool:
+    """Whether these are names such as pandas' 0, 1, 2, or years, or wavelengths."""
+    if len(numbers) < 2 or not all(_PLAIN.fullmatch(column.first) for column in numbers):
         return False
-    if len(written) >= _MANY_COLUMNS or not columns[0].first:
+    values = [float(column.first) for column in numbers]
+    steps = [after - before for before, after in itertools.pairwise(values)]
+    is_rising = min(steps) > 0
+    if not (is_rising or max(steps) < 0) or all(column.continues for column in numbers):
+        return False
+    counts_up = all(column.first.isdigit() for column in numbers) and set(steps) == {1}
+    is_default = counts_up and values[0] in (0, 1)
+    if is_default and (len(numbers) >= _MANY_COLUMNS or not columns[0].first):
         return True
+    stand_apart = all(column.stands_apart for column in numbers)
     words = [column for column in columns if column.is_word and column.repeats]
     if words:
-        return not any(column.recurs for column in words)
+        is_regular = len(steps) > 1 and math.isclose(min(steps), max(steps))
+        return (is_default or is_regular or stand_apart) and not any(c.recurs for c in words)
+    if not counts_up or len(numbers[0].below) < _FEW_ROWS:
+        return stand_apart and len(numbers) >= _MANY_COLUMNS
     fractions = [re.search(r"[.,]\d", cell) for column in numbers for cell in column.below]
-    return len(numbers[0].below) >= _FEW_ROWS and sum(map(bool, fractions)) > len(fractions) * 0.7
+    if sum(map(bool, fractions)) > len(fractions) * 0.7:
+        return True
+    # A column of a few labels would have the first row's again.
+    return len(numbers) > 2 and any(c.has_few_values and not c.recurs for c in numbers)

@@ -3,12 +3,15 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+import re
+import urllib.parse
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
@@ -20,13 +23,20 @@ from fedsim.data.tables.spool import Spool
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _SUFFIX = r"(?i)\.(png|jpe?g|bmp|gif|tiff?|webp|p[gp]m)$"
+# Kaggle's tables name an image without its suffix.
+_SUFFIXES_TRIED = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".PNG", ".JPG", ".JPEG")
+_SPARK_FIELDS = {"height", "width", "nChannels", "mode", "data"}
+# For each of OpenCV's types of 8 bits a channel: Pillow's mode, and the order of the bytes.
+_SPARK_MODES = {0: ("L", "L"), 16: ("RGB", "BGR"), 24: ("RGB", "BGRX")}
 _MOST_SUBFOLDERS = 100  # Of a folder in which an image is looked for.
 
 
 def holds_bytes(column: Any) -> bool:
-    """Whether this is Hugging Face's struct of bytes and path, or a binary column of images."""
+    """Whether this is Hugging Face's or Spark's struct for an image, or a column of image files."""
     from PIL import Image
 
+    if _is_spark(column):
+        return True
     if _is_struct(column):
         column = column.field("bytes")
         if column.null_count == len(column):
@@ -48,11 +58,32 @@ def holds_paths(column: Any) -> bool:
     if len(column) > 1 and not holds_paths(column[:1]):  # Most columns show it at once.
         return False
     names = cells.present(column).drop_null()
-    return len(cells.matching(names, _SUFFIX)) == len(names) > 0
+    # A few names that repeat, such as those of icons, are categories.
+    is_varied = len(pc.unique(names)) > len(names) / 2
+    return is_varied and len(cells.matching(names, _SUFFIX)) == len(names)
 
 
 def _is_struct(column: Any) -> bool:
     return pa.types.is_struct(column.type) and {"bytes", "path"} <= {f.name for f in column.type}
+
+
+def _is_spark(column: Any) -> bool:
+    return pa.types.is_struct(column.type) and {f.name for f in column.type} >= _SPARK_FIELDS
+
+
+def _spark_file(cell: dict[str, Any], row: int) -> bytes:
+    """Spark's image source saves bare pixels, blue first. Returns them as an image file."""
+    from PIL import Image
+
+    size = (cell["width"] or 0, cell["height"] or 0)
+    mode, order = _SPARK_MODES.get(cell["mode"], ("", ""))
+    if not mode or min(size) < 1 or len(cell["data"] or b"") != size[0] * size[1] * len(order):
+        raise cells.BadCell(
+            row, "there is no image of 8 bits a channel", " Load it with Spark's dropInvalid."
+        )
+    file = io.BytesIO()
+    Image.frombytes(mode, size, cell["data"], "raw", order).save(file, "PPM")
+    return file.getvalue()
 
 
 def _is_binary(column: Any) -> bool:
@@ -82,12 +113,13 @@ class Images:
         self.shape: tuple[int, ...] = ()
 
     def add(self, column: Any, source: Input, rows_before: int) -> None:
-        if not (_is_struct(column) or _is_binary(column)):
+        is_spark = _is_spark(column)
+        if not (is_spark or _is_struct(column) or _is_binary(column)):
             column = cells.words(column)
         added = []
         for row, cell in enumerate(column.to_pylist()):
             if isinstance(cell, dict):
-                cell = cell["bytes"] or cell["path"]
+                cell = _spark_file(cell, row) if is_spark else cell["bytes"] or cell["path"]
             if not cell:
                 raise cells.BadCell(row, "there is no image")
             if isinstance(cell, bytes):
@@ -170,16 +202,25 @@ class _Finder:
 
     def find(self, name: str) -> Path:
         relative = name.replace("\\", "/")
-        for folder in self._folders:
-            if self._has(folder, relative):
-                return folder / relative
-        found = [folder for folder in self._subfolders() if self._has(folder, relative)]
+        if relative.startswith("file:"):  # As Spark writes a path.
+            relative = urllib.parse.unquote(urllib.parse.urlsplit(relative).path)
+        names = [relative]
+        if not re.search(_SUFFIX, relative):
+            names += [relative + suffix for suffix in _SUFFIXES_TRIED]
+        found = self._files(self._folders, names)[:1] or self._files(self._subfolders(), names)
         if len(found) > 1:
-            raise LookupError(f"{name} is in both {found[0]} and {found[1]}")
+            raise LookupError(f"{name} is in both {found[0][0]} and {found[1][0]}")
         if not found:
             raise LookupError(f"there is no file {name[:200]} in or beside {self._folders[0]}")
-        self._folders += found
-        return found[0] / relative
+        folder, relative = found[0]
+        if folder not in self._folders:
+            self._folders.append(folder)
+        return folder / relative
+
+    def _files(self, folders: Iterable[Path], names: list[str]) -> list[tuple[Path, str]]:
+        """Each of these folders that has a file by one of the names, with the first such name."""
+        found = ((f, next((n for n in names if self._has(f, n)), None)) for f in folders)
+        return [(folder, name) for folder, name in found if name]
 
     def _has(self, folder: Path, relative: str) -> bool:
         path = os.path.normpath(folder / relative)

@@ -15,7 +15,7 @@ from fedsim.data.tables import cells
 from fedsim.data.tables.chunks import Cursor
 from fedsim.data.tables.roles import Roles
 from fedsim.data.tables.spool import Spool
-from fedsim.data.tables.words import Words
+from fedsim.data.tables.words import Words, note
 
 _SPELLINGS = 10  # Of one category on average, beyond which the limit is surely passed.
 _FIX = " Correct it, or put the column in --categorical_columns or --ignore_columns."
@@ -67,6 +67,7 @@ class Inputs:
                 raise self._too_many(name, f"{len(words)} values in {rows} rows")
             columns[name] = words
             self._places[index] = np.where(places < 0, np.nan, places)
+        note(self._words.values(), self._build)
         self._build.traits["columns"] = columns
         if fine := [self._names[index] for index in np.flatnonzero(self._rounding.matters())]:
             self._dtype = np.float64
@@ -86,13 +87,13 @@ class Inputs:
         return x
 
     def note_gaps(self) -> None:
-        for is_category, note in (
+        for is_category, title in (
             (False, "Missing numbers, filled with their column's training mean"),
             (True, "Missing categories, encoded as all zeros"),
         ):
             names = [name for name in self._names if (name in self._words) == is_category]
-            if counts := [f"{self._gaps[name]:,} in {name}" for name in names if self._gaps[name]]:
-                self._build.notes.append(f"{note}: {listed(counts)}.")
+            if counts := [f'{self._gaps[n]:,} in "{n[:28]}"' for n in names if self._gaps[n]]:
+                self._build.notes.append(f"{title}: {listed(counts)}.")
 
     def _too_many(self, name: str, values: str) -> InputError:
         # With --label_column, --text_column is refused.

@@ -15,6 +15,7 @@ from fedsim.data.tables.chunks import Chunk
 SAMPLE_ROWS = 2000  # The first rows decide what each column is.
 
 _FOLDS = ("split", "splits", "data_split", "fold", "folds", "kfold", "k_fold", "cv_fold")
+_SETS = ("set", "subset", "partition", "usage")  # These name splits only by their values.
 _MOST_FOLDS = 20
 _IMAGE_LABELS = ("label_id", "class_id", "label_name", "class_name")  # FedScale's, and their like.
 
@@ -90,7 +91,14 @@ class _Sample:
         ]
 
     def find(self, flag: str) -> str:
-        return names.find(flag, getattr(self._config, flag).strip(), self.names, self.where)
+        wanted = getattr(self._config, flag).strip()
+        is_list = any(name.startswith(f"{wanted}[0]") for name in self.names)
+        if is_list and wanted not in self.names:
+            fix = "Give it one value a row, such as the number of the class"
+            if flag == "image_column":
+                fix = "Remove the flag, and its numbers are the inputs"
+            raise InputError(f'--{flag}: "{wanted}" in {self.where} holds lists. {fix}.')
+        return names.find(flag, wanted, self.names, self.where)
 
     def find_all(self, flag: str) -> set[str]:
         found: set[str] = set()
@@ -132,7 +140,7 @@ def _default_split(free: list[str], sample: _Sample) -> str | None:
             continue
         found = {splits.WORDS.get(v.lower()) for v in pc.unique(sample.text(name)).to_pylist()}
         # In a sorted table, the first rows may all be for training.
-        is_named = names.fold(name) in (*_FOLDS, "set", "subset", "partition", "usage")
+        is_named = names.fold(name) in (*_FOLDS, *_SETS)
         if None not in found and (is_named or ("train" in found and len(found) > 1)):
             return name
     return None
@@ -140,8 +148,14 @@ def _default_split(free: list[str], sample: _Sample) -> str | None:
 
 def _folds(free: list[str], sample: _Sample, build: Build) -> list[str]:
     """The columns that are named for splits, but do not say which value is for test."""
+
+    def is_named(name: str) -> bool:
+        if names.fold(name) in _SETS:
+            return len(cells.matching(sample.text(name), "(?i)^train(ing)?$")) > 0
+        return names.fold(name) in _FOLDS
+
     folds = []
-    for name in (name for name in free if names.fold(name) in _FOLDS):
+    for name in filter(is_named, free):
         parts = [cells.words(part) for part in sample.parts(name) if not cells.is_nested(part)]
         if len(pc.unique(pa.chunked_array(parts, pa.string()))) > _MOST_FOLDS:
             build.notes.append(

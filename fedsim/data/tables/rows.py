@@ -182,6 +182,7 @@ class _Table:
         assigned = self._roles
         if assigned.split:
             self._splitter.finish()
+        self._marks.settle()
         self._clients.settle(assigned.client)
         if assigned.inputs:
             self._inputs.settle(self._total)
@@ -193,13 +194,23 @@ class _Table:
             self._build.notes.append(
                 f'Rows left out because "{assigned.target}" is missing: {left_out:,}.'
             )
+        filled = set()
         for split, part, rows in self._selections(present):
+            if len(rows):
+                filled.add(split)
             clients = None if assigned.client else part.source.client
             if part.clients is not None:
                 clients = self._clients.take(part.clients, rows)
             labels = None if y is None else y.take(part.rows.start + rows)
             yield Batch(self._take(part, rows), labels, clients, split)
         self._inputs.note_gaps()
+        for split in sorted(self._splits_named() - filled - {"train"}):
+            self._build.notes.append(f"The {split} part is left out, since no row has a label.")
+
+    def _splits_named(self) -> set[str]:
+        """Those of --split_column that have rows, with a label or not."""
+        codes = (np.unique(part.splits) for part in self._parts if part.splits is not None)
+        return {_SPLITS[code] for some in codes for code in some}
 
     def _selections(self, present: np.ndarray) -> Iterator[tuple[str, _Part, np.ndarray]]:
         """Yields the split, the part and the rows within it of each batch."""

@@ -12,7 +12,7 @@ from fedsim.data.readers.interface import Build
 from fedsim.data.readers.names import quoted
 from fedsim.data.store import labels
 from fedsim.data.tables import cells
-from fedsim.data.tables.words import Words
+from fedsim.data.tables.words import Words, note
 
 _CLASS_NUMBERS = ("label_id", "class_id")
 
@@ -85,6 +85,7 @@ class Target:
 
     def _names(self) -> Labels:
         words, places = self._words.settle()
+        note([self._words], self._build)
         places = places[np.concatenate(self._codes)]
         present = places >= 0
         return Labels(pa.array(words, pa.string()).take(pa.array(places, mask=~present)), present)

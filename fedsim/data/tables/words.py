@@ -6,7 +6,7 @@ Both are settled once the whole column has been seen, and whatever is guessed go
 import collections
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ from fedsim.data.tables import cells
 # These are missing unless they look like the column's other values: NA beside EU, - beside +.
 _DOUBTFUL = ("na", "-", ".")
 _LONGEST_CODE = 6  # In a short word of odd case, such as AaBb or mW, the case is the meaning.
+# Short words whose case is a slip of typing, unlike that of alleles, units or grades.
+_CASELESS = ({"m", "f"}, {"y", "n"}, {"t", "f"}, {"no", "ok"})
+_MOST_NOTES = 10
 
 
 class Settled(NamedTuple):
@@ -28,11 +31,12 @@ class Settled(NamedTuple):
 
 class Words:
     def __init__(self, name: str, build: Build, *, is_label: bool = False):
-        self._name = name
+        self.name = name
         self._build = build
         self._is_label = is_label
         self.typed = False  # Whether the format has a null of its own, and pads no cell.
         self.codes: dict[str, int] = {}  # Of each spelling.
+        self.remarks: list[str] = []  # What `settle` guessed, for `note`.
 
     def add(self, column: Any, *, typed: bool) -> np.ndarray:
         """Returns a code for each cell."""
@@ -56,7 +60,8 @@ class Words:
         given = self._build.config.missing_values
         if given is not None:
             return {cell for cell in self.codes if not cell or (cell.strip() or cell) in given}
-        if self.typed:
+        # A format with a null of its own means every label, and every word beside that null.
+        if self.typed and (self._is_label or "" in self.codes):
             return {""}
         marked = {cell for cell in self.codes if cell.strip().lower() in cells.MISSING}
         others = [cell for cell in self.codes if cell not in marked]
@@ -86,9 +91,9 @@ class Words:
         if kept := [cell for cell in values if cell.strip().lower() in cells.MISSING]:
             taken.append(f"{quoted(kept)} for real, not missing")
         if taken and self._build.config.missing_values is None:
-            self._build.notes.append(
-                f'In "{self._name}", fedsim takes {", and ".join(taken)}. To change that, list '
-                "what is missing in --missing_values."
+            self.remarks.append(
+                f"fedsim takes {', and '.join(taken)}. To change that, list what is missing in "
+                "--missing_values."
             )
 
     def _words(self, values: list[str]) -> dict[str, str]:
@@ -118,6 +123,8 @@ class Words:
         words = [word for group in rivals if len(group) > 1 for word in group]
         if not words:
             return False
+        if {_lowered(group[0]) for group in alike} in _CASELESS:
+            return False
         if len(alike) == 1 or all(len(word) <= 2 for group in rivals for word in group):
             return True
         if not self._is_label and any(len(word) == 1 for word in words):
@@ -128,15 +135,27 @@ class Words:
         self, same: list[list[str]], alike: list[list[str]], word_of: dict[str, str]
     ) -> None:
         if merged := [group for group in same if len(group) > 1]:
-            self._build.notes.append(
-                f'In "{self._name}", values that differ only in letter case, spacing or form are '
-                f"merged: {_examples(merged)}. --spellings=keep keeps them apart."
+            self.remarks.append(
+                "values that differ only in letter case, spacing or form are merged: "
+                f"{_examples(merged)}. --spellings=keep keeps them apart."
             )
         if apart := [group for group in alike if len({word_of[value] for value in group}) > 1]:
-            self._build.notes.append(
-                f'In "{self._name}", values that differ only in letter case or spacing are kept '
-                f"apart: {_examples(apart)}. --spellings=merge merges them."
+            self.remarks.append(
+                "values that differ only in letter case or spacing are kept apart: "
+                f"{_examples(apart)}. --spellings=merge merges them."
             )
+
+
+def note(columns: Iterable[Words], build: Build) -> None:
+    """Notes what was guessed of these settled columns, once for all of which it holds."""
+    names_by_remark = collections.defaultdict(list)
+    for column in columns:
+        for remark in column.remarks:
+            names_by_remark[remark].append(column.name)
+    remarks = list(names_by_remark.items())
+    build.notes += [f"In {quoted(names)}, {remark}" for remark, names in remarks[:_MOST_NOTES]]
+    if rest := list(dict.fromkeys(name for _, names in remarks[_MOST_NOTES:] for name in names)):
+        build.notes.append(f"The like holds of {len(rest):,} more columns: {quoted(rest)}.")
 
 
 def _spaced(value: str) -> str:
