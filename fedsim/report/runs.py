@@ -117,9 +117,7 @@ def _read_whole(layout: Layout) -> Run:
     results, blew_up = run_files.read_results(layout.results)
     run = Run(layout, hparams, results, *(stated or ("", "")))
     if run.status == "done" and run.last_round < min(saved_round, hparams.get("total_rounds", 0)):
-        raise InputError(
-            f"{layout.results} ends before round {saved_round}, which was saved."
-        )
+        raise InputError(f"{layout.results} ends before round {saved_round}, which was saved.")
     return run if stated else dataclasses.replace(run, status=_infer_status(run, blew_up))
 
 

@@ -91,7 +91,9 @@ class ClassScores:
             return f"It returns {form.value}."
         if form is Form.LOGITS:
             return "It returns the logit of the second class."
-        return f"It returns the {'log-' * (not form.is_of_probabilities)}probability of the second class."
+        if form.is_of_probabilities:
+            return "It returns the probability of the second class."
+        return "It returns the log-probability of the second class."
 
     @property
     def kind(self) -> str:
