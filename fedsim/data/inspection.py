@@ -37,6 +37,11 @@ def inspect(corpus: Corpus) -> Inspection:
     return Inspection(lowest, highest, repeated)
 
 
+def sample(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+    """Returns x and y of the first few training clients."""
+    return next(chunks(corpus.train, math.prod(corpus.task.input_shape)))
+
+
 def chunks(split: Split, values: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields x and y of a few clients at a time. An example has so many `values`."""
     clients = np.flatnonzero(split.sizes)

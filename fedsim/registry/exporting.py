@@ -36,9 +36,8 @@ def export(generation: Generation, output: Path) -> list[Path]:
             draft = Path(scratch, "model.keras" if as_keras else "model")
             (_as_keras if as_keras else _as_saved_model)(generation, model, weights, draft)
             facts = generation.facts
-            if (
-                as_keras and model.conventions
-            ):  # It has the inputs and outputs that its author chose.
+            # A user's Keras model keeps the inputs and outputs that its author chose.
+            if as_keras and model.conventions:
                 facts = facts | {"keras_model": dict(model.conventions)}
             with files.atomic(beside) as file:
                 file.write(json.dumps(facts, indent=1).encode())

@@ -29,7 +29,9 @@ class Space:
         split = config.metric.partition("/")[0]
         self.fixed = {"experiment_name": config.experiment_name, **fixed}
         self.fixed.setdefault(VALIDATION_SPLITS[split], _HELD_OUT)
-        self.hparams, digests, imports = [], set(), set()
+        self.hparams: list[dict[str, Any]] = []
+        digests: set[str] = set()
+        imports: set[str] = set()
         for _, run, corpus in cells.resolved(self._probes(fixed)):
             self.hparams.append(recorder.shown(hyperparameters(run, corpus)))
             for name, digest in resuming.digests(run, corpus).items():

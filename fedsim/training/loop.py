@@ -50,7 +50,8 @@ class Loop:
         self._digests = resuming.digests(config, corpus)
         self._memory_options = {name: getattr(config, name) for name in _MEMORY_OPTIONS}
         self.state = self.trainer.process.initialize()
-        runtime.rehearse(self.trainer.calls(self.state))
+        with self.trainer.model.blamed():
+            runtime.rehearse(self.trainer.calls(self.state))
         self.round_num, self._health, self._unsaved = -1, Health(), False
         rows = self._restore(saved) if saved else []
         self._windows, self._published = self._windows_now(), generations.latest(layout)
@@ -76,7 +77,7 @@ class Loop:
         return rows[-1].get(f"eval/{self._corpus.task.score_name}", 0) >= target
 
     def run(self, progress: Progress, is_poor: Callable[[Row], bool]) -> None:
-        with status.of_failure_recorded(self._layout):
+        with status.of_failure_recorded(self._layout), self.trainer.model.blamed():
             self._rounds(progress, is_poor)
             is_unchecked = self._config.is_private and self._finished
             if is_unchecked and (cause := divergence_at_the_end(self.rows)):

@@ -76,6 +76,7 @@ def run_or_prune(
             if privacy := loop.trainer.privacy:
                 shown.say(opening.privacy(privacy, config, corpus))
             opening.warn(config, corpus, seen)
+            loop.trainer.model.check_examples(*inspection.sample(corpus))
             if saved:
                 shown.say(f"Resuming after round {saved.round_num}.")
             loop.run(shown, is_poor)

@@ -99,7 +99,7 @@ def _with_lives(one: Input, build: Build) -> Iterator[Chunk]:
 
 
 def _whole_numbers(chunks: list[Chunk], name: str) -> np.ndarray:
-    parts = []
+    parts: list[np.ndarray] = []
     for chunk in chunks:
         with Cursor(chunk, sum(map(len, parts))).reading(name, " Correct it.") as column:
             values = cells.numbers(column, "point", None)

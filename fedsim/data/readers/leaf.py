@@ -74,7 +74,7 @@ def _users(one: Input, build: Build) -> Iterator[tuple[str, list[Any], list[Any]
         match examples:
             case {"x": list(x), "y": list(y), **others} if len(x) == len(y):
                 if others:
-                    build.note(f"Lists left out: {names.listed(sorted(others))}.")
+                    build.note(f"Lists left out: {names.listed(sorted(map(str, others)))}.")
                 yield user, x, y
             case _:
                 raise InputError(

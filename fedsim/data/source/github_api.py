@@ -15,7 +15,7 @@ from typing import TypeVar
 import github
 import requests
 from github.PaginatedList import PaginatedList
-from github.Repository import Repository
+from github.Repository import Repository, RepositorySearchResult
 
 from fedsim.base.errors import InputError, TransientError
 
@@ -113,7 +113,7 @@ def download(repository: Repository, commit_id: str, path: Path) -> bool:
     return True
 
 
-def _result_at(results: PaginatedList[Repository], index: int) -> Repository:
+def _result_at(results: PaginatedList[RepositorySearchResult], index: int) -> Repository:
     return results[index]
 
 

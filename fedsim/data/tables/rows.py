@@ -48,7 +48,7 @@ def batches(build: Build, read: ChunkReader) -> Iterator[Batch]:
     assigned = roles.assign(sample, build)
     _say_where(assigned, build)
     progress = tqdm.tqdm(unit=" rows", unit_scale=True, delay=0.5, leave=False, disable=None)
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=build.scratch) as file:
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(build.scratch)) as file:
         table = _Table(assigned, build, Spool(file, build.scratch))
         with progress:
             for chunk in itertools.chain(sample, stream):

@@ -109,7 +109,7 @@ class Words:
             spell = str
         elif self._case_matters(alike):
             spell = _spaced
-        word_of = {}
+        word_of: dict[str, str] = {}
         # One client's file may have the code 1 where another's has 1.0.
         same = _groups(values, lambda value: re.sub(r"^(-?\d+)\.0$", r"\1", spell(value)))
         for group in same:
