@@ -46,7 +46,14 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
         config = config_of(root_output_dir=tmp_path / folder, total_rounds=rounds, **options)
         return fedsim.run(config, quiet=True).model_weights
 
-    stored = types.SimpleNamespace(shapes={"x": ("float32", [55, 6])}, traits={}, options={})
+    stored = types.SimpleNamespace(
+        shapes={"x": ("float32", [55, 6])},
+        splits={"train": {"clients": 6}, "test": {}},
+        traits={},
+        options={},
+        found_in={},
+        notes=[],
+    )
     corpus = dataclasses.replace(CORPUS, origin=Origin(stored, None, None))
     monkeypatch.setattr(loading, "load_corpus", lambda _: corpus)
     run("broken", 2, **({"workers": 1} if execution == "streams" else {}))

@@ -203,7 +203,8 @@ def _without_title(rows: list[_Row], width: int, hints: Hints) -> list[_Row]:
             return rows[index:]
     for index, row in enumerate(rows):
         # A spreadsheet pads its title with separators. Data with gaps is told by its numbers.
-        full = filled[index] >= usual - (not row.cells[0] and usual > 2)
+        has_nameless_index = not row.cells[0] and (usual > 2 or bool(hints.header))
+        full = filled[index] >= usual - has_nameless_index
         if full or (len(row.cells) == width and sum(map(is_number, row.cells)) > 1):
             return rows[index:]
     return rows

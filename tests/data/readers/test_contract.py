@@ -78,6 +78,15 @@ def cifar(folder):
         records.tofile(folder / client / "data_batch_1.bin")
 
 
+def cmapss(folder):
+    """Each engine runs for two cycles, so the life that it has left is the row's label."""
+    lines = [f"{n // 2 + 1} {2 - label} {value}\n" for n, (_, value, label) in enumerate(ROWS)]
+    (folder / "train_FD001.txt").write_text("".join(lines))
+    FRAME.to_csv(folder.parent / "ids.csv")
+    options = {"client_ids": [folder.parent / "ids.csv"], "client_column": "who"}
+    return options | {"label_column": "RUL", "ignore_columns": ["1", "2"]}
+
+
 def leaf(folder):
     users = {c: {"x": X[r.index].tolist(), "y": r.label.tolist()} for c, r in FRAME.groupby("who")}
     (folder / "data.json").write_text(json.dumps({"users": CLIENTS, "user_data": users}))
@@ -101,7 +110,7 @@ def source(folder):
 
 
 WRITERS = {
-    **{f.__name__: f for f in (idx, hdf5, tff_sqlite, npz, arrays, cifar)},
+    **{f.__name__: f for f in (idx, hdf5, tff_sqlite, npz, arrays, cifar, cmapss)},
     **{f.__name__: f for f in (leaf, images, text, source)},
     "csv": save_table("data.csv.gz", lambda frame, path: frame.to_csv(path)),
     "parquet": save_table("data.parquet", lambda frame, path: frame.to_parquet(path)),
@@ -144,7 +153,7 @@ def test_the_splits_hold_what_the_task_describes(data, load, examples):
         assert list(split.ids) == list(CLIENTS)
         assert (x.shape, x.dtype) == ((split.sizes.sum(), *task.input_shape), task.input_dtype)
         assert (y.shape, y.dtype) == ((len(x), *task.label_shape), task.label_dtype)
-        assert 0 < y.max() + 1 <= task.num_outputs
+        assert task.kind == "regression" or 0 < y.max() + 1 <= task.num_outputs
 
 
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
@@ -165,7 +174,8 @@ def test_unusable_files_get_one_message_and_leave_nothing(damage, data, cache, c
     folder, options = data
     for path in (path for path in folder.rglob("*") if path.is_file()):
         path.write_bytes(damage)
-    flags = [f"--{n}={v[0] if isinstance(v, list) else v}" for n, v in options.items()]
+    values = {n: ",".join(map(str, v)) if isinstance(v, list) else v for n, v in options.items()}
+    flags = [f"--{name}={value}" for name, value in values.items()]
     assert main(["corpus", "build", str(folder), *flags]) == 2
     _, message = capsys.readouterr().err.splitlines()
     assert str(folder) in message
