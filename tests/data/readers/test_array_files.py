@@ -71,9 +71,16 @@ def test_the_inputs_given_alone_find_their_labels_and_see_them_change(save, stor
 
 @pytest.mark.parametrize("index", [True, False])
 def test_what_pandas_saves_gains_no_row_from_its_headers(index, tmp_path, store, contents):
-    pd.DataFrame(X).to_csv(tmp_path / "X_train.csv", index=index)
-    pd.Series(Y).to_csv(tmp_path / "y_train.csv", index=index)
-    assert contents(store(tmp_path)) == {"": ROWS}
+    pd.DataFrame(np.tile(X, (3, 1))).to_csv(tmp_path / "X_train.csv", index=index)
+    pd.Series(np.tile(Y, 3)).to_csv(tmp_path / "y_train.csv", index=index)
+    assert contents(store(tmp_path)) == {"": ROWS * 3}
+
+
+def test_a_first_row_that_may_be_pandas_names_is_pointed_out(tmp_path, store, contents):
+    pd.DataFrame(X).to_csv(tmp_path / "X_train.csv", index=False)
+    pd.Series(Y).to_csv(tmp_path / "y_train.csv", index=False)
+    assert "set --header=yes" in str(store(tmp_path).notes)
+    assert contents(store(tmp_path, header="yes")) == {"": ROWS}
 
 
 def test_a_table_is_not_paired_with_a_list_of_its_classes(write, store):

@@ -67,8 +67,9 @@ def test_partition_folders_become_columns(tmp_path, store, contents):
         "St. Ann/1": [([1], "0")],
     }
     stored = store(tmp_path / "set")
+    assert list(stored.traits["columns"]) == ["a"] and "not inputs: site" in str(stored.notes)
+    stored = store(tmp_path / "set", categorical_columns=["site"])
     assert list(stored.traits["columns"]) == ["a", "site"]
-    assert stored.splits["train"]["clients"] == 0 and "--client_column" in str(stored.notes)
 
 
 def test_a_delta_table_is_refused(save, write, store):

@@ -37,9 +37,9 @@ only_keras_2 = pytest.mark.parametrize("model_of", ["tf.keras"], indirect=True)
 
 @pytest.fixture(params=IMPORTS)
 def model_of(request, tmp_path):
-    def model_of(code, task=PIXELS, seed=0):
+    def model_of(code, task=PIXELS, **options):
         (tmp_path / "m.py").write_text(FILE.format(IMPORTS[request.param], code))
-        return build_model(config_of(model=f"{tmp_path}/m.py:build", seed=seed), task)
+        return build_model(config_of(model=f"{tmp_path}/m.py:build", **options), task)
 
     return model_of
 

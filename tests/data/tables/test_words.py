@@ -1,0 +1,66 @@
+"""Which spellings are one category or class, and which cells are missing."""
+
+import pandas as pd
+import pytest
+
+from fedsim.base.errors import InputError
+
+
+def with_inputs(cells):
+    return "kind,label\n" + "".join(f"{cell},{row % 2}\n" for row, cell in enumerate(cells))
+
+
+def with_labels(cells):
+    return "x,label\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "count", "note"),
+    [
+        ("AA Aa aa", {}, 3, "kept apart"),
+        ("AaBb AABB aabb CCDD", {}, 4, "kept apart"),
+        ("mW MW kW", {}, 3, "kept apart"),
+        ("AA Aa aa bb", {"spellings": "merge"}, 2, ""),
+        ("Male male MALE Female", {}, 2, "merged"),
+        ("M m F f", {}, 2, "merged"),
+        ("Male male Female", {"spellings": "keep"}, 3, ""),
+        ("EU NA AS", {}, 3, '"NA" for real'),
+        ("north NA south", {}, 2, '"NA" for missing'),
+        ("mild none severe", {}, 3, '"none" for real'),
+        ("EU NA AS", {"missing_values": ["NA"]}, 2, "Missing categories"),
+    ],
+)
+def test_categories_are_told_apart_aloud(cells, options, count, note, table, store):
+    stored = store(table(with_inputs(cells.split())), **options)
+    assert len(stored.traits["columns"]["kind"]) == count
+    assert note in "".join(stored.notes) if note else not stored.notes
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
+        (["a", " ", "?", "!", "b"], [" ", "!", "?", "a", "b"]),
+        (["NA", "EU", "none"], ["eu", "na", "none"]),
+        (["1.1", "1.10", "2.1"], ["1.1", "1.10", "2.1"]),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_no_class_is_lost(cells, classes, suffix, tmp_path, store):
+    frame = pd.DataFrame({"x": range(len(cells)), "label": cells})
+    getattr(frame, f"to_{suffix}")(path := tmp_path / f"a.{suffix}", index=False)
+    stored = store(path, label_type="class")
+    assert (sorted(stored.classes), len(stored.array("y"))) == (classes, len(cells))
+
+
+def test_a_number_can_stand_for_missing(table, store):
+    stored = store(table(with_labels([1.5, -999, 2.5])), missing_values=["-999"])
+    assert stored.array("y").ravel().tolist() == [1.5, 2.5]
+
+
+def test_text_with_a_label_gets_one_message_whichever_flag_is_dropped(table, store):
+    path = table("words,mood,stars\ngood film,up,5\nbad film,down,1\n")
+    with pytest.raises(InputError, match=r"Remove --label_column.*--ignore_columns"):
+        store(path, text_column="words", label_column="mood")
+    assert store(path, text_column="words").kind == "text"
+    assert store(path, label_column="mood", ignore_columns=["words"]).classes == ["down", "up"]
