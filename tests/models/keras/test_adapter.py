@@ -5,49 +5,9 @@ import pytest
 import tensorflow as tf
 
 from fedsim.base.errors import InputError
-from fedsim.base.model import Place
 from fedsim.base.task import Task
-from fedsim.models.config import build_model
-from tests.support import assert_close, config_of
-
-PIXELS = Task("classification", (4, 6), "uint8", 3)
-X = np.random.default_rng(0).integers(256, size=(8, 4, 6), dtype=np.uint8)
-IMPORTS = {
-    "keras": "import keras, tensorflow as tf",
-    "tf.keras": "import tensorflow as tf; keras = tf.keras",
-}
-FILE = """{}
-L, Input = keras.layers, keras.Input
-def S(*layers): return keras.Sequential(list(layers))
-def head(*layers): return S(*layers, L.Flatten(), L.Dense(3))
-class Calls(L.Layer):
-    def __init__(self, f): super().__init__(); self.f = f
-    def call(self, x, training=False): return self.f(self, x) if training else x
-class Branches(L.Layer):
-    def call(self, x):
-        return x if tf.reduce_sum(x) > 40 else -x
-def build():
-    return {}
-"""
-
-
-only_keras_3 = pytest.mark.parametrize("model_of", ["keras"], indirect=True)
-only_keras_2 = pytest.mark.parametrize("model_of", ["tf.keras"], indirect=True)
-
-
-@pytest.fixture(params=IMPORTS)
-def model_of(request, tmp_path):
-    def model_of(code, task=PIXELS, **options):
-        (tmp_path / "m.py").write_text(FILE.format(IMPORTS[request.param], code))
-        return build_model(config_of(model=f"{tmp_path}/m.py:build", **options), task)
-
-    return model_of
-
-
-def outputs(model, place=None, x=X):
-    place = place and Place(tf.constant(place[0], tf.int64), *map(tf.constant, place[1:]))
-    weights = model.initial_weights(0), model.initial_non_trainable(0)
-    return model.forward(*weights, x, place).outputs.numpy()
+from tests.models.keras.one_line import X, only_keras_2, only_keras_3, outputs
+from tests.support import assert_close
 
 
 def test_initial_weights_follow_from_the_seed_and_leave_pythons_generator_alone(model_of):
