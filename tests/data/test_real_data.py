@@ -1,11 +1,15 @@
 """Published data sets as they are, against the counts that their sources give."""
 
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from fedsim.cli.main import main
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 PATIENTS = {
@@ -40,6 +44,18 @@ def test_a_published_set_loads_as_it_is(name, shared, store, load, examples):
     splits = store(corpus.id).splits
     assert {name: (s["examples"], s["clients"]) for name, s in splits.items()} == counts
     assert all(np.isfinite(array).all() for array in examples(corpus.train))
+
+
+def test_the_documented_parkinsons_flags_leave_no_client_out(shared, tmp_path, monkeypatch, caplog):
+    page = (SCRIPTS.parent / "docs/layouts.md").read_text()
+    flags = shlex.split(re.search("`(--data=parkinsons.*?)`", page)[1])
+    monkeypatch.chdir(shared / "data/tables/parkinsons")
+    run = ["train", f"--root_output_dir={tmp_path}", "--total_rounds=2", "--clients_per_round=42"]
+    assert main([*run, "--exp_name=documented", *flags]) == 0
+    assert not caplog.text
+    assert main([*run, "--exp_name=fast", *flags, "--client_learning_rate=0.1"]) == 0
+    assert caplog.text.count("non-finite update") == 2
+    assert caplog.text.count("Lower --client_learning_rate") == 1
 
 
 def test_shakespeare_gives_tffs_windows_and_vocabulary(shared, load):
