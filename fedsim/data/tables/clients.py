@@ -30,6 +30,7 @@ class Clients:
     def settle(self, name: str | None) -> None:
         """Spaces around an id are dropped, unless a typed format tells two ids apart by them."""
         written = pa.chunked_array(self._spellings, pa.string())
+        self._note_lookalikes(name, pc.unique(_trimmed(written)))
         if self._build.config.spellings or written.equals(_trimmed(written)):
             return
         first: dict[str, str] = {}
@@ -43,6 +44,18 @@ class Clients:
                     f"--spellings={'merge' if self._exact else 'keep'} changes that."
                 )
                 return
+
+    def _note_lookalikes(self, name: str | None, ids: Any) -> None:
+        """Ids are never merged by letter case or Unicode form, since many real ids differ so."""
+        folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFD"))
+        counts = pc.value_counts(folded)
+        shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        if len(shared):
+            rivals = ids.filter(pc.equal(folded, shared[0])).to_pylist()
+            self._build.notes.append(
+                f'In "{name}", ids that differ only in letter case or Unicode form, such as '
+                f"{quoted(rivals)}, are different clients. If they are one, spell them alike."
+            )
 
     def take(self, ids: Any, rows: np.ndarray) -> Any:
         distinct = ids.dictionary if self._exact else _trimmed(ids.dictionary)

@@ -53,6 +53,13 @@ def test_no_class_is_lost(cells, classes, suffix, tmp_path, store):
     assert (sorted(stored.classes), len(stored.array("y"))) == (classes, len(cells))
 
 
+@pytest.mark.parametrize("ids", [("North", "north"), ("Zo\u00eb", "Zoe\u0308")])
+def test_clients_whose_ids_look_alike_stay_apart_aloud(ids, table, store):
+    stored = store(table("client,x,y\n{},1,0\n{},2,1\nsouth,3,1\n".format(*ids)))
+    assert stored.splits["train"]["clients"] == 3
+    assert "are different clients" in str(stored.notes)
+
+
 def test_a_number_can_stand_for_missing(table, store):
     stored = store(table(with_labels([1.5, -999, 2.5])), missing_values=["-999"])
     assert stored.array("y").ravel().tolist() == [1.5, 2.5]
