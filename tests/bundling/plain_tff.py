@@ -6,6 +6,7 @@ scripts/check_install also runs it, in an environment that has no test libraries
 """
 
 import asyncio
+import signal
 import sys
 
 import numpy as np
@@ -77,6 +78,8 @@ def main():
     aggregators = build_aggregators()
     assert "fedsim" not in sys.modules
     stock = "--stock" in sys.argv
+    # TFF ends a worker by SIGINT, and waits forever if it inherited a background job's deafness.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not stock:
         import fedsim
 

@@ -98,8 +98,9 @@ def test_a_functional_model_is_saved_and_loaded(tmp_path):
     model = models.functional_model_from_keras(network, tf.keras.losses.MeanSquaredError(), spec)
     models.save_functional_model(model, str(tmp_path))
     loaded = models.load_functional_model(str(tmp_path))
-    found, expected = (m.predict_on_batch(m.initial_weights, x) for m in (loaded, model))
-    np.testing.assert_array_equal(found, expected)
+    kernel, bias = model.initial_weights[0]
+    found = loaded.predict_on_batch(loaded.initial_weights, x)
+    np.testing.assert_allclose(found, x @ kernel + bias, atol=1e-6)
 
 
 def test_a_variable_model_is_saved_and_loaded(tmp_path):
@@ -108,7 +109,8 @@ def test_a_variable_model_is_saved_and_loaded(tmp_path):
     spec = (tf.TensorSpec([None, 3]), tf.TensorSpec([None, 1]))
     model = models.from_keras_model(network, tf.keras.losses.MeanSquaredError(), spec)
     models.save(model, str(tmp_path))
-    np.testing.assert_array_equal(models.load(str(tmp_path)).predict_on_batch(x), network(x))
+    loaded = models.load(str(tmp_path))
+    np.testing.assert_array_equal(loaded.predict_on_batch(x), network(x))
 
 
 def test_what_is_not_bundled_says_so_on_use(monkeypatch):

@@ -94,7 +94,13 @@ def test_a_session_may_run_for_each_element_of_a_sequence():
 def test_tffs_decoder_of_heavy_hitters_finds_the_counts():
     iblt = tff.analytics.heavy_hitters.iblt
     words = ["fig", "plum", "fig"]
-    sketch = iblt.IbltEncoder(capacity=5, string_max_bytes=4).compute_iblt(tf.constant(words))
-    decode = local(lambda x: iblt.IbltDecoder(x, 5, 4).get_freq_estimates_tf())
+    encoder = iblt.IbltEncoder(capacity=5, string_max_bytes=4)
+    sketch = encoder.compute_iblt(tf.constant(words))
+
+    @local
+    def decode(x):
+        decoder = iblt.IbltDecoder(x, 5, 4)  # A tf.function holds its object only weakly.
+        return decoder.get_freq_estimates_tf()
+
     found, counts, _ = decode(sketch.numpy())
     assert dict(zip(map(bytes.decode, found), counts, strict=True)) == collections.Counter(words)

@@ -163,7 +163,7 @@ THROTTLED = [
 def test_every_request_outlasts_throttling_and_cut_connections(place, fetch, hub, tmp_path):
     for number, faults in enumerate([THROTTLED[:3], THROTTLED[3:]]):
         hub.faults[place] = faults
-        assert fetch(f"--output={tmp_path / str(number)}", "--max_repositories=1") == 0
+        assert fetch(f"--output={tmp_path / str(number)}") == 0
         assert (tmp_path / str(number) / "team/a/src/k.cl").exists() and not faults
 
 
@@ -183,7 +183,7 @@ def test_a_download_that_stays_throttled_fails_and_is_not_recorded(
     assert fetch() == 75
     assert "Skipped" not in capsys.readouterr().err and not list(tmp_path.glob("out/*/*"))
     assert sum(hub.waits) < 3600
-    assert fetch("--max_repositories=1") == 0 and (tmp_path / "out/team/a").exists()
+    assert fetch() == 0 and (tmp_path / "out/team/a").exists()
 
 
 def test_a_wait_may_be_named_by_a_date_but_may_not_last_for_hours(fetch, hub, capsys):

@@ -240,7 +240,9 @@ NOT_COVERED = [
     ("AddV2", tf.add, np.uint8([200]), np.uint8([100])),
     (
         "TensorScatterUpdate",
-        lambda *x: tf.tensor_scatter_nd_update(*x, bad_indices_policy="IGNORE"),
+        lambda x, i, new: RAW.TensorScatterUpdate(
+            tensor=x, indices=i, updates=new, bad_indices_policy="IGNORE"
+        ),
         *(normal(3), np.int32([[5]]), normal(1)),
     ),
 ]
@@ -259,7 +261,7 @@ def test_what_the_kernel_does_not_cover_is_left_to_tensorflow(case):
         (lambda x: x * x, normal(*[1] * 12, 2)),
         (lambda x: tf.reshape(x, [*[1] * 12, -1]) * 2, normal(3)),
         (lambda x: tf.stack([tf.expand_dims(tf.sin(x), 0)] * 2), normal(*[1] * 10, 2)),
-        (lambda x: tf.nn.max_pool2d(x, 3, 1, "VALID"), normal(1, 2, 5, 1)),
+        (lambda x: tf.nn.max_pool2d(x[:0], 2, 1, "VALID"), normal(1, 2, 5, 1)),
     ],
 )
 def test_tensors_of_many_axes_and_empty_results_are_tensorflows(case):
