@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.base.errors import InputError
-from fedsim.models.keras import building, draws, graphs
+from fedsim.models.keras import building, draws, graphs, strided
 from fedsim.models.keras.fitting import Fitting
 from fedsim.models.keras.graphs import GraphDef, NodeDef
 from fedsim.models.keras.network import Call, Network, Tensors
@@ -88,6 +88,7 @@ def trace(network: Network, fitting: Fitting, flag: str, training: bool, gradien
     effects = [node for node in graph.node if node.op != "ReadVariableOp"]
     used = graphs.needed_nodes(graph, [*raw.results, *raw.statistics.values()])
     _check_pure(graph, [*effects, *used], flag)
+    strided.rewrite(graph)
     graphs.make_portable(graph)
     return dataclasses.replace(raw, graph=graph)
 

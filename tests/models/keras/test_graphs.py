@@ -96,3 +96,35 @@ def test_dropout_in_attention_follows_the_example():
     whole, _ = step(x, 0)
     assert_close([step(x[:1], 2)[0]], [whole[2:]])
     assert not np.allclose(whole[0], whole[1])
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        ("L.Conv2D(4, 1, 2, 'same')", (8, 7, 3)),
+        ("L.Conv2D(4, 1, (1, 3))", (8, 7, 1)),
+        ("L.Conv1D(4, 1, 2)", (64, 4)),
+        ("L.Conv3D(4, 1, 2)", (5, 6, 7, 3)),
+        ("L.Conv2DTranspose(3, 1, 2)", (8, 7, 4)),
+        ("L.ConvLSTM2D(2, 1, 2)", (2, 8, 7, 3)),
+    ],
+)
+def test_the_gradient_of_a_strided_1x1_filter_is_taken_without_strides(model_of, layer, shape):
+    task = Task("regression", shape, "float32", 3)
+    model = model_of(f"head({layer})", task)
+    step = step_of(model, task)
+    graph = step.graph.as_graph_def()
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    strides = [max(n.attr["strides"].list.i) for n in nodes if "BackpropFilter" in n.op]
+    assert set(strides) == {1}
+
+    x = np.random.default_rng(0).normal(size=(4, *shape)).astype(np.float32)
+    weights = model.initial_weights(0)
+    _, gradients = step(tf.constant(x), tf.constant(0))
+    # TensorFlow's own gradient is the faulty one, so the check is a central difference.
+    direction = np.random.default_rng(1).normal(size=weights[0].shape).astype(np.float32)
+    up, down = (
+        np.sum(model.forward([weights[0] + shift * direction, *weights[1:]], [], x, None).outputs)
+        for shift in (1e-3, -1e-3)
+    )
+    assert np.sum(gradients[0] * direction) == pytest.approx((up - down) / 2e-3, rel=0.02, abs=0.01)
