@@ -134,6 +134,11 @@ PATCHES = [
         },
     ),
     Patch(
+        f"{_TFF}/learning/optimizers/adafactor.py",
+        "TensorFlow no longer takes a number for `keepdims`.",
+        {"keepdims=1": "keepdims=True"},
+    ),
+    Patch(
         f"{_TFF}/learning/programs/vizier_program_logic.py",
         "Vizier is optional.",
         {

@@ -89,6 +89,17 @@ def test_a_private_histogram_counts_each_range():
     assert tree.to_list() == [[3.0], [1.0, 2.0]]
 
 
+def test_adafactor_steps_as_keras_does():
+    weights, gradient = tf.ones([2, 3]), tf.reshape(tf.range(1.0, 7), [2, 3])
+    optimizer = tff.learning.optimizers.build_adafactor(0.1)
+    _, [found] = optimizer.next(
+        optimizer.initialize([tf.TensorSpec([2, 3])]), [weights], [gradient]
+    )
+    expected = tf.Variable(weights)
+    tf.keras.optimizers.Adafactor(0.1).apply_gradients([(gradient, expected)])
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
 def test_a_functional_model_is_saved_and_loaded(tmp_path):
     def network():
         return tf.keras.Sequential([tf.keras.Input((3,)), tf.keras.layers.Dense(1)])
