@@ -55,6 +55,8 @@ def _block(rng, keras, x):
     padding = rng.choice(["valid", "same"]) if is_large else "same"
     size = rng.choice([1, 2, 3])
     spacing = rng.choice([{}, {}, {"strides": 2}, {"dilation_rate": 1 + (padding == "same")}])
+    if size == 1 and "strides" in spacing:  # It crashes plain Keras: see models/keras/strided.py.
+        size = 2
     window = {"padding": padding, **spacing, **options}
     groups = 2 if channels % 2 == 0 else 1
     if len(x.shape) == 3:
