@@ -15,7 +15,8 @@ from setuptools.command.build_py import build_py
 REQUIREMENTS = [
     "absl-py>=1.4",
     "clang-format~=18.1.8",  # The layout that it gives is part of a corpus.
-    "dp-accounting>=0.6",
+    # 0.7 refuses the tensors that TFF's private aggregators put into its events.
+    "dp-accounting>=0.6,<0.7",
     "filelock>=3.12",
     "h5py>=3.11",
     "jax>=0.10",
