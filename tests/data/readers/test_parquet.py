@@ -68,8 +68,10 @@ def test_partition_folders_become_columns(tmp_path, store, contents):
     }
     stored = store(tmp_path / "set")
     assert list(stored.traits["columns"]) == ["a"] and "not inputs: site" in str(stored.notes)
+    assert stored.splits["train"]["clients"] == 2 and "--client_column" in str(stored.notes)
     stored = store(tmp_path / "set", categorical_columns=["site"])
     assert list(stored.traits["columns"]) == ["a", "site"]
+    assert stored.splits["train"]["clients"] == 0
 
 
 def test_a_delta_table_is_refused(save, write, store):
