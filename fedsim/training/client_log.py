@@ -18,12 +18,10 @@ _WORDS = {
     "out_of_memory": "skipped for not fitting in memory",
     "window_shrank": "out of memory, so given a smaller window",
 }
-_ADVICE = {
-    "non_finite": (
-        "The model learns nothing from a client that diverges. Lower --client_learning_rate, or "
-        "set --client_gradient_clip, which suits data with outliers."
-    ),
-}
+_ON_DIVERGING = (
+    "The model learns nothing from a client that diverges. Lower --client_learning_rate, or "
+    "set --client_gradient_clip, which suits data with outliers."
+)
 
 
 class Event(NamedTuple):
@@ -38,7 +36,7 @@ class ClientLog:
 
     def __init__(self, path: Path, size: int):
         self._path, self.size = path, 0
-        self._advice = dict(_ADVICE)  # Each is given once.
+        self._has_advised = False
         with files.writing(path):
             if size and path.exists():
                 self.size = min(size, path.stat().st_size)
@@ -60,5 +58,6 @@ class ClientLog:
             names, more = list(clients.values())[:_NAMES_SHOWN], len(clients) - _NAMES_SHOWN
             names += [f"and {more} more in {self._path.name}"] if more > 0 else []
             _log.warning("Round %d, %s: %s: %s", round_num, phase, _WORDS[event], ", ".join(names))
-            if advice := self._advice.pop(event, None):
-                _log.warning(advice)
+            if event == "non_finite" and not self._has_advised:
+                _log.warning(_ON_DIVERGING)
+                self._has_advised = True

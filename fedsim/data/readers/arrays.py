@@ -83,11 +83,14 @@ def _load(paths: dict[str, Path], build: Build) -> dict[str, np.ndarray]:
             arrays[role] = _from_npy(paths[role], build)
         else:
             arrays[role], has_header = _from_text(paths[role], role, has_header, build)
-    if build.config.header is None and has_header:
-        build.note("The first row of each file is read as a header. If not, set --header=no.")
-    if build.config.header is None and has_header is False and _counts_up(arrays["inputs"][:1]):
-        build.note("The first row of each file is read as an example. If not, set --header=yes.")
-    if build.config.header and all(map(array_files.is_npy, paths.values())):
+    if build.config.header is None:
+        if has_header:
+            build.note("The first row of each file is read as a header. If not, set --header=no.")
+        elif has_header is False and _counts_up(arrays["inputs"][:1]):
+            build.note(
+                "The first row of each file is read as an example. If not, set --header=yes."
+            )
+    elif all(map(array_files.is_npy, paths.values())):
         raise InputError("--header would be ignored for .npy files. Remove it.")
     return arrays
 

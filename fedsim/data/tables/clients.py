@@ -30,8 +30,9 @@ class Clients:
     def settle(self, name: str | None) -> None:
         """Spaces around an id are dropped, unless a typed format tells two ids apart by them."""
         written = pa.chunked_array(self._spellings, pa.string())
-        self._note_lookalikes(name, pc.unique(_trimmed(written)))
-        if self._build.config.spellings or written.equals(_trimmed(written)):
+        trimmed = _trimmed(written)
+        self._note_lookalikes(name, pc.unique(trimmed))
+        if self._build.config.spellings or written.equals(trimmed):
             return
         first: dict[str, str] = {}
         for spelling in pc.unique(written).to_pylist():

@@ -10,10 +10,6 @@ def with_inputs(cells):
     return "kind,label\n" + "".join(f"{cell},{row % 2}\n" for row, cell in enumerate(cells))
 
 
-def with_labels(cells):
-    return "x,label\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells))
-
-
 @pytest.mark.parametrize(
     ("cells", "options", "count", "note"),
     [
@@ -61,7 +57,7 @@ def test_clients_whose_ids_look_alike_stay_apart_aloud(ids, table, store):
 
 
 def test_a_number_can_stand_for_missing(table, store):
-    stored = store(table(with_labels([1.5, -999, 2.5])), missing_values=["-999"])
+    stored = store(table("x,label\n0,1.5\n1,-999\n2,2.5\n"), missing_values=["-999"])
     assert stored.array("y").ravel().tolist() == [1.5, 2.5]
 
 
