@@ -29,6 +29,7 @@ REQUIREMENTS = [
     "petname>=2.6",
     "pillow>=10",
     "platformdirs>=3",
+    "pooch>=1.8",
     "protobuf>=6.31",
     "pyarrow>=16",
     "PyGithub>=2.10",
@@ -79,9 +80,9 @@ EXTRAS = {
 }
 
 
-# The kernel of fedsim/runtime/native, for two kinds of processor. Products are contracted only
+# The compiled kernel, for two kinds of processor. Products are contracted only
 # where the source says so, which makes the results the same whatever the compiler.
-SOURCES = pathlib.Path("fedsim/runtime/native/src")
+SOURCES = pathlib.Path("fedsim/runtime/streams/native/src")
 COMPILING = "-std=c++17 -O2 -g0 -fvisibility=hidden -fopenmp-simd -fwrapv -ffp-contract=off"
 COMPILING += " -fno-math-errno -fno-trapping-math"
 PROCESSORS = {
@@ -90,7 +91,7 @@ PROCESSORS = {
 }
 KERNELS = [
     setuptools.Extension(
-        f"fedsim.runtime.native._{name}",
+        f"fedsim.runtime.streams.native._{name}",
         sorted(map(str, SOURCES.glob("*.cc"))),
         depends=sorted(map(str, SOURCES.glob("*.h"))),
         extra_compile_args=f"{COMPILING} {flags}".split(),

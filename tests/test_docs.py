@@ -12,8 +12,8 @@ from tests.support import write_texts
 
 
 def test_the_python_pages_run_as_written_and_list_the_public_names(pytestconfig, tmp_path):
-    page = (pytestconfig.rootpath / "docs/python.md").read_text()
-    moving = (pytestconfig.rootpath / "docs/tff-programs.md").read_text()
+    page = (pytestconfig.rootpath / "docs/reference/python.md").read_text()
+    moving = (pytestconfig.rootpath / "docs/how-to/tff-programs.md").read_text()
     code = "\n".join(re.findall(r"```python\n(.*?)```", page + moving, re.DOTALL))
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path
@@ -42,15 +42,15 @@ SHORT_TEXT = {"train": ["--total_rounds=1", "--rnn_size=8"], "sample": ["--min_s
 # For each page, the flags that shorten its commands.
 PAGES = {
     "README": SHORT,
-    "docs/aggregation": SHORT,
-    "docs/data": SHORT,
-    "docs/gpus": SHORT,
-    "docs/grids": {"grid": ["--axis=client_learning_rate=0.1"], "sweep": ["--trials=2"]},
-    "docs/registry": {},
-    "docs/training": SHORT,
+    "docs/reference/aggregation": SHORT,
+    "docs/reference/data": SHORT,
+    "docs/reference/gpus": SHORT,
+    "docs/how-to/grids": {"grid": ["--axis=client_learning_rate=0.1"], "sweep": ["--trials=2"]},
+    "docs/reference/registry": {},
+    "docs/reference/training": SHORT,
 }
-WITH_CLANG = {"docs/specs": {}} | dict.fromkeys(
-    ["docs/opencl", "docs/sampling", "docs/source-code"], SHORT_TEXT
+WITH_CLANG = {"docs/reference/specs": {}} | dict.fromkeys(
+    ["docs/how-to/opencl", "docs/reference/sampling", "docs/how-to/source-code"], SHORT_TEXT
 )
 
 
@@ -83,7 +83,7 @@ def test_a_pages_commands_run_as_written(name, pytestconfig, workplace, capsys):
 def test_the_reports_page_runs_on_a_grid(pytestconfig, workplace, capsys):
     grid = ["grid", "--root_output_dir=runs", "--axis=client_learning_rate=0.1,0.2"]
     assert main(grid + SHORT["grid"]) == 0
-    follow((pytestconfig.rootpath / "docs/reports.md").read_text(), {}, capsys)
+    follow((pytestconfig.rootpath / "docs/reference/reports.md").read_text(), {}, capsys)
     assert (workplace / "runs/report/report.html").exists()
 
 
@@ -91,12 +91,14 @@ def test_the_flag_reference_is_what_the_flags_say(pytestconfig):
     script = pytestconfig.rootpath / "scripts/write_flag_reference"
     written = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert "`--client_learning_rate`" in written.stdout
-    assert (pytestconfig.rootpath / "docs/flags.md").read_text() == written.stdout, f"Run {script}."
+    assert (pytestconfig.rootpath / "docs/reference/flags.md").read_text() == written.stdout, (
+        f"Run {script}."
+    )
 
 
 def test_links_lead_to_a_file_and_a_heading(pytestconfig):
     root = pytestconfig.rootpath
-    for page in [root / "README.md", *root.glob("docs/*.md")]:
+    for page in [root / "README.md", *root.glob("docs/**/*.md")]:
         for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"

@@ -25,6 +25,9 @@ class Task:
     num_outputs: int  # Classes, tokens in the vocabulary, or values to regress.
     # The characters that each token stands for. It follows from the vocabulary, so digests omit it.
     token_lengths: tuple[float, ...] = dataclasses.field(default=(), repr=False)
+    # A regression target in the data's own unit is `y * target_scale + target_mean`.
+    target_mean: float = dataclasses.field(default=0.0, repr=False)
+    target_scale: float = dataclasses.field(default=1.0, repr=False)
 
     @property
     def label_shape(self) -> tuple[int, ...]:

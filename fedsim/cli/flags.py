@@ -13,7 +13,7 @@ from fedsim.base import files, flagfiles
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import Config, ConfigT, Option, options_of, require_all, with_spec
 
-_SPEC = "A JSON file of these options, which flags override. See docs/specs.md."
+_SPEC = "A JSON file of these options, which flags override. See docs/reference/specs.md."
 
 DEFINE: dict[type, Callable[..., object]] = {
     int: flags.DEFINE_integer,

@@ -4,7 +4,7 @@ Trains a federated model, and writes its results, hyperparameters, TensorBoard l
 checkpoints under the folder. Exit status: 0 done, 2 bad input, 3 diverged, 130 interrupted.
 
 With --task, it also takes the command lines of google-research/federated's trainer: see
-docs/google-trainer.md.
+docs/how-to/google-trainer.md.
 """
 
 from collections.abc import Sequence

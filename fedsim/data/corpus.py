@@ -87,9 +87,6 @@ class Corpus:
     partition: str = "natural"
     id: str | None = None  # Of the stored corpus.
     classes: tuple[str, ...] = ()  # The name of each class.
-    # A regression target in the data's own unit is `y * target_scale + target_mean`.
-    target_mean: float = 0.0
-    target_scale: float = 1.0
     vocabulary: Vocabulary | None = None
     language: str | None = None
     origin: Origin | None = None

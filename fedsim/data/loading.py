@@ -94,9 +94,10 @@ def _numbers(
         raise InputError("The training rows have no value in any input column.")
     fields: dict[str, Any] = {"classes": tuple(stored.classes)}
     scales_target = stored.kind == "regression" and config.scaling != "none"
+    unit: dict[str, Any] = {}
     if scales_target:
         mean, deviation = scaling.moments(y, rows)
-        fields |= {"target_mean": mean.item(), "target_scale": deviation.item()}
+        unit = {"target_mean": mean.item(), "target_scale": deviation.item()}
 
     def targets(values: np.ndarray) -> np.ndarray:
         if scales_target:
@@ -110,7 +111,7 @@ def _numbers(
     }
     fields["unscaled"] = tuple(name for name in is_raw if is_raw[name])
     kind: Any = stored.kind
-    task = Task(kind, example.shape[1:], example.dtype.name, len(stored.classes) or 1)
+    task = Task(kind, example.shape[1:], example.dtype.name, len(stored.classes) or 1, **unit)
 
     def split(source: Stored, ids: Sequence[str], groups: Groups) -> SharedSplit:
         if source.id == stored.id:
@@ -121,7 +122,7 @@ def _numbers(
 
     origin = Origin(stored, division, split, encode.to_json(columns or {}) if encode else None)
     fields |= {**_splits(origin), "origin": origin}
-    encoding = (task, standard, fields.get("target_mean"), fields.get("target_scale"))
+    encoding = (task, standard, unit.get("target_mean"), unit.get("target_scale"))
     return {**fields, "task": task, "digest": _digest(stored, division, encoding, ())}
 
 

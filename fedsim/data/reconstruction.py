@@ -37,6 +37,4 @@ def of(corpus: Corpus, inverted: bool) -> Corpus:
         task=Task("regression", shape, "float32", math.prod(shape)),
         digest=hashlib.sha256(f"{corpus.digest} reconstructed {inverted}".encode()).hexdigest(),
         classes=(),
-        target_mean=0.0,
-        target_scale=1.0,
     )

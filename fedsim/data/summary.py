@@ -60,7 +60,7 @@ class Survey:
         if task.kind == "regression":
             digits = 15 if self.stored.shapes["y"][0] == "float64" else 6
             facts["target"] = (
-                f"(value - {corpus.target_mean:.{digits}g}) / {corpus.target_scale:.6g}"
+                f"(value - {corpus.task.target_mean:.{digits}g}) / {corpus.task.target_scale:.6g}"
             )
         facts["partition"] = corpus.partition
         for name, split in corpus.splits().items():

@@ -14,6 +14,7 @@ class LaunchConfig(Config):
     )
     job_template: str | None = option(
         None,
-        "A Job in YAML with your image, namespace, volume and resources. See docs/kubernetes.md.",
+        "A Job in YAML with your image, namespace, volume and resources. "
+        "See docs/how-to/kubernetes.md.",
         only=when("launcher", "kubernetes"),
     )

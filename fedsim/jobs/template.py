@@ -37,7 +37,7 @@ class Template:
         if not is_job:
             raise InputError(
                 f"--job_template: {file} is not a Job, with kind: Job and a list of containers "
-                "under spec.template.spec. Start from the template in docs/kubernetes.md."
+                "under spec.template.spec. Start from the template in docs/how-to/kubernetes.md."
             )
         if not self._is_shared(root.absolute()):
             raise InputError(

@@ -14,7 +14,7 @@ from fedsim.base.model import Model
 from fedsim.registry.loading import model_of
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import load_tensorflow
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 
 def export(generation: Generation, output: Path) -> list[Path]:

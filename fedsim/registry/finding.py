@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.training import generations
-from fedsim.training.generations import Generation
+from fedsim.training.outputs import generations
+from fedsim.training.outputs.generations import Generation
 
 
 class Registry:

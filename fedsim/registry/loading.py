@@ -9,7 +9,7 @@ from fedsim.data.store import cache
 from fedsim.data.store.finding import find_or_build
 from fedsim.data.store.stored import Stored
 from fedsim.models.config import build_model
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 
 def model_of(generation: Generation) -> Model:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fedsim.base import files
 from fedsim.base.errors import InputError, later_format
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 FORMAT_VERSION = 1
 LEGS = (1, 2)

@@ -11,11 +11,11 @@ from fedsim.jobs.template import Template, to_yaml
 from fedsim.registry import ledger, matches, on_kubernetes
 from fedsim.registry.config import MatchConfig
 from fedsim.registry.finding import Registry
+from fedsim.registry.match_runner import Referee
 from fedsim.registry.matches import LEGS, Game, IncomparableError, Pair
-from fedsim.registry.referee import Referee
 from fedsim.report.statistics import estimate
 from fedsim.training import interrupts
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 _log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from fedsim.base.model import Model
 from fedsim.data.corpus import Split
 from fedsim.registry.loading import model_of
 from fedsim.training.cohorts import SplitCohort
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 

@@ -9,7 +9,7 @@ from fedsim.base.errors import InputError
 from fedsim.registry import ledger
 from fedsim.registry.matches import Pair
 from fedsim.registry.ratings import Ratings
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 MAX_MODELS = 2000
 

@@ -11,9 +11,9 @@ from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
-from fedsim.training import board
 from fedsim.training.layout import Layout
-from fedsim.training.results import Row, flatten
+from fedsim.training.outputs import board
+from fedsim.training.outputs.results import Row, flatten
 
 
 class Validation(NamedTuple):

@@ -11,8 +11,8 @@ import pandas as pd
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.data.files import streams
-from fedsim.training import results as results_file
 from fedsim.training.config import RunConfig
+from fedsim.training.outputs import results as results_file
 
 _FORMAT_VERSION = 1
 

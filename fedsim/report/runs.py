@@ -15,8 +15,8 @@ import pandas as pd
 from fedsim.base.errors import InputError
 from fedsim.data.files import streams
 from fedsim.report import run_files
-from fedsim.training import checkpoints
 from fedsim.training.layout import Layout
+from fedsim.training.outputs import checkpoints
 
 ACCURACY = "eval/sparse_categorical_accuracy"
 _SUFFIXES = (".results.csv.bz2", ".hparams.csv", ".status.json")

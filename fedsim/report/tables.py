@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from fedsim.report.labels import plain
-from fedsim.training.results import to_csv
+from fedsim.training.outputs.results import to_csv
 
 _MOST_PRINTED = 40
 _LATEX = str.maketrans(

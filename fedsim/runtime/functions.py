@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
 
-from fedsim.runtime.native import fusion
+from fedsim.runtime.streams.native import fusion
 
 _TRACING = threading.Lock()
 

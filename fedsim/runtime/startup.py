@@ -27,19 +27,20 @@ def open_runtime(config: MachineConfig) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         if config.ray_address:  # First, so that the workers start while TensorFlow loads here.
             stack.enter_context(cluster.connected(config.ray_address))
-            from fedsim.runtime.remote.crew import Crew
+            from fedsim.runtime.ray.workers import Crew
 
             crew = stack.enter_context(contextlib.closing(Crew(config)))
         for_lanes = lane_devices.choose(config)
         devices = load_tensorflow(_beside_lanes(config) if for_lanes else config)
         import tensorflow_federated as tff
 
-        from fedsim.runtime import context, stock
+        from fedsim.runtime import stock
+        from fedsim.runtime.streams import context
 
         if config.runtime == "tff":
             runtime: Any = stock.StockContext()
         elif config.runtime == "ray":
-            from fedsim.runtime.remote.context import RayContext
+            from fedsim.runtime.ray.context import RayContext
 
             runtime = RayContext(crew, devices)
         elif for_lanes:

@@ -18,7 +18,7 @@ def use_runtime(*, workers: int | None = None, default_num_clients: int = 0) -> 
     devices = load_tensorflow(config)
     import tensorflow_federated as tff
 
-    from fedsim.runtime.context import LocalContext
+    from fedsim.runtime.streams.context import LocalContext
 
     context = LocalContext(config.workers, devices, default_num_clients=default_num_clients)
     tff.framework.set_default_context(context)

@@ -13,7 +13,7 @@ from fedsim.data.source import checkers, kernels, programs
 from fedsim.data.source.languages import LANGUAGES
 from fedsim.registry.loading import corpus_of
 from fedsim.sampler.config import SamplerConfig
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 _log = logging.getLogger(__name__)
 

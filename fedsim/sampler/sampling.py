@@ -18,7 +18,7 @@ from fedsim.sampler.config import SamplerConfig, identity
 from fedsim.sampler.judging import Judge, Sample, fingerprint
 from fedsim.sampler.store import Store
 from fedsim.training import interrupts
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,7 +12,7 @@ import filelock
 from fedsim.base import files
 from fedsim.base.errors import InputError, later_format
 from fedsim.sampler.judging import Sample
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 FORMAT_VERSION = 1
 

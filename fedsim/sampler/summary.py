@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fedsim.sampler import opencl
 from fedsim.sampler.judging import Sample, fingerprint
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 _SHOWN = 10
 

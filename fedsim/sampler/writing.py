@@ -12,7 +12,7 @@ from fedsim.registry.loading import model_of
 from fedsim.sampler import opencl
 from fedsim.sampler.config import SamplerConfig
 from fedsim.sampler.decoding import Decoder
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 
 _STEPS_A_CALL = 32
 

@@ -9,10 +9,11 @@ from fedsim.base.options import options_of
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.sweeps.cells import Cell
-from fedsim.training import checkpoints, recorder, results, resuming, status
+from fedsim.training import resuming
 from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.layout import Layout
-from fedsim.training.status import Status
+from fedsim.training.outputs import checkpoints, recorder, results, status
+from fedsim.training.outputs.status import Status
 
 _HPARAMS = ".hparams.csv"
 

@@ -15,9 +15,9 @@ from fedsim.sweeps import cells, on_kubernetes, pools, values
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import GridConfig
 from fedsim.sweeps.earlier_runs import EarlierRuns
-from fedsim.training import board_columns, recorder
 from fedsim.training.config import hyperparameters
 from fedsim.training.layout import Layout
+from fedsim.training.outputs import board_columns, recorder
 
 MAX_CELLS = 10_000
 _LONGEST_NAME = 180

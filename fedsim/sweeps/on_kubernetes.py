@@ -10,10 +10,10 @@ from fedsim.jobs import cluster
 from fedsim.jobs.template import Manifest, Template
 from fedsim.runtime.config import has_local_streams
 from fedsim.sweeps.values import spell
-from fedsim.training import status
 from fedsim.training.config import anchored
 from fedsim.training.layout import Layout
-from fedsim.training.status import Status
+from fedsim.training.outputs import status
+from fedsim.training.outputs.status import Status
 
 DEFAULT_JOBS = 16
 

@@ -10,7 +10,7 @@ from typing import Any
 from fedsim.base.errors import InputError
 from fedsim.runtime import cluster
 from fedsim.sweeps.worker import Worker
-from fedsim.training.status import Status
+from fedsim.training.outputs.status import Status
 
 _RETRIES = 3  # After the loss of a node; the run goes on from its newest checkpoint.
 _SECONDS_TO_SAVE = 30

@@ -17,8 +17,9 @@ from fedsim.sweeps import on_kubernetes
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import PoolConfig
 from fedsim.sweeps.worker import Worker
-from fedsim.training import interrupts, status
-from fedsim.training.status import Status
+from fedsim.training import interrupts
+from fedsim.training.outputs import status
+from fedsim.training.outputs.status import Status
 
 Submit = Callable[[dict[str, Any]], futures.Future[Status]]
 

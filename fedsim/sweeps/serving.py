@@ -20,10 +20,11 @@ from fedsim.base import files
 from fedsim.base.errors import FedsimError
 from fedsim.runtime import startup
 from fedsim.sweeps.worker import how_it_ended
-from fedsim.training import interrupts, runner, status
+from fedsim.training import interrupts, runner
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
-from fedsim.training.status import Status
+from fedsim.training.outputs import status
+from fedsim.training.outputs.status import Status
 
 _PR_SET_PDEATHSIG = 1
 

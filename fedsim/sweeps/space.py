@@ -12,8 +12,9 @@ from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import VALIDATION_SPLITS, SweepConfig
 from fedsim.sweeps.study import IMPORTS
 from fedsim.sweeps.values import Span
-from fedsim.training import recorder, resuming
+from fedsim.training import resuming
 from fedsim.training.config import RunConfig, hyperparameters
+from fedsim.training.outputs import recorder
 
 _HELD_OUT = 0.1
 _COSTS = ("/loss", "/bits_per_character")

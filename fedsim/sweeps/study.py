@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 from fedsim.base import files, seeds
 from fedsim.base.errors import InputError, later_format
 from fedsim.sweeps.values import Span, spell
-from fedsim.training.results import Row
+from fedsim.training.outputs.results import Row
 
 FORMAT_VERSION = 1
 IMPORTS = "version of the modules that your code imports"  # A part of a study's definition.

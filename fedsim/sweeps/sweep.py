@@ -14,9 +14,9 @@ from fedsim.sweeps.config import SweepConfig
 from fedsim.sweeps.space import Space
 from fedsim.sweeps.study import Study
 from fedsim.sweeps.values import spell
-from fedsim.training import board_columns, results, status
 from fedsim.training.layout import Layout
-from fedsim.training.status import Status
+from fedsim.training.outputs import board_columns, results, status
+from fedsim.training.outputs.status import Status
 
 FORMAT_VERSION = 1
 

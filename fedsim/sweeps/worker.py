@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import Any
 
-from fedsim.training.status import Status
+from fedsim.training.outputs.status import Status
 
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; "

@@ -10,7 +10,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.model import ClientData
 from fedsim.base.task import Task
 from fedsim.runtime.clients import CorpusCohort, Examples, Vectors
-from fedsim.training.client_log import Event
+from fedsim.training.outputs.client_log import Event
 from fedsim.windows.cohort import Batching, CohortWindows
 
 if TYPE_CHECKING:  # scripts/check_gpu uses this file where the readers of data are not installed.

@@ -11,11 +11,11 @@ from fedsim.algorithms.setup import Setup
 from fedsim.base.model import Model
 from fedsim.data.corpus import Corpus, Split
 from fedsim.runtime.clients import Examples, Vectors
-from fedsim.training.client_log import Event
+from fedsim.training.client_state import Memories
 from fedsim.training.cohorts import Companion, SplitCohort
 from fedsim.training.config import RunConfig, nothing_fits
-from fedsim.training.memories import Memories
-from fedsim.training.results import Row, flatten
+from fedsim.training.outputs.client_log import Event
+from fedsim.training.outputs.results import Row, flatten
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 
@@ -49,7 +49,7 @@ def summarise(corpus: Corpus, model: Model, rows: np.ndarray) -> dict[str, Any]:
 def _summary(corpus: Corpus, model: Model, rows: np.ndarray) -> dict[str, Any]:
     task, totals = corpus.task, rows.T.copy()
     scores, labels, examples = totals[1:4]
-    scores *= corpus.target_scale
+    scores *= corpus.task.target_scale
     by_client = scores[labels > 0] / labels[labels > 0]
     worst, tenth = np.quantile(by_client, (1, 0.9) if task.kind == "regression" else (0, 0.1))
     return objective.means(task, totals.sum(axis=1), model.variational) | {

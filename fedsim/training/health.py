@@ -6,8 +6,8 @@ import math
 
 from fedsim.base.errors import DivergedError
 from fedsim.data.corpus import Corpus
-from fedsim.training.client_log import Event
-from fedsim.training.results import Row
+from fedsim.training.outputs.client_log import Event
+from fedsim.training.outputs.results import Row
 
 _NON_FINITE_ROUNDS = 5
 _FEW_CLIENTS = 3  # So many may fail through their own data, and say nothing about the model.

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from fedsim.base.errors import InputError
 from fedsim.training.layout import Layout
-from fedsim.training.recorder import Recorder
-from fedsim.training.results import Row, flatten
+from fedsim.training.outputs.recorder import Recorder
+from fedsim.training.outputs.results import Row, flatten
 
 _ACCURACY = "sparse_categorical_accuracy"
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from fedsim.base.model import Model
 from fedsim.data import inspection
 from fedsim.data.corpus import Corpus
-from fedsim.training.results import Row
+from fedsim.training.outputs.results import Row
 from fedsim.windows.out_of_memory import if_it_fits
 
 _BLOWN_UP = 10  # Times the loss before training.

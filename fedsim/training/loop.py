@@ -9,24 +9,16 @@ import tensorflow as tf
 
 from fedsim.data.corpus import Corpus
 from fedsim.runtime.interface import Runtime
-from fedsim.training import (
-    checkpoints,
-    generations,
-    interrupts,
-    last_checks,
-    process_state,
-    results,
-    resuming,
-    status,
-)
-from fedsim.training.client_log import ClientLog
+from fedsim.training import interrupts, last_checks, process_state, resuming
 from fedsim.training.config import RunConfig, definition, hyperparameters, nothing_fits
 from fedsim.training.evaluator import SPLITS
 from fedsim.training.health import Health, diverged, divergence_at_the_end
 from fedsim.training.layout import Layout
-from fedsim.training.progress import Progress
-from fedsim.training.recorder import Recorder
-from fedsim.training.results import Row
+from fedsim.training.outputs import checkpoints, generations, results, status
+from fedsim.training.outputs.client_log import ClientLog
+from fedsim.training.outputs.progress import Progress
+from fedsim.training.outputs.recorder import Recorder
+from fedsim.training.outputs.results import Row
 from fedsim.training.trainer import Outcome, Trainer
 
 _log = logging.getLogger(__name__)

@@ -73,7 +73,8 @@ def _label(corpus: Corpus) -> str:
         return f"{len(corpus.classes):,} classes ({listed(corpus.classes)})"
     if "targets" in corpus.unscaled:
         return "a number, not scaled"
-    return f"a number, standardised as (value - {corpus.target_mean:g}) / {corpus.target_scale:g}"
+    task = corpus.task
+    return f"a number, standardised as (value - {task.target_mean:g}) / {task.target_scale:g}"
 
 
 def _clients(config: RunConfig, corpus: Corpus, origin: str) -> str:
@@ -114,7 +115,9 @@ def privacy(accountant: Any, config: RunConfig, corpus: Corpus) -> str:
 
 def _is_standardised(corpus: Corpus) -> bool:
     assert corpus.origin
-    return (corpus.origin.inputs or {}).get("deviation") is not None or corpus.target_scale != 1
+    return (corpus.origin.inputs or {}).get(
+        "deviation"
+    ) is not None or corpus.task.target_scale != 1
 
 
 def warn(config: RunConfig, corpus: Corpus, seen: inspection.Inspection) -> None:

@@ -10,9 +10,9 @@ from fedsim.base import user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
-from fedsim.training import checkpoints, generations
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.layout import Layout
+from fedsim.training.outputs import checkpoints, generations
 
 
 def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:

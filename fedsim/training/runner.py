@@ -47,7 +47,8 @@ def run_or_prune(
     from fedsim.data import inspection
     from fedsim.data.loading import load_corpus
     from fedsim.runtime import startup
-    from fedsim.training import opening, progress, resuming
+    from fedsim.training import opening, resuming
+    from fedsim.training.outputs import progress
 
     layout = Layout.of(config.root_output_dir, config.experiment_name)
     with contextlib.ExitStack() as stack:

@@ -19,14 +19,14 @@ from fedsim.base import user_code
 from fedsim.data.corpus import Corpus, Split
 from fedsim.models.config import build_model
 from fedsim.runtime.clients import Vectors
-from fedsim.training import sampling
-from fedsim.training.client_log import Event
+from fedsim.training import cohort_sampling
+from fedsim.training.client_state import Memories
 from fedsim.training.cohorts import Companion, SplitCohort
 from fedsim.training.config import RunConfig, resolve
 from fedsim.training.evaluator import Evaluator
-from fedsim.training.memories import Memories
-from fedsim.training.own_process import OwnProcess
-from fedsim.training.results import Row, flatten
+from fedsim.training.outputs.client_log import Event
+from fedsim.training.outputs.results import Row, flatten
+from fedsim.training.user_process import OwnProcess
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 
@@ -64,7 +64,7 @@ class Trainer:
             self.process, self._own = algorithm, OwnProcess(algorithm, config, setup)
             weights_type = self._own.weights_type
         if isinstance(algorithm, Centralized):
-            self._pool = sampling.Pool(corpus.train, self._cohort)
+            self._pool = cohort_sampling.Pool(corpus.train, self._cohort)
         self.has_global_model = not isinstance(algorithm, LocalOnly)
         own_models = None if self.has_global_model else self.memories
         self._evaluator = Evaluator(config, corpus, setup, weights_type, own_models)
@@ -96,10 +96,14 @@ class Trainer:
         """The clients that a round draws, and those of them that take part."""
         seed, population = self._config.seed, len(self._corpus.train.sizes)
         if self.privacy:
-            drawn = sampling.poisson_sample(seed, number, population, self.privacy.sampling_rate)
+            drawn = cohort_sampling.poisson_sample(
+                seed, number, population, self.privacy.sampling_rate
+            )
         else:
-            drawn = sampling.sample(seed, number, population, self._cohort)
-        return drawn, sampling.drop_out(seed, number, drawn, self._config.client_dropout_rate)
+            drawn = cohort_sampling.sample(seed, number, population, self._cohort)
+        return drawn, cohort_sampling.drop_out(
+            seed, number, drawn, self._config.client_dropout_rate
+        )
 
     def participants(self, rounds: range) -> np.ndarray:
         """The clients that took part in any of these rounds."""
@@ -120,7 +124,7 @@ class Trainer:
             state, row = self._step(state, split, clients, events)
         row = _QUIET_ROUND | row | {"time/train_s": time.perf_counter() - started}
         if "train/mean_absolute_error" in row:
-            row["train/mean_absolute_error"] *= self._corpus.target_scale
+            row["train/mean_absolute_error"] *= self._corpus.task.target_scale
         return state, Outcome(row, events)
 
     def _step(

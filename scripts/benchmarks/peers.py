@@ -60,7 +60,7 @@ def main():
     }
     for python, *_ in commands.values():
         if not Path(python).exists():
-            parser.error(f"{python} is missing. Install it as docs/performance.md says.")
+            parser.error(f"{python} is missing. Install it as docs/reference/performance.md says.")
     with args.log.open("a+", buffering=1) as log:
         log.seek(0)
         runs = [json.loads(line) for line in log]

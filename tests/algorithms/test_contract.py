@@ -19,8 +19,8 @@ from fedsim.base.task import NO_LABEL, Task
 from fedsim.data import loading
 from fedsim.data.corpus import ArraySplit, Origin
 from fedsim.runtime.config import MachineConfig
-from fedsim.runtime.context import LocalContext
 from fedsim.runtime.startup import open_runtime
+from fedsim.runtime.streams.context import LocalContext
 from fedsim.training.trainer import Trainer
 from tests.support import assert_same_results, closed_network, config_of, corpus_of, results_of
 

@@ -16,7 +16,7 @@ from scipy import stats
 from tensorflow_privacy.privacy.dp_query import discrete_gaussian_utils
 
 from bundling.patches import PATCHES
-from fedsim.runtime.context import LocalContext
+from fedsim.runtime.streams.context import LocalContext
 from tests.support import closed_network
 
 

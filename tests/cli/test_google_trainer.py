@@ -21,7 +21,7 @@ from fedsim.models.config import build_model
 from fedsim.training.config import RunConfig, resolve
 from tests.support import assert_close, results_of
 
-PAGE = (Path(__file__).parents[2] / "docs/google-trainer.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/how-to/google-trainer.md").read_text()
 
 
 def config_of(line):

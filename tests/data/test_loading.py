@@ -16,8 +16,10 @@ def test_scale_gaps_and_categories_come_from_training_rows(write, load, examples
     assert examples(corpus.train)[0].tolist() == [[-1, 0, 0, 1], [1, 0, 1, 0], [0, 0, 0, 0]]
     x, y = examples(corpus.test)
     assert x.tolist() == [[1000, 2, 0, 0], [0, 0, 0, 1]]
-    assert (corpus.target_mean, corpus.target_scale) == pytest.approx((1.5, (2 / 3) ** 0.5))
-    assert y * corpus.target_scale + corpus.target_mean == pytest.approx([900.5, 1.5])
+    assert (corpus.task.target_mean, corpus.task.target_scale) == pytest.approx(
+        (1.5, (2 / 3) ** 0.5)
+    )
+    assert y * corpus.task.target_scale + corpus.task.target_mean == pytest.approx([900.5, 1.5])
 
 
 def test_without_scaling_values_stay_and_gaps_get_the_training_mean(write, load, examples):

@@ -47,7 +47,7 @@ def test_a_published_set_loads_as_it_is(name, shared, store, load, examples):
 
 
 def test_the_documented_parkinsons_flags_leave_no_client_out(shared, tmp_path, monkeypatch, caplog):
-    page = (SCRIPTS.parent / "docs/layouts.md").read_text()
+    page = (SCRIPTS.parent / "docs/reference/layouts.md").read_text()
     flags = shlex.split(re.search("`(--data=parkinsons.*?)`", page)[1])
     monkeypatch.chdir(shared / "data/tables/parkinsons")
     run = ["train", f"--root_output_dir={tmp_path}", "--total_rounds=2", "--clients_per_round=42"]

@@ -94,4 +94,4 @@ def test_a_users_template_gains_what_retrying_needs(restart, rules, expected, cl
 
 
 def test_the_docs_show_the_default_template(pytestconfig):
-    assert TEMPLATE in (pytestconfig.rootpath / "docs/kubernetes.md").read_text()
+    assert TEMPLATE in (pytestconfig.rootpath / "docs/how-to/kubernetes.md").read_text()

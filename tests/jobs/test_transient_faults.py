@@ -12,8 +12,8 @@ from kubernetes.config import kube_config
 
 from fedsim.base import errors, files
 from fedsim.jobs import cluster
-from fedsim.training import checkpoints
 from fedsim.training.layout import Layout
+from fedsim.training.outputs import checkpoints
 
 TRAIN = ["train", "--experiment_name=e", "--model=linear", "--total_rounds=1", "--resume"]
 

@@ -15,7 +15,7 @@ from fedsim.registry import holdouts, ledger
 from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of
 from fedsim.registry.matches import Game, Pair
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 from tests.support import sentences, write_texts
 
 

@@ -11,7 +11,7 @@ from fedsim.base.errors import InputError
 from fedsim.cli.main import main
 from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of, model_of
-from fedsim.training import sampling
+from fedsim.training import cohort_sampling
 from tests.support import assert_close, sentences, write_texts
 
 OWN = """
@@ -51,7 +51,7 @@ def test_generations_are_numbered_named_and_never_rewritten(train, cli, tmp_path
     assert {registry.find(n) for n in ("e:3", "e", "latest", last.name.upper())} == {last}
     assert_close(last.weights()[0], result.model_weights.trainable, 0)
     assert len(last.clients()) == result.results["clients/trained"].iloc[-1] < 10
-    assert set(last.clients()) <= set(sampling.sample(0, 5, 100, 10))
+    assert set(last.clients()) <= set(cohort_sampling.sample(0, 5, 100, 10))
     before = {m.path: m.path.stat().st_mtime_ns for m in registry.all}
 
     shutil.rmtree(tmp_path / "checkpoints")  # So that it trains the same rounds again.

@@ -5,7 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of
-from fedsim.training import sampling
+from fedsim.training import cohort_sampling
 
 
 @pytest.mark.parametrize("part, fraction", [("test", 0), ("validation", 0.3)])
@@ -15,7 +15,7 @@ def test_it_scores_the_held_out_examples_of_recent_clients(part, fraction, train
     cli("validate", "--name=recent")
 
     model = Registry(tmp_path).find("e:3")
-    clients = np.unique([sampling.sample(0, number, 100, 3) for number in (3, 4, 5, 6)])
+    clients = np.unique([cohort_sampling.sample(0, number, 100, 3) for number in (3, 4, 5, 6)])
     (x, y), (kernel, bias) = getattr(corpus_of(model), part).load(clients), model.weights()[0]
     loss = -log_softmax(x.reshape(len(x), -1) @ kernel + bias, 1)[np.arange(len(y)), y].mean()
     log = EventAccumulator(str(tmp_path / "logdir/recent")).Reload()

@@ -6,7 +6,7 @@ import json
 from fedsim.report.config import ReportConfig
 from fedsim.report.runs import ACCURACY
 from fedsim.report.study import Study
-from fedsim.training.results import ResultsFile, to_csv
+from fedsim.training.outputs.results import ResultsFile, to_csv
 
 
 def write_run(root, name, accuracy, *, status=None, columns=None, **hparams):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedsim.runtime.clients import plan_blocks
-from fedsim.runtime.context import LocalContext
+from fedsim.runtime.streams.context import LocalContext
 from tests.support import corpus_of, train_rounds, weights_of
 
 FLOATS = tff.FederatedType(np.float32, tff.CLIENTS)
@@ -71,15 +71,16 @@ PLACEMENT = """
 import numpy as np, tensorflow as tf, tensorflow_federated as tff
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3)
-from fedsim.runtime import context, folding
+from fedsim.runtime.streams import context
+from fedsim.runtime.streams import client_pass
 from tests.support import corpus_of, train_rounds, weights_of
 
-used, add = set(), folding.Fold.add
+used, add = set(), client_pass.Fold.add
 def watched(self, *arguments):
     partial = add(self, *arguments)
     used.add(partial.sums[0].backing_device[-5:])
     return partial
-folding.Fold.add = watched
+client_pass.Fold.add = watched
 
 ends = []
 for devices in ([f"/device:CPU:{i}" for i in range(n)] for n in (1, 3)):

@@ -18,8 +18,9 @@ from fedsim.algorithms.config import ALGORITHMS
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.models.config import MODELS
-from fedsim.runtime import context, gpu_rewrites
-from fedsim.runtime.sessions import nodes
+from fedsim.runtime.compiler import gpu_rewrites
+from fedsim.runtime.compiler.sessions import nodes
+from fedsim.runtime.streams import context
 from fedsim.training.trainer import Trainer
 from tests.support import assert_close, config_of, corpus_of, weights_of
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import fedsim
-from fedsim.runtime.folding import Fold
+from fedsim.runtime.streams.client_pass import Fold
 from tests import support
 from tests.support import assert_close, corpus_of, results_of, train_rounds, weights_of
 

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.runtime.context import LocalContext
+from fedsim.runtime.streams.context import LocalContext
 
 local = tff.tensorflow.computation
 

@@ -11,7 +11,7 @@ import pytest
 
 import fedsim
 from fedsim.data.source import programs
-from fedsim.training.generations import Generation
+from fedsim.training.outputs.generations import Generation
 from tests.support import sentences, write_texts
 
 KERNEL = "__kernel void A(__global int *a) {{\n  a[{}] = {};\n}}\n"

@@ -11,9 +11,9 @@ from tensorboard.plugins.hparams import (
     list_session_groups,
 )
 
-from fedsim.training import board_columns, status
 from fedsim.training.layout import Layout
-from fedsim.training.recorder import Recorder
+from fedsim.training.outputs import board_columns, status
+from fedsim.training.outputs.recorder import Recorder
 
 
 class Tab:

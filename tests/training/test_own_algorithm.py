@@ -18,7 +18,7 @@ def build(setup):
 
 @pytest.mark.parametrize("index, name", [(0, "dynamic"), (1, "mime")])
 def test_the_how_to_works_as_written(index, name, pytestconfig, tmp_path, monkeypatch):
-    page = (pytestconfig.rootpath / "docs/new-algorithm.md").read_text()
+    page = (pytestconfig.rootpath / "docs/how-to/new-algorithm.md").read_text()
     code, command = re.findall(r"```python\n(.*?)```\s*```sh\n(.*?)```", page, re.DOTALL)[index]
     monkeypatch.chdir(tmp_path)
     (tmp_path / f"{name}.py").write_text(code)

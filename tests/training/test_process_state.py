@@ -5,7 +5,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.training import checkpoints, process_state
+from fedsim.training import process_state
+from fedsim.training.outputs import checkpoints
 
 
 @attrs.define

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fedsim import InputError
-from fedsim.training import results
+from fedsim.training.outputs import results
 
 
 def bytes_written():

@@ -10,7 +10,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fedsim
-from fedsim.training import checkpoints
+from fedsim.training.outputs import checkpoints
 from tests.support import FEDSIM, assert_same_results, flags_of, results_of
 
 STATEFUL = {

@@ -4,7 +4,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fedsim
-from fedsim.training import sampling
+from fedsim.training import cohort_sampling
 from fedsim.training.health import Health
 from fedsim.training.layout import Layout
 from tests import support
@@ -68,7 +68,7 @@ def test_a_run_stops_at_its_target(train):
 
 
 def test_cohorts_are_distinct_clients_drawn_evenly():
-    drawn = [sampling.sample(0, number, 20, 5) for number in range(2000)]
+    drawn = [cohort_sampling.sample(0, number, 20, 5) for number in range(2000)]
     assert all(len(set(cohort)) == 5 for cohort in drawn)
     assert np.bincount(np.concatenate(drawn)) == pytest.approx(500, abs=70)
 

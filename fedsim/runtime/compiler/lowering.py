@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.runtime import dataflow, stages, tracing
-from fedsim.runtime.compiler import plan
+from fedsim.runtime.compiler import dataflow, plan, stages, tracing
+from fedsim.runtime.compiler.dataflow import Call, Value, Where
 from fedsim.runtime.compiler.flattening import FunctionBuilder
+from fedsim.runtime.compiler.graphs import Graph
 from fedsim.runtime.compiler.plan import CannotLowerError, Function, Plan
-from fedsim.runtime.dataflow import Call, Value, Where
-from fedsim.runtime.graphs import Graph
 
 
 def lower(computation: tff.Computation) -> Plan:

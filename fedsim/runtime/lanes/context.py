@@ -15,11 +15,11 @@ from fedsim.runtime.clients import CorpusCohort
 from fedsim.runtime.compiler.lowering import lower
 from fedsim.runtime.compiler.plan import CannotLowerError
 from fedsim.runtime.config import MachineConfig
-from fedsim.runtime.context import LocalContext
 from fedsim.runtime.interface import Runtime
 from fedsim.runtime.lanes import executor
 from fedsim.runtime.lanes.executor import Executor, LoadedPlan
 from fedsim.runtime.lanes.machine import Device, Machine, Settings
+from fedsim.runtime.streams.context import LocalContext
 
 _log = logging.getLogger(__name__)
 

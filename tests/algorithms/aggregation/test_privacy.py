@@ -5,7 +5,7 @@ from scipy.special import comb
 
 from fedsim import InputError
 from fedsim.algorithms.aggregation.privacy import Privacy
-from fedsim.training import sampling
+from fedsim.training import cohort_sampling
 from tests.support import config_of, corpus_of, results_of, train_rounds, weights_of
 
 
@@ -34,7 +34,7 @@ def test_epsilon_is_that_of_the_sampled_gaussian_mechanism():
 def test_cohorts_are_drawn_as_the_accountant_assumes():
     present = np.zeros((4000, 20))
     for number, row in enumerate(present):
-        row[sampling.poisson_sample(0, number, 20, 0.25)] = 1
+        row[cohort_sampling.poisson_sample(0, number, 20, 0.25)] = 1
     assert present.mean(0) == pytest.approx(0.25, abs=0.03)
     assert np.cov(present.T) == pytest.approx(0.25 * 0.75 * np.eye(20), abs=0.012)
 

@@ -10,7 +10,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.models.keras.building import seeded
-from fedsim.runtime.graphs import Graph
+from fedsim.runtime.compiler.graphs import Graph
 from fedsim.training import cohorts
 from tests.models.keras import examples
 from tests.support import (
@@ -105,7 +105,7 @@ def test_random_layers_and_penalties_do_not_depend_on_windows(monkeypatch):
 
 
 def test_the_how_to_learns_and_resumes_exactly(train, tmp_path):
-    page = (Path(__file__).parents[3] / "docs/keras-model.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/how-to/keras-model.md").read_text()
     (tmp_path / "my_model.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     model = f"{tmp_path / 'my_model.py'}:build"
     results = train(model=model, total_rounds=30, rounds_per_eval=10).results

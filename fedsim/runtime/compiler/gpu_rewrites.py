@@ -1,0 +1,104 @@
+"""Replaces the operations of a graph that fail or crawl on a GPU when determinism is on.
+
+Graphs keep TensorFlow's fused operations until they are bound for a GPU. The CPU's compiled kernel
+needs them, and a process may be traced on a machine without the GPU that will run it.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework.graph_to_function_def import graph_to_function_def
+
+from fedsim.runtime.compiler.sessions import GraphDef, node_of
+
+Tensors = dict[str, tf.Tensor]  # The results of an operation, under the names that it gives them.
+
+
+def _cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> Tensors:
+    # A class that is ruled out has a logit of minus infinity, and must add nothing.
+    terms = tf.math.multiply_no_nan(tf.raw_ops.LogSoftmax(logits=logits), labels)
+    return {
+        "loss": -tf.reduce_sum(terms, -1),
+        "backprop": tf.raw_ops.Softmax(logits=logits) - labels,
+    }
+
+
+def _dense_cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> Tensors:
+    shape = tf.broadcast_dynamic_shape(tf.shape(logits), tf.shape(labels))
+    return _cross_entropy(tf.broadcast_to(logits, shape), labels)
+
+
+def _sparse_cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> Tensors:
+    chosen = tf.one_hot(labels, tf.shape(logits)[-1], dtype=logits.dtype)
+    # A label that is out of range gives NaN, as it does in TensorFlow's kernel for the GPU.
+    return _cross_entropy(logits, chosen / tf.reduce_sum(chosen, -1, keepdims=True))
+
+
+def _update_one_row(tensor: tf.Tensor, indices: tf.Tensor, rows: tf.Tensor) -> Tensors:
+    """A deterministic scatter copies the whole tensor to the host and back. A slice does not."""
+    begin = tf.reshape(indices, [1])
+    output = tf.raw_ops.TensorStridedSliceUpdate(
+        input=tensor, begin=begin, end=begin + 1, strides=tf.ones(1, begin.dtype), value=rows
+    )
+    return {"output": output}
+
+
+# Each operation's replacement, and the attributes that hold the types of its inputs.
+_REPLACEMENTS: dict[str, tuple[Callable[..., Tensors], tuple[str, ...]]] = {
+    "SoftmaxCrossEntropyWithLogits": (_dense_cross_entropy, ("T", "T")),
+    "SparseSoftmaxCrossEntropyWithLogits": (_sparse_cross_entropy, ("T", "Tlabels")),
+    "TensorScatterUpdate": (_update_one_row, ("T", "Tindices", "T")),
+}
+
+
+def rewrite(graph_def: GraphDef) -> None:
+    """Turns each such operation into a call with the same inputs and outputs, in place."""
+    called = {}
+    for body in [graph_def.node, *(function.node_def for function in graph_def.library.function)]:
+        for node in body:
+            if _is_replaced(node, body):
+                function = _definition(node.op, _input_types(node))
+                node.op = function.signature.name
+                node.ClearField("attr")
+                called[node.op] = function
+    graph_def.library.function.extend(called.values())
+
+
+def _is_replaced(node: Any, body: Sequence[Any]) -> bool:
+    if node.op == "TensorScatterUpdate":
+        return _stated_shape(node.input[1], body) == [1, 1]
+    return node.op in _REPLACEMENTS
+
+
+def _stated_shape(tensor_name: str, body: Sequence[Any]) -> list[int] | None:
+    """Returns the constant shape that a tensor was reshaped to, since graphs record no shapes."""
+    by_name = {node.name: node for node in body}
+    reshape = by_name.get(node_of(tensor_name))  # A function's arguments are not among its nodes.
+    if reshape is None or reshape.op != "Reshape":
+        return None
+    shape = by_name.get(node_of(reshape.input[1]))
+    if shape is None or shape.op != "Const":
+        return None
+    return tf.make_ndarray(shape.attr["value"].tensor).tolist()
+
+
+def _input_types(node: Any) -> tuple[tf.DType, ...]:
+    # A graph may leave out an attribute that has its default. Only that of the labels has one.
+    names = _REPLACEMENTS[node.op][1]
+    return tuple(tf.as_dtype(node.attr[n].type) if n in node.attr else tf.int64 for n in names)
+
+
+@functools.cache
+def _definition(op: str, types: tuple[tf.DType, ...]) -> Any:
+    """Returns the definition of a function whose results are named as those of `op` are."""
+    name = "_".join(["Deterministic", op, *(dtype.name for dtype in types)])
+    with tf.Graph().as_default() as graph:
+        inputs = [tf.compat.v1.placeholder(dtype) for dtype in types]
+        outputs = _REPLACEMENTS[op][0](*inputs)
+    definition = graph_to_function_def(
+        graph, graph.get_operations(), inputs, list(outputs.values()), list(outputs)
+    )
+    definition.signature.name = name
+    return definition

@@ -1,0 +1,1 @@
+"""What a run writes: results, TensorBoard logs, checkpoints, generations and logs."""

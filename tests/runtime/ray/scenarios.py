@@ -1,0 +1,205 @@
+"""Runs beside a two-node cluster, and prints a line of JSON for each scenario."""
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import psutil
+import ray
+
+import fedsim
+from fedsim.cli.main import main as command
+from fedsim.runtime import cluster
+from fedsim.runtime.config import MachineConfig
+from fedsim.runtime.startup import open_runtime
+from tests import support
+from tests.support import assert_same_results, corpus_of, results_of, train_rounds, weights_of
+
+ADDRESS = "127.0.0.1:6379"
+
+
+def on(worker, function):
+    """Calls `function` in the worker's process."""
+    return ray.get(worker.actor.__ray_call__.remote(lambda _: function()))
+
+
+def watch_adding(before):
+    """For a worker: calls `before(fold, members)` ahead of each block."""
+    from fedsim.runtime.streams.client_pass import Fold
+
+    Fold.plain_add = getattr(Fold, "plain_add", Fold.add)
+
+    def add(fold, start, members, device):
+        before(fold, members)
+        return Fold.plain_add(fold, start, members, device)
+
+    Fold.add = add
+
+
+@contextlib.contextmanager
+def watching(workers, before):
+    for worker in workers:
+        on(worker, lambda: watch_adding(before))
+    yield
+    for worker in workers:
+        on(worker, lambda: watch_adding(lambda fold, members: None))
+
+
+def here():
+    return open_runtime(MachineConfig(workers=2))
+
+
+def each_node_is_sent_only_its_shard(runtime, folder):
+    def note(fold, members):
+        with Path(folder, f"{os.getpid()}.held").open("a") as file:
+            print(*fold.cohort._places, file=file)
+
+    workers, sizes = runtime.crew.ready(), np.random.default_rng(0).integers(0, 40, 300)
+    with watching(workers, note):
+        trainer, states, _ = train_rounds(corpus_of(sizes.tolist()), 1, model="linear")
+    with here():
+        expected, _ = trainer.train(states[0], np.arange(300))
+    np.testing.assert_equal(weights_of(states[1]), weights_of(expected))
+    a, b = (set(map(int, path.read_text().split())) for path in Path(folder).glob("*.held"))
+    assert len({worker.node for worker in workers}) == 2
+    assert not a & b and len(a | b) == 300
+    assert 0.45 < sizes[list(a)].sum() / sizes.sum() < 0.55
+    for clients in (np.array([7]), np.arange(0)):  # One shard is empty, and then both.
+        found, _ = trainer.train(states[0], clients)
+        with here():
+            expected, _ = trainer.train(states[0], clients)
+        np.testing.assert_equal(weights_of(found), weights_of(expected))
+
+
+def datasets_text_and_values_kept_at_clients_travel(runtime, folder):
+    import tensorflow as tf
+
+    from tests.runtime.programs import computations as programs
+
+    for program in (
+        programs.three_passes_over_the_clients,
+        programs.rows_selected_by_each_client,
+        programs.datasets_of_clients,
+        programs.text,
+    ):
+        found = tf.nest.map_structure(np.array, program())
+        with here():
+            np.testing.assert_equal(found, tf.nest.map_structure(np.array, program()))
+
+
+def windows_shrink_and_a_client_that_never_fits_is_skipped(runtime, folder):
+    def allocate(fold, members):
+        import tensorflow as tf
+
+        for _, y, number, _, window in (fold.cohort[member] for member in members):
+            if number == 1 or (number % 50 == 0 and min(window, len(y)) > 3):
+                raise tf.errors.ResourceExhaustedError(None, None, "OOM")
+
+    corpus, options = corpus_of([8] * 100), {"model": "linear", "client_batch_size": 8}
+    with watching(runtime.crew.ready(), allocate):
+        trainer, states, [row] = train_rounds(corpus, 1, **options)
+    assert (row["clients/out_of_memory"], row["clients/trained"]) == (1, 99)
+    assert row["window/shrinks"] > 2
+    with here():
+        expected, _ = trainer.train(states[0], np.delete(np.arange(100), 1))
+    for found, wanted in zip(weights_of(states[1]), weights_of(expected), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def a_model_that_fits_nowhere_is_refused(runtime, folder):
+    def allocate(fold, members):
+        import tensorflow as tf
+
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM")
+
+    refused = np.testing.assert_raises_regex(fedsim.InputError, "none of the first 3 clients fits")
+    with watching(runtime.crew.ready(), allocate), refused:
+        train_rounds(corpus_of(), 1, model="linear")
+
+
+def a_run_whose_worker_is_killed_in_mid_round_equals_the_local_run(runtime, folder):
+    options = {"experiment_name": "e", "model": "2nn", "algorithm": "scaffold", "total_rounds": 4}
+    options |= {"num_clients": 40, "clients_per_round": 23}
+    victim, blocks, lost = runtime.crew.ready()[1], iter(range(10**6)), []
+    pid = on(victim, os.getpid)
+
+    def die_in_the_second_round(fold, members):
+        if fold.work.kept and next(blocks) == 16:  # It has 11 or 12 blocks of each round.
+            os.kill(pid, signal.SIGKILL)
+
+    on(victim, lambda: watch_adding(die_in_the_second_round))
+    handler = logging.Handler()
+    handler.emit = lost.append
+    logging.getLogger("fedsim.runtime.ray").addHandler(handler)
+    # The run takes over these workers, since new ones would cost seconds.
+    same_crew = mock.patch("fedsim.runtime.ray.workers.Crew", return_value=runtime.crew)
+    spread = {"root_output_dir": folder / "ray", "runtime": "ray", "ray_address": ADDRESS}
+    with same_crew, mock.patch.object(runtime.crew, "close"):
+        found = fedsim.run(fedsim.RunConfig(**options, **spread), quiet=True)
+    expected = fedsim.run(fedsim.RunConfig(**options, root_output_dir=folder / "own"), quiet=True)
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert ["Lost the Ray worker" in record.getMessage() for record in lost] == [True]
+    assert_same_results(results_of(folder / "ray"), results_of(folder / "own"))
+    np.testing.assert_equal(found.model_weights, expected.model_weights)
+
+
+def the_last_worker_is_replaced(runtime, folder):
+    trainer, states, _ = train_rounds(corpus_of(), 1, model="linear")
+    for worker in runtime.crew.ready():
+        os.kill(on(worker, os.getpid), signal.SIGKILL)
+    found, _ = trainer.train(states[0], np.arange(5))
+    np.testing.assert_equal(weights_of(found), weights_of(states[1]))
+
+
+SCENARIOS = [
+    each_node_is_sent_only_its_shard,
+    datasets_text_and_values_kept_at_clients_travel,
+    windows_shrink_and_a_client_that_never_fits_is_skipped,
+    a_model_that_fits_nowhere_is_refused,
+    a_run_whose_worker_is_killed_in_mid_round_equals_the_local_run,
+    the_last_worker_is_replaced,
+]
+
+
+def a_grids_cells_equal_local_runs(runtime, folder):
+    flags = ["--model=linear", "--total_rounds=2", f"--root_output_dir={folder}/grid"]
+    flags += ["--axis=seed=1,2", "--runtime=ray", f"--ray_address={ADDRESS}"]
+    assert command(["grid", *flags]) == 0
+    options = {"model": "linear", "total_rounds": 2, "seed": 2}
+    fedsim.run(fedsim.RunConfig(experiment_name="e", root_output_dir=folder, **options), quiet=True)
+    assert_same_results(results_of(folder / "grid", "grid-seed=2"), results_of(folder))
+
+
+def a_wrong_token_is_refused(runtime, folder):
+    flags = support.flags_of(folder / "refused", runtime="ray", ray_address=ADDRESS)
+    done = support.fedsim("train", *flags, env=os.environ | {"RAY_AUTH_TOKEN": "wrong"})
+    assert done.returncode == 2 and "cannot authenticate" in done.stderr, done.stderr
+
+
+def judge(scenario, runtime):
+    try:
+        scenario(runtime, Path(sys.argv[1]))
+        verdict = "agreed"
+    except Exception:
+        verdict = traceback.format_exc()
+    print(json.dumps({scenario.__name__: verdict}), flush=True)
+
+
+def main():
+    judge(a_wrong_token_is_refused, None)
+    with cluster.connected(ADDRESS):
+        with open_runtime(MachineConfig(runtime="ray", ray_address=ADDRESS)) as on_ray:
+            for scenario in SCENARIOS:
+                judge(scenario, on_ray)
+        judge(a_grids_cells_equal_local_runs, None)  # Now that the nodes' cores are free.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,300 @@
+"""Each operation of the kernel gives what TensorFlow's own gives."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from fedsim.runtime.streams.native import operations
+from tests.runtime.streams.native.comparing import assert_same, both, fused, operations_left
+
+RNG = np.random.default_rng(0)
+ODD = np.float32([0, -0.0, 1, -1, 1e-20, -3e-4, 0.5, 20, -20, 87, -87, 100, -100, 1e30, -1e30])
+ODD = np.concatenate([ODD, np.float32([np.inf, -np.inf, np.nan])])
+RAW = tf.raw_ops
+
+
+def normal(*shape):
+    return RNG.normal(size=shape).astype(np.float32)
+
+
+def whole(*shape, low=-9, high=9, dtype=np.int32):
+    return RNG.integers(low, high, shape).astype(dtype)
+
+
+def shape(most=4, shortest=0):
+    return tuple(RNG.integers(shortest, 5, RNG.integers(most + 1)))
+
+
+def of_any_type(*lengths):
+    kind = RNG.choice(["float32", "float64", "int32", "int64", "uint8", "bool"])
+    return whole(*lengths, low=0).astype(kind)
+
+
+def broadcasting(make):
+    for _ in range(25):
+        full = np.array(shape(), int)
+        parts = (np.where(RNG.random(len(full)) < 0.3, 1, full) for _ in range(3))
+        yield [make(*part[RNG.integers(len(full) + 1) :]) for part in parts]
+
+
+def binary(function, *types):
+    if "float32" in types:
+        yield function, np.repeat(ODD, len(ODD)), np.tile(ODD, len(ODD))
+    for a, b, _ in broadcasting(whole):
+        kind = RNG.choice(types)
+        yield function, a.astype(kind), (b + (b == 0)).astype(kind)
+
+
+def unary(function, *types):
+    yield function, ODD
+    yield function, 4 * normal(7, 33)
+    yield from ((function, whole(*shape()).astype(kind)) for kind in types)
+
+
+def slices():
+    def bound():
+        return RNG.choice([None, *range(-6, 7)])
+
+    for _ in range(60):
+        x = of_any_type(*shape(shortest=1))
+        index = [
+            int(RNG.integers(-n, n))
+            if RNG.random() < 0.3
+            else slice(bound(), bound(), int(RNG.choice([1, 1, 2, -1, -3])))
+            for n in x.shape[: RNG.integers(x.ndim + 1)]
+        ]
+        index.insert(RNG.integers(len(index) + 1), None)
+        yield (lambda x, index=tuple(index): x[index]), x
+
+
+def along_an_axis(make):
+    for _ in range(15):
+        x = of_any_type(*shape(), 4)
+        x = np.moveaxis(x, -1, axis := int(RNG.integers(-x.ndim, x.ndim)))
+        yield (lambda x, axis=axis: make(x, axis)), x
+
+
+def sums():
+    yield tf.reduce_sum, normal(1000)
+    for _ in range(25):
+        x = whole(*shape()).astype(RNG.choice(["float32", "float64", "int64"]))
+        axes, keep = np.flatnonzero(RNG.random(x.ndim) < 0.5), RNG.random() < 0.5
+        yield (lambda x, axes=axes, keep=keep: tf.reduce_sum(x, axes, keep)), x
+
+
+def products():
+    sizes = [0, 1, 2, 3, 4, 7, 10, 15, 16, 17, 33, 50, 64, 70, 129, 200, 300, 500]
+    for _ in range(40):
+        (m, k, n), (left, right) = RNG.choice(sizes, 3), RNG.random(2) < 0.4
+        a, b = normal(m, k) / 8, normal(k, n) / 8
+
+        def ways(a, b, c, left=bool(left), right=bool(right)):
+            def product():
+                return tf.matmul(a, b, left, right)
+
+            again = tf.matmul(tf.transpose(a), b, not left, right)
+            row = tf.reduce_sum(c, 0) / 8
+            return product(), 2 * c - again, product() + row, product() - c, 3.0 - product()
+
+        yield ways, (a.T if left else a), (b.T if right else b), normal(m, n)
+
+
+def pooled_convolutions():
+    for channels, groups, filters, stride, window, hop in [
+        (32, 1, 64, 1, 2, 2),
+        (3, 1, 70, 2, 3, 1),
+        (3, 2, 140, 2, 2, 2),
+        (1, 4, 4, 1, 2, 1),
+    ]:
+
+        def gradients(x, kernel, stride=stride, window=window, hop=hop):
+            made = tf.nn.relu(tf.nn.conv2d(x, kernel, [stride, 1], "VALID"))
+            pooled = tf.nn.max_pool2d(made, [window, 2], hop, "VALID")
+            return pooled, *tf.gradients(pooled, [x, kernel], pooled)
+
+        # Small whole numbers add up exactly, and tie.
+        x = whole(2, 12, 9, groups * channels, low=-1, high=2)
+        yield gradients, np.float32(x), np.float32(whole(2, 3, channels, filters))
+
+
+def cross_entropy(logits, labels):
+    return RAW.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
+
+
+NUMBERS = ("float32", "float64", "int32", "int64")
+CASES = {
+    **{
+        name: binary(lambda x, y, name=name: getattr(RAW, name)(x=x, y=y), *types)
+        for names, types in [
+            ("AddV2 Sub Mul Maximum Minimum Equal NotEqual", NUMBERS),
+            ("Less LessEqual Greater GreaterEqual", NUMBERS),
+            ("RealDiv", NUMBERS[:2]),
+            ("FloorDiv", NUMBERS[2:]),
+            ("DivNoNan MulNoNan", NUMBERS[:1]),
+        ]
+        for name in names.split()
+    },
+    **{
+        name: unary(lambda x, name=name: getattr(RAW, name)(x=x), *types)
+        for names, types in [
+            ("Abs Neg Sign Square", NUMBERS),
+            ("IsFinite Sqrt", NUMBERS[:2]),
+            ("Sigmoid Tanh ZerosLike", ()),
+        ]
+        for name in names.split()
+    },
+    "Relu": unary(tf.nn.relu),
+    "ReluGrad": [(lambda g, x: RAW.ReluGrad(gradients=g, features=x), normal(40), normal(40))],
+    "SigmoidGrad": [(lambda y, g: RAW.SigmoidGrad(y=y, dy=g), normal(40), normal(40))],
+    "TanhGrad": [(lambda y, g: RAW.TanhGrad(y=y, dy=g), normal(40), normal(40))],
+    "LogicalAnd": ((tf.logical_and, a > 0, b > 0) for a, b, _ in broadcasting(whole)),
+    "LogicalNot": [(tf.logical_not, whole(9) > 0)],
+    "SelectV2": ((tf.where, test > 0, a, b) for test, a, b in broadcasting(normal)),
+    "Cast": (
+        (lambda x, to=to: tf.cast(x, to), (20 * np.abs(normal(9))).astype(kind))
+        for kind in (*NUMBERS, "uint8", "bool")
+        for to in (*NUMBERS, "uint8", "bool")
+        if to != kind
+    ),
+    "AddN": [(lambda *x: tf.add_n(x), normal(5), normal(5), normal(5))],
+    "BiasAdd": [(tf.nn.bias_add, normal(2, 3, 20), normal(20))],
+    "BiasAddGrad": [(lambda x: RAW.BiasAddGrad(out_backprop=x), normal(2, 3, n)) for n in (1, 20)],
+    "L2Loss": [(tf.nn.l2_loss, normal(n, 3)) for n in (0, 2, 500)],
+    "Sum": sums(),
+    "ArgMax": along_an_axis(lambda x, axis: tf.argmax(tf.cast(x, tf.float32), axis)),
+    "UnsortedSegmentSum": [
+        (lambda x, i: tf.math.unsorted_segment_sum(x, i, 9), normal(4, 5, 3), whole(4, 5))
+    ],
+    "SparseSoftmaxCrossEntropyWithLogits": [
+        (cross_entropy, scale * normal(rows, 37), whole(rows, low=0, high=37))
+        for scale, rows in [(1, 0), (1, 9), (300, 9), (np.nan, 2)]
+    ],
+    "MatMul": products(),
+    **{
+        name: pooled_convolutions()
+        for name in ("MaxPool", "MaxPoolGrad", "Conv2DBackpropInput", "Conv2DBackpropFilter")
+    },
+    "StridedSlice": slices(),
+    "ConcatV2": along_an_axis(lambda x, axis: tf.concat([x, tf.zeros_like(x), x], axis)),
+    "Pack": along_an_axis(lambda x, axis: tf.stack([x, tf.zeros_like(x)], axis)),
+    "ExpandDims": along_an_axis(tf.expand_dims),
+    "Split": along_an_axis(lambda x, axis: tf.split(x, 2, axis)),
+    "SplitV": along_an_axis(lambda x, axis: tf.split(x, [1, -1, 0], axis)),
+    "GatherV2": along_an_axis(
+        lambda x, axis: [tf.gather(x, at, axis=axis) for at in (2, [3], [[0, 3], [3, 1]])]
+    ),
+    "Transpose": [
+        *((tf.transpose, normal(m, n)) for m, n in [(0, 3), (1, 5), (32, 16), (37, 50)]),
+        (lambda x: tf.transpose(x, [2, 0, 3, 1]), whole(2, 3, 1, 5)),
+    ],
+    "Slice": [(lambda x: tf.slice(x, [1, 0, 2], [2, -1, 2]), normal(3, 4, 5))],
+    "Pad": [(lambda x: tf.pad(x, [[1, 0], [0, 0], [2, 3]]), whole(n, 4, 5)) for n in (0, 3)],
+    "Reshape": [
+        (tf.reshape, normal(*before), np.int32(after))
+        for before, after in [((4, 6), [-1, 3]), ((0, 6), [-1, 3]), ((0, 6), [0, -1]), ((), [-1])]
+    ],
+    "Fill": [(tf.fill, np.int32(shape()), of_any_type()) for _ in range(9)],
+    "Shape": [(lambda x: RAW.Shape(input=x, out_type=tf.int64), normal(2, 0, 3))],
+    "Size": [(lambda x: RAW.Size(input=x), normal(2, 5))],
+    "TensorScatterUpdate": [
+        (tf.tensor_scatter_nd_update, normal(4, 3, 2), np.int32(at), normal(*new))
+        for at, new in [([[2]], (1, 3, 2)), ([[0, 1], [3, 2]], (2, 2))]
+    ],
+}
+CASES = {name: list(cases) for name, cases in CASES.items()}  # Drawn in one order.
+
+
+def test_every_operation_has_cases():
+    assert CASES.keys() == operations.OPERATIONS.keys()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_operation_agrees_with_tensorflows(name):
+    for function, *arrays in CASES[name]:
+        assert name not in operations_left(function, *arrays)
+        assert_same(*both(function, *arrays))
+
+
+def pooled_gradient(x, kernel, **convolution):
+    pooled = tf.nn.max_pool2d(tf.nn.conv2d(x, kernel, 1, **convolution), 2, 2, "VALID")
+    return tf.gradients(pooled, [x, kernel], pooled)
+
+
+IMAGES = np.float32(whole(2, 7, 7, 2)), np.float32(whole(2, 2, 2, 3))
+NOT_COVERED = [
+    ("Conv2DBackpropInput", lambda *x: pooled_gradient(*x, padding="SAME"), *IMAGES),
+    ("Conv2DBackpropInput", lambda *x: pooled_gradient(*x, padding="VALID", dilations=2), *IMAGES),
+    (
+        "Conv2DBackpropFilter",
+        lambda *x: pooled_gradient(*x, padding=[[0, 0], [1, 0], [0, 2], [0, 0]]),
+        *IMAGES,
+    ),
+    ("MaxPool", lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), IMAGES[0]),
+    ("MaxPool", lambda x: tf.nn.max_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"), IMAGES[0]),
+    ("BiasAdd", lambda x, b: tf.nn.bias_add(x, b, "NCHW"), normal(2, 3, 3, 3), normal(3)),
+    ("StridedSlice", lambda x: x[..., 1], normal(2, 3, 4)),
+    ("GatherV2", lambda x, i: tf.gather(x, i, batch_dims=1), normal(2, 3), np.int32([2, 0])),
+    ("Equal", lambda x, y: RAW.Equal(x=x, y=y, incompatible_shape_error=False), ODD, normal(2)),
+    ("Cast", lambda x: RAW.Cast(x=x, DstT=tf.float32, Truncate=True), np.float64([0.1])),
+    ("MatMul", tf.matmul, whole(2, 3), whole(3, 2)),
+    ("AddV2", tf.add, np.uint8([200]), np.uint8([100])),
+    (
+        "TensorScatterUpdate",
+        lambda x, i, new: RAW.TensorScatterUpdate(
+            tensor=x, indices=i, updates=new, bad_indices_policy="IGNORE"
+        ),
+        *(normal(3), np.int32([[5]]), normal(1)),
+    ),
+]
+
+
+@pytest.mark.parametrize("case", NOT_COVERED, ids=lambda case: case[0])
+def test_what_the_kernel_does_not_cover_is_left_to_tensorflow(case):
+    name, function, *arrays = case
+    assert name in operations_left(function, *arrays)
+    assert_same(*both(function, *arrays))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        (lambda x: x * x, normal(*[1] * 12, 2)),
+        (lambda x: tf.reshape(x, [*[1] * 12, -1]) * 2, normal(3)),
+        (lambda x: tf.stack([tf.expand_dims(tf.sin(x), 0)] * 2), normal(*[1] * 10, 2)),
+        (lambda x: tf.nn.max_pool2d(x[:0], 2, 1, "VALID"), normal(1, 2, 5, 1)),
+    ],
+)
+def test_tensors_of_many_axes_and_empty_results_are_tensorflows(case):
+    assert_same(*both(*case))
+
+
+@pytest.mark.parametrize("function", [tf.tanh, tf.sigmoid])
+def test_squashing_is_exact_to_a_few_units_in_the_last_place(function):
+    x = np.float32([-1, 1])[:, None] * np.geomspace(1e-8, 80, 5000, dtype=np.float32)
+    np.testing.assert_allclose(fused(function, x)[0], function(np.float64(x)), rtol=4e-7)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        (tf.add, normal(2, 3), normal(2)),
+        (tf.matmul, normal(2, 3), normal(2, 3)),
+        (tf.math.floordiv, whole(3), np.int32(0)),
+        (tf.gather, normal(3), np.int32(3)),
+        (tf.gather, normal(3), np.int32([0, -1])),
+        (tf.reshape, normal(5), np.int32([2, -1])),
+        (tf.fill, np.int32([-2]), np.float32(0)),
+        (tf.slice, normal(3), np.int32([2]), np.int32([2])),
+        (tf.transpose, normal(2, 2), np.int32([0, 0])),
+        (tf.tensor_scatter_nd_update, normal(3), np.int32([[3]]), normal(1)),
+        (lambda x, i: x[i], normal(3), np.int32(3)),
+        (lambda x: tf.split(x, 2), normal(3)),
+        (lambda x, y: tf.concat([x, y], 0), normal(2, 3), normal(2, 4)),
+        (lambda x, i: tf.math.unsorted_segment_sum(x, i, 2), normal(1), np.int32([2])),
+        (cross_entropy, normal(1, 3), np.int32([3])),
+    ],
+)
+def test_what_tensorflow_refuses_is_refused(case):
+    for run in (lambda function, *arrays: function(*map(tf.constant, arrays)), fused):
+        with pytest.raises((tf.errors.InvalidArgumentError, ValueError)):
+            run(*case)
