@@ -22,7 +22,7 @@ _HOMES = {
     "ShrinkingWindowScheduler": "fedsim.windows.scheduler",
     "Update": "fedsim.algorithms.fedavg",
     "from_client_data": "fedsim.data.client_data",
-    "load_results": "fedsim.report.tidy",
+    "load_results": "fedsim.report.loading",
     "run": "fedsim.training.runner",
     "sample": "fedsim.sampler.sampling",
     "to_client_data": "fedsim.data.client_data",

@@ -28,7 +28,7 @@ COMMANDS = {
 
 
 def dispatch(prefix: str, commands: Mapping[str, str], arguments: Sequence[str]) -> None:
-    """Runs the command that the first argument names: `fedsim a b` lives in `cli/a_b.py`."""
+    """Runs the command that the first argument names: `fedsim a b` lives in `cli/a/b.py`."""
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(f"usage: {prefix} COMMAND [--flag=value ...]\n")
         for name, summary in commands.items():
@@ -41,7 +41,7 @@ def dispatch(prefix: str, commands: Mapping[str, str], arguments: Sequence[str])
             f'{prefix} has no command "{name}". Choose from: {", ".join(commands)}.'
             + did_you_mean(name, commands)
         )
-    module = "_".join([*prefix.split()[1:], name]).replace("-", "_")
+    module = ".".join([*prefix.split()[1:], name]).replace("-", "_")
     importlib.import_module(f"fedsim.cli.{module}").main(rest)
 
 

@@ -11,7 +11,7 @@ from fedsim.base.errors import DivergedError, InputError
 from fedsim.sweeps import pools
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import SweepConfig
-from fedsim.sweeps.space import Space
+from fedsim.sweeps.search_space import Space
 from fedsim.sweeps.study import Study
 from fedsim.sweeps.values import spell
 from fedsim.training.layout import Layout

@@ -13,7 +13,7 @@ from fedsim.training.outputs.status import Status
 
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; "
-    "from fedsim.sweeps import serving; serving.serve(int(sys.argv[1]))"
+    "from fedsim.sweeps import worker_process; worker_process.serve(int(sys.argv[1]))"
 )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from fedsim.base.options import option
 from fedsim.cli import flags
-from fedsim.cli.corpus_show import print_facts
+from fedsim.cli.corpus.show import print_facts
 from fedsim.registry.config import OneModelConfig
 
 

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str]) -> None:
                 "and give it to `fedsim train`, `corpus show` or `corpus export`."
             )
     config = flags.parse(ReadConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
-    from fedsim.cli.corpus_show import print_facts
+    from fedsim.cli.corpus.show import print_facts
     from fedsim.data import summary
     from fedsim.data.store.finding import find_or_build
 
