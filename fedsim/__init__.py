@@ -26,7 +26,7 @@ _HOMES = {
     "run": "fedsim.training.runner",
     "sample": "fedsim.sampler.sampling",
     "to_client_data": "fedsim.data.client_data",
-    "use_runtime": "fedsim.runtime.switch",
+    "use_runtime": "fedsim.runtime.startup",
 }
 
 __all__ = list(_HOMES)

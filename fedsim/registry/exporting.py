@@ -13,7 +13,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.model import Model
 from fedsim.registry.loading import model_of
 from fedsim.runtime.config import MachineConfig
-from fedsim.runtime.startup import load_tensorflow
+from fedsim.runtime.tensorflow_setup import load_tensorflow
 from fedsim.training.outputs.generations import Generation
 
 

@@ -12,7 +12,7 @@ import tqdm
 from fedsim.base.errors import InputError
 from fedsim.registry.finding import Registry
 from fedsim.runtime.config import MachineConfig
-from fedsim.runtime.startup import load_tensorflow
+from fedsim.runtime.tensorflow_setup import load_tensorflow
 from fedsim.sampler import opencl, summary
 from fedsim.sampler.config import SamplerConfig, identity
 from fedsim.sampler.judging import Judge, Sample, fingerprint

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from fedsim.base import files
 from fedsim.base.errors import FedsimError
-from fedsim.runtime import startup
+from fedsim.runtime import tensorflow_setup
 from fedsim.sweeps.worker import how_it_ended
 from fedsim.training import interrupts, runner
 from fedsim.training.config import RunConfig
@@ -37,7 +37,7 @@ def serve(owner: int) -> None:
     os.dup2(2, 1)
     for line in sys.stdin:
         order = json.loads(line)
-        startup.import_tensorflow(order["options"].get("memory_limit_mb"))
+        tensorflow_setup.import_tensorflow(order["options"].get("memory_limit_mb"))
         for module in ("data.loading", "training.loop", *["sweeps.study"] * bool(order["trial"])):
             importlib.import_module(f"fedsim.{module}")
         os.write(replies, json.dumps(_in_a_fork(order, replies)).encode() + b"\n")

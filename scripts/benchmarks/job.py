@@ -39,7 +39,7 @@ def on_stock_tff(data):
 def on_fedsim(data, flags):
     """`fedsim train`, with a clock around each thing that it does beside training."""
     from fedsim.cli.main import main
-    from fedsim.runtime import startup
+    from fedsim.runtime import tensorflow_setup
 
     seconds = {}
 
@@ -54,7 +54,7 @@ def on_fedsim(data, flags):
 
         setattr(owner, method, timed)
 
-    startup.import_tensorflow(None)
+    tensorflow_setup.import_tensorflow(None)
     from fedsim.training import loop
 
     clock(loop.Loop, "run", "rounds")

@@ -100,7 +100,7 @@ def test_clients_spread_over_every_device_with_the_same_result(pytestconfig):
 def test_asking_for_a_gpu_where_there_is_none_is_an_error():
     from fedsim.base.errors import InputError
     from fedsim.runtime.config import MachineConfig
-    from fedsim.runtime.startup import choose_gpus
+    from fedsim.runtime.tensorflow_setup import choose_gpus
 
     with pytest.raises(InputError, match="sees no GPU"):
         choose_gpus(MachineConfig(device="gpu"), [])

@@ -10,9 +10,9 @@ from typing import Any
 import tensorflow as tf
 
 from fedsim.runtime.compiler import plan
+from fedsim.runtime.compiler.nodes import PASSING_ON, Node
 from fedsim.runtime.compiler.plan import CannotLowerError, Function
 from fedsim.runtime.compiler.sessions import GraphDef, node_of
-from fedsim.runtime.streams.native.nodes import PASSING_ON, Node
 
 Library = Mapping[str, Any]  # TensorFlow's definitions of functions, by name.
 

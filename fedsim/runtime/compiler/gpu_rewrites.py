@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework.graph_to_function_def import graph_to_function_def
 
+from fedsim.base import tf_internals
 from fedsim.runtime.compiler.sessions import GraphDef, node_of
 
 Tensors = dict[str, tf.Tensor]  # The results of an operation, under the names that it gives them.
@@ -97,8 +97,6 @@ def _definition(op: str, types: tuple[tf.DType, ...]) -> Any:
     with tf.Graph().as_default() as graph:
         inputs = [tf.compat.v1.placeholder(dtype) for dtype in types]
         outputs = _REPLACEMENTS[op][0](*inputs)
-    definition = graph_to_function_def(
-        graph, graph.get_operations(), inputs, list(outputs.values()), list(outputs)
-    )
+    definition = tf_internals.function_definition(graph, inputs, outputs)
     definition.signature.name = name
     return definition

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework import dataset_options_pb2
 
+from fedsim.base import tf_internals
 from fedsim.runtime.compiler import gpu_rewrites
 from fedsim.runtime.compiler.sessions import GraphDef, as_one_call, node_of, nodes, tensor_names
 
@@ -66,11 +66,14 @@ class Graph:
         graph_def.node.extend(kept)
         used = {f"{name}:0" for node in graph_def.node for name in node.input}
         used.update(self.outputs, (name for node in graph_def.node for name in node.input))
-        graph = tf.compat.v1.get_default_graph()
-        mapped = {name: graph.capture(tensor) for name, tensor in given.items() if name in used}
+        mapped = {
+            name: tf_internals.capture(tensor) for name, tensor in given.items() if name in used
+        }
         after = {name[1:] for node in graph_def.node for name in node.input if name[0] == "^"}
         mapped |= {
-            f"^{name}": graph.capture(given[f"{name}:0"]) for name in after if f"{name}:0" in given
+            f"^{name}": tf_internals.capture(given[f"{name}:0"])
+            for name in after
+            if f"{name}:0" in given
         }
         return tf.graph_util.import_graph_def(graph_def, mapped, self.outputs) or []
 
@@ -93,15 +96,12 @@ def _supply_token(graph_def: GraphDef, name: str) -> None:
 
 def _iterate_plainly(graph_def: GraphDef) -> None:
     """tf.data would optimise each client's dataset and start threads for it, at 5 ms a client."""
-    options = dataset_options_pb2.Options(
-        autotune_options={"enabled": False},
-        optimization_options={"apply_default_optimizations": False},
-    )
+    options = tf_internals.unoptimized_dataset_options()
     bodies = [(function.node_def, ":handle:0") for function in graph_def.library.function]
     for body, output in [(graph_def.node, ""), *bodies]:
         for node in [node for node in body if node.op in ("MakeIterator", "ReduceDataset")]:
             plain = body.add(name=f"{node.name}/plain", op="OptionsDataset", input=node.input[:1])
-            plain.attr["serialized_options"].s = options.SerializeToString()
+            plain.attr["serialized_options"].s = options
             # The operation requires these two, but takes them from its input.
             plain.attr["output_types"].list.type.append(tf.variant.as_datatype_enum)
             plain.attr["output_shapes"].list.shape.add()

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from fedsim.runtime.clients import Column
 from fedsim.runtime.compiler.dataflow import Aggregate, Value, Where, emit, reachable
-from fedsim.runtime.functions import Function, Traits
+from fedsim.runtime.streams.functions import Function, Traits
 
 Tensors = list[tf.Tensor]
 

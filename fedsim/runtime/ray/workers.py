@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedsim.base.errors import InputError
 from fedsim.runtime.config import MachineConfig
-from fedsim.runtime.startup import load_tensorflow
+from fedsim.runtime.tensorflow_setup import load_tensorflow
 
 _log = logging.getLogger(__name__)
 _SECONDS_TO_START = 120

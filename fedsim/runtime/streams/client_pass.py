@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.base.arrays import is_shareable
 from fedsim.runtime.clients import Cohort, Column
 from fedsim.runtime.compiler.dataflow import Value
@@ -88,4 +89,4 @@ def _as_tensors(column: Column, device: str) -> Column:
 def _as_tensor(array: np.ndarray, device: str) -> tf.Tensor:
     if array.nbytes > _WORTH_SHARING and is_shareable(array):
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
-    return tf.__internal__.EagerTensor(array, device)  # Without the checks of `tf.constant`.
+    return tf_internals.eager_tensor(array, device)

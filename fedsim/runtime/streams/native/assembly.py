@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from fedsim.runtime.compiler.nodes import Body, Node
 from fedsim.runtime.compiler.sessions import node_of
 from fedsim.runtime.streams.native import operations
-from fedsim.runtime.streams.native.nodes import Body, Node
 
 LOOPS = ("While", "StatelessWhile")
 _SIGNS = {"AddV2": 1, "Sub": -1}

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from fedsim.runtime.compiler.nodes import Body, Node
 from fedsim.runtime.compiler.sessions import node_of
 from fedsim.runtime.streams.native import operations, ranks
 from fedsim.runtime.streams.native.assembly import LOOPS, Assembly
-from fedsim.runtime.streams.native.nodes import Body, Node
 
 _CALLERS = {
     *LOOPS,

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from fedsim.runtime.compiler.nodes import Body, Node
 from fedsim.runtime.compiler.sessions import node_of
-from fedsim.runtime.streams.native.nodes import Body, Node
 
 _FLOAT = frozenset({tf.float32.as_datatype_enum})
 _FLOATS = _FLOAT | {tf.float64.as_datatype_enum}

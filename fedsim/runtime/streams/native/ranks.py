@@ -6,8 +6,8 @@ from those. Each is a lower bound, and 0 where nothing is known.
 
 from typing import Any
 
+from fedsim.runtime.compiler.nodes import Body, Node
 from fedsim.runtime.compiler.sessions import node_of
-from fedsim.runtime.streams.native.nodes import Body, Node
 
 MOST_AXES = 12  # `Shape::kMostAxes` in src/tensor.h.
 

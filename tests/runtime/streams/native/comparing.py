@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from fedsim.runtime.functions import Function, Traits
+from fedsim.runtime.streams.functions import Function, Traits
 from fedsim.runtime.streams.native import fusion, library
 
 

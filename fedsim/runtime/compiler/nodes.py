@@ -5,8 +5,7 @@ import graphlib
 from collections.abc import Iterable
 from typing import Any
 
-from tensorflow.python.framework import op_def_registry
-
+from fedsim.base import tf_internals
 from fedsim.runtime.compiler.sessions import node_of
 
 PASSING_ON = {"Identity", "IdentityN", "PlaceholderWithDefault", "StopGradient"}
@@ -22,7 +21,7 @@ class Node:
 
     def __post_init__(self) -> None:
         self.name, self.op = self.proto.name, self.proto.op
-        self.definition = op_def_registry.get(self.op)  # None for a call of a function by name.
+        self.definition = tf_internals.op_definition(self.op)  # None for a call by name.
 
     def attribute(self, name: str) -> Any:
         if name in self.proto.attr:

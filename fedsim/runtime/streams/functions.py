@@ -1,6 +1,5 @@
 """TensorFlow functions that cost little to call."""
 
-import itertools
 import threading
 import types
 import weakref
@@ -8,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
 
+from fedsim.base import tf_internals
 from fedsim.runtime.streams.native import fusion
 
 _TRACING = threading.Lock()
@@ -56,26 +55,21 @@ class Function:
 
 
 class _Registered:
-    """A function that TensorFlow's runtime knows by name for as long as this object lives.
-
-    TensorFlow has no public way to register a function's definition, or to keep a call's options.
-    """
+    """A function that TensorFlow's runtime knows by name for as long as this object lives."""
 
     def __init__(self, traced: Any, fused: bool):
-        self._traced, self._name = traced, traced.name.decode()
-        self._captured, self._results = traced.captured_inputs, len(traced.outputs)
-        options = context.context().function_call_options.as_attrs()
-        self._options = tuple(itertools.chain(*options.items()))
+        self._traced = traced
+        self._captured = traced.captured_inputs
+        name = traced.name.decode()
         if fused:
             library = traced.graph.as_graph_def().library.function
             for function in fusion.fuse(traced.function_def, library):
-                self._name = function.signature.name
-                context.context().add_function_def(function)
-                weakref.finalize(self, context.remove_function, self._name).atexit = False
+                name = function.signature.name
+                weakref.finalize(self, tf_internals.register_function(function)).atexit = False
+        self._call = tf_internals.function_caller(name, len(traced.outputs))
 
     def __call__(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-        inputs, eager = tensors + self._captured, context.context()
-        return execute.execute(self._name, self._results, inputs, self._options, eager)
+        return self._call(tensors + self._captured)
 
 
 def _present(structure: Any) -> list[Any]:

@@ -1,0 +1,180 @@
+"""The private parts of TensorFlow, TFF and Keras are where fedsim expects, and used in one file."""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fedsim.base import tf_internals
+
+SOURCE = Path(tf_internals.__file__).parents[1]
+CHECKS = {}  # By the name of the function that each exercises.
+
+
+def checks(*names):
+    def register(check):
+        CHECKS.update(dict.fromkeys(names, check))
+        return check
+
+    return register
+
+
+@checks("op_definition")
+def _(tf):
+    assert [argument.name for argument in tf_internals.op_definition("AddV2").input_arg] == [*"xy"]
+    assert tf_internals.op_definition("NoSuchOperation") is None
+
+
+def doubling(tf):
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32)
+        doubled = x + x
+    return tf_internals.function_definition(graph, [x], {"doubled": doubled})
+
+
+@checks("function_definition")
+def _(tf):
+    assert [result.name for result in doubling(tf).signature.output_arg] == ["doubled"]
+
+
+@checks("register_function", "function_caller")
+def _(tf):
+    definition = doubling(tf)
+    definition.signature.name = "doubling"
+    remove = tf_internals.register_function(definition)
+    with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+        call = tf_internals.function_caller("doubling", 1)
+    assert [result.numpy() for result in call([tf.constant(2.0)])] == [4]
+    remove()
+    with pytest.raises(tf.errors.NotFoundError):
+        call([tf.constant(2.0)])
+
+
+@checks("eager_tensor")
+def _(tf):
+    tensor = tf_internals.eager_tensor(np.array([1, 2], np.int32), "/device:CPU:0")
+    assert tensor.dtype == tf.int32
+    assert tensor.numpy().tolist() == [1, 2]
+
+
+@checks("capture")
+def _(tf):
+    outer = tf.constant([1.0, 2.0])
+
+    @tf.function(autograph=False)
+    def function():
+        inner = tf_internals.capture(outer)
+        assert inner.graph is tf.compat.v1.get_default_graph()
+        return inner
+
+    assert function().numpy().tolist() == [1, 2]
+
+
+@checks("unoptimized_dataset_options")
+def _(tf):
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    expected = options._to_proto()
+    found = type(expected).FromString(tf_internals.unoptimized_dataset_options())
+    assert found.autotune_options == expected.autotune_options
+    assert found.optimization_options == expected.optimization_options
+
+
+def public_functions():
+    functions = inspect.getmembers(tf_internals, inspect.isfunction)
+    return [
+        name
+        for name, function in functions
+        if function.__module__ == tf_internals.__name__ and not name.startswith("_")
+    ]
+
+
+def test_every_function_has_a_check():
+    assert sorted(CHECKS) == public_functions()
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_the_private_name_has_not_moved(name):
+    import tensorflow as tf
+
+    try:
+        CHECKS[name](tf)
+    except Exception as error:
+        raise AssertionError(
+            f"The private API behind tf_internals.{name} has moved or changed in TensorFlow "
+            f"{tf.__version__}: {error!r}"
+        ) from error
+
+
+PRIVATE_MODULE = re.compile(
+    r"(tensorflow|tensorflow_federated|keras|tf_keras)"
+    r"(\.(python|core|compiler|proto|src)\b|.*\._)"
+)
+NAMED_TUPLE_API = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
+PUBLIC_IN_PYTHON = {"_exit", *NAMED_TUPLE_API}
+
+
+def running_nodes(node):
+    """Yields the nodes of a syntax tree, less those that only a type checker reads."""
+    if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+        return
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from running_nodes(child)
+
+
+def private_uses(source):
+    """Returns the private imports, and the private attributes that the file does not define."""
+    modules = []
+    attributes = []
+    defined = set(PUBLIC_IN_PYTHON)
+    for node in running_nodes(ast.parse(source)):
+        match node:
+            case ast.Import(names):
+                modules += [alias.name for alias in names]
+            case ast.ImportFrom(module, names):
+                modules += [f"{module}.{alias.name}" for alias in names]
+            case ast.FunctionDef(name) | ast.Name(name, ast.Store()):
+                defined.add(name)
+            case ast.Attribute(ast.Name("self" | "cls") | ast.Call(ast.Name("super")), name):
+                defined.add(name)
+            case ast.Attribute(_, name):
+                attributes.append(name)
+            case ast.Call(
+                ast.Name("getattr" | "hasattr" | "setattr"), [_, ast.Constant(str(name)), *_]
+            ):
+                attributes.append(name)
+    uses = [module for module in modules if PRIVATE_MODULE.match(module)]
+    for name in attributes:
+        if name == "__internal__" or (re.match("_[^_]", name) and name not in defined):
+            uses.append(name)
+    return uses
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from tensorflow.python.eager import context",
+        "from tensorflow import python",
+        "import tensorflow_federated.python.core",
+        "def f():\n    from keras.src import backend",
+        "tf.__internal__.EagerTensor",
+        "layer._metrics",
+        "self.layer._metrics = []",
+        "getattr(model, '_compile_config', None)",
+    ],
+)
+def test_the_scan_finds_a_private_use(source):
+    assert private_uses(source)
+
+
+def test_no_other_file_uses_a_private_part():
+    paths = [path for path in SOURCE.rglob("*.py") if path != Path(tf_internals.__file__)]
+    assert paths
+    uses = {str(path.relative_to(SOURCE)): private_uses(path.read_text()) for path in paths}
+    offending = {path: names for path, names in uses.items() if names}
+    assert not offending, "Move these into fedsim/base/tf_internals.py."
