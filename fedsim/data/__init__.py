@@ -1,1 +1,25 @@
-"""From files to a corpus of clients. Importing this folder never imports TensorFlow."""
+"""From files to a corpus of clients. Importing this folder never imports TensorFlow.
+
+    files -> a reader -> the store -> clients and splits -> encoded examples (a `Corpus`)
+
+Begin with `loading.load_corpus`, which does all of that. To add a format, read `reader_interface`.
+
+These are the layers, from the top. A module imports only from the layers below its own.
+
+    plot, tff_download                  The picture of a corpus; TFF's downloads.
+    summary, client_data, tff_export    Facts about a corpus; exchange with TFF.
+    loading                             From a config to a corpus.
+    text, reconstruction, inspection    Encoding for two kinds of task; checks of the examples.
+    corpus                              `Corpus` and `Split`, which training uses.
+    division, building                  Clients and splits; finding or building a stored corpus.
+    config                              The options.
+    readers, partitions, atomizers      The parts that have a table of names, a file each.
+    arrays                              What the readers of named arrays share.
+    tables, layout                      What the readers of tables share; what file names say.
+    reader_interface                    What a reader is given, and what it gives back.
+    parse_config                        The options that readers use.
+    source                              Preparing and fetching source code.
+    store, files                        Stored corpora; folders, archives and compressed files.
+    groups, limits, names, scaling, tff_datasets, tff_example
+                                        Small modules that import nothing else from here.
+"""

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.data.arrays import conversion
+from fedsim.data.building import builder
 from fedsim.data.config import CorpusConfig, ReadConfig
 from fedsim.data.corpus import Split
 from fedsim.data.loading import load_corpus
-from fedsim.data.readers import features
-from fedsim.data.readers.interface import Batch, Build
-from fedsim.data.store import building, cache
+from fedsim.data.reader_interface import Batch, Build
+from fedsim.data.store import cache
 
 
 def to_client_data(
@@ -43,10 +44,10 @@ def from_client_data(train: Any, test: Any = None, **options: Any) -> str:
     if test is not None:
         _check_is_client_data("test", test)
     config = ReadConfig(**options)
-    building.refuse_unused(config, features.OPTIONS, "for ClientData")
+    builder.refuse_unused(config, conversion.OPTIONS, "for ClientData")
 
     def read(build: Build) -> Iterator[Batch]:
-        converter = features.Converter(build)
+        converter = conversion.Converter(build)
         build.found_in["clients"] = "the ClientData's client_ids"
         for split, clients in (("train", train), ("test", test)):
             for client in () if clients is None else clients.client_ids:
@@ -57,7 +58,7 @@ def from_client_data(train: Any, test: Any = None, **options: Any) -> str:
         converter.finish()
 
     with cache.draft(uuid.uuid4().hex) as draft:
-        return building.store(config, draft, "client_data", type(train).__name__, read).id
+        return builder.store(config, draft, "client_data", type(train).__name__, read).id
 
 
 def _check_is_client_data(argument: str, value: Any) -> None:

@@ -11,11 +11,11 @@ from fedsim.base.task import Task
 from fedsim.data import reconstruction, scaling, text
 from fedsim.data.atomizers.batching import require_enough
 from fedsim.data.atomizers.vocabulary import PAD
+from fedsim.data.building.finding import find_or_build
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus, Origin, SharedSplit
 from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
-from fedsim.data.store.finding import find_or_build
 from fedsim.data.store.stored import Stored
 
 

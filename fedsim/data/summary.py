@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from fedsim.data import names
 from fedsim.data.config import CorpusConfig
 from fedsim.data.division import classes_of, divide
 from fedsim.data.loading import open_corpus
-from fedsim.data.readers import READERS, names, reader
+from fedsim.data.readers import READERS, reader
 from fedsim.data.store.stored import Stored
 
 _QUANTILES = {"min": 0, "10%": 0.1, "median": 0.5, "90%": 0.9, "max": 1}

@@ -14,19 +14,19 @@ FILES = {
     "emnist": "emnist_all.sqlite",
     "shakespeare": "shakespeare.sqlite",
 }
-_SYNTHETIC = "_synthetic"
+SYNTHETIC = "_synthetic"
 
 
 def locate(data: str) -> str:
     """Returns the path of the data set's file, or the corpus id of its synthetic stand-in."""
-    name, names = data.removeprefix(PREFIX), [*FILES, *(name + _SYNTHETIC for name in FILES)]
+    name, names = data.removeprefix(PREFIX), [*FILES, *(name + SYNTHETIC for name in FILES)]
     if name not in names:
         choices = [PREFIX + name for name in names]
         raise InputError(
             f'--data cannot be "{data}". Choose from: {", ".join(choices)}.'
             + did_you_mean(data, choices)
         )
-    if name.endswith(_SYNTHETIC):
+    if name.endswith(SYNTHETIC):
         return _in_new_process(name)
     path = Path.home() / ".tff" / FILES[name]
     if not path.exists():
@@ -42,7 +42,7 @@ def locate(data: str) -> str:
 
 def _in_new_process(*arguments: str) -> str:
     """A run must set TensorFlow up before it is imported, so this process may not import it."""
-    command = [sys.executable, "-m", __name__, *arguments]
+    command = [sys.executable, "-m", "fedsim.data.tff_download", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         cause = done.stdout.strip() or f"exit status {done.returncode}"
@@ -51,23 +51,3 @@ def _in_new_process(*arguments: str) -> str:
             "a copy of the data as --data."
         )
     return done.stdout.strip()
-
-
-def _get(name: str, folder: str | None = None) -> str:
-    import tensorflow_federated as tff
-
-    from fedsim.data.client_data import from_client_data
-
-    source = getattr(tff.simulation.datasets, name.removesuffix(_SYNTHETIC))
-    if name.endswith(_SYNTHETIC):
-        return from_client_data(source.get_synthetic(), source.get_synthetic())
-    source.load_data(cache_dir=folder)
-    return ""
-
-
-if __name__ == "__main__":
-    try:
-        print(_get(*sys.argv[1:]))
-    except Exception as error:
-        print(error)
-        sys.exit(1)

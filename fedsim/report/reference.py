@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.data.files import streams
-from fedsim.data.readers.names import fold, listed
+from fedsim.data.names import fold, listed
 from fedsim.data.tables import cells, dialect
 from fedsim.report import selection
 from fedsim.report.settings import Setting

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.data.readers.names import fold, listed
+from fedsim.data.names import fold, listed
 from fedsim.report.runs import Run
 from fedsim.report.settings import NAME
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fedsim.data import inspection
 from fedsim.data.corpus import Corpus
-from fedsim.data.readers.names import listed
+from fedsim.data.names import listed
 from fedsim.training.config import RunConfig
 
 _log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.model import Place
 from fedsim.cli import flags, google_trainer, main
 from fedsim.cli.google_aliases import ALIASES, TASKS
-from fedsim.data import tff_datasets, tff_example
+from fedsim.data import tff_datasets, tff_download, tff_example
 from fedsim.data.loading import load_corpus
 from fedsim.models.config import build_model
 from fedsim.training.config import RunConfig, resolve
@@ -48,7 +48,7 @@ def tff_cache(tmp_path, monkeypatch):
     """A home folder with TFF's three files. No download can start."""
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(urllib.request, "urlopen", None)
-    monkeypatch.setattr(tff_datasets, "_in_new_process", tff_datasets._get)
+    monkeypatch.setattr(tff_datasets, "_in_new_process", tff_download.get)
     (folder := tmp_path / ".tff").mkdir()
     emnist = {"all_train": 62, "all_test": 62, "digits_only_train": 10, "digits_only_test": 10}
     both = {"train": 100, "test": 100}

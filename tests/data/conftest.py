@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from fedsim.data.building.finding import find_or_build
 from fedsim.data.config import CorpusConfig, ReadConfig
 from fedsim.data.loading import load_corpus
-from fedsim.data.store.finding import find_or_build
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ReadConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
     from fedsim.cli.corpus.show import print_facts
     from fedsim.data import summary
-    from fedsim.data.store.finding import find_or_build
+    from fedsim.data.building.finding import find_or_build
 
     stored = find_or_build(config)
     print_facts(summary.contents(stored), sys.stderr)

@@ -49,7 +49,7 @@ class ExportConfig(text_export.TextExportConfig, CorpusConfig):
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ExportConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
     from fedsim.data import tff_export
-    from fedsim.data.store.finding import find_or_build
+    from fedsim.data.building.finding import find_or_build
 
     export = text_export.export if config.as_text else tff_export.export
     print(export(find_or_build(config), Path(config.output).expanduser(), config))

@@ -33,8 +33,8 @@ class ShowConfig(CorpusConfig):
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ShowConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
     from fedsim.data import plot, summary
+    from fedsim.data.building.finding import find_or_build
     from fedsim.data.store import cache
-    from fedsim.data.store.finding import find_or_build
 
     stored = find_or_build(config)
     survey = summary.Survey(stored, config)

@@ -1,15 +1,12 @@
 """Label skew drawn from a Dirichlet, in the field's two ways."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from fedsim.data.config import CorpusConfig
-
 
 def deal(
-    labels: np.ndarray, sizes: np.ndarray, config: "CorpusConfig", rng: np.random.Generator
+    labels: np.ndarray, sizes: np.ndarray, config: Any, rng: np.random.Generator
 ) -> np.ndarray:
     alpha = max(config.dirichlet_alpha, 1e-300)
     if config.dirichlet_over == "clients":

@@ -1,17 +1,14 @@
 """McMahan et al. (2017): sort by label, cut into equal shards, deal a few to each client."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from fedsim.base.errors import InputError
 
-if TYPE_CHECKING:
-    from fedsim.data.config import CorpusConfig
-
 
 def deal(
-    labels: np.ndarray, sizes: np.ndarray, config: "CorpusConfig", rng: np.random.Generator
+    labels: np.ndarray, sizes: np.ndarray, config: Any, rng: np.random.Generator
 ) -> np.ndarray:
     clients = len(sizes)
     shards = clients * config.shards_per_client

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedsim.data.readers.interface import Reader
+    from fedsim.data.reader_interface import Reader
 
 # The values of --data_format, each a module here. In a mixed folder the first that fits wins.
 READERS = (

@@ -7,12 +7,18 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.data import names
+from fedsim.data.arrays import conversion, file_sets, pickles
 from fedsim.data.files import streams
-from fedsim.data.readers import array_files, csv, features, names, pickles
-from fedsim.data.readers.interface import Batch, Build, Input
+from fedsim.data.reader_interface import Batch, Build, Input
+from fedsim.data.readers import csv
 from fedsim.data.tables import cells
 
-OPTIONS = ("client_column", "header", *(name for name in features.OPTIONS if name != "text_column"))
+OPTIONS = (
+    "client_column",
+    "header",
+    *(name for name in conversion.OPTIONS if name != "text_column"),
+)
 
 
 def matches(name: str) -> bool:
@@ -21,7 +27,7 @@ def matches(name: str) -> bool:
 
 def read(build: Build) -> Iterator[Batch]:
     config = build.config
-    converter = features.Converter(build)
+    converter = conversion.Converter(build)
     called = {
         "inputs": config.image_column or "x",
         "label": config.label_column or "y",
@@ -36,11 +42,11 @@ def read(build: Build) -> Iterator[Batch]:
                 build.found_in[part] = f"the file {paths[role].name}"
         arrays = _load(paths, build)
         _check_rows(arrays, paths)
-        if names_file := array_files.class_names_file(one.path):
+        if names_file := file_sets.class_names_file(one.path):
             arrays["label"] = _named(arrays["label"], names_file)
         clients: Any = one.client
         if "client" in arrays:
-            clients = features.strings(arrays.pop("client"), str(paths["client"]))
+            clients = conversion.strings(arrays.pop("client"), str(paths["client"]))
         named = {called[role]: array for role, array in arrays.items()}
         named |= dict.fromkeys(config.ignore_columns, np.empty(0))  # They were never loaded.
         where = f"{one.path} with {paths['label'].name}"
@@ -50,7 +56,7 @@ def read(build: Build) -> Iterator[Batch]:
 
 def _check_ignored(build: Build) -> None:
     root = build.roots[0]
-    files = [names.fold(file.name) for file in root.files + array_files.beside(root.path)]
+    files = [names.fold(file.name) for file in root.files + file_sets.beside(root.path)]
     for name in build.config.ignore_columns:
         if not any(names.fold(name) in file for file in files):
             raise InputError(f'--ignore_columns: no file in {root.given} is named "{name}".')
@@ -79,7 +85,7 @@ def _load(paths: dict[str, Path], build: Build) -> dict[str, np.ndarray]:
     has_header = None if build.config.header is None else build.config.header == "yes"
     # The inputs come first, since a list of words cannot show whether it has a header.
     for role in sorted(paths, key=lambda role: role != "inputs"):
-        if array_files.is_npy(paths[role]):
+        if file_sets.is_npy(paths[role]):
             arrays[role] = _from_npy(paths[role], build)
         else:
             arrays[role], has_header = _from_text(paths[role], role, has_header, build)
@@ -90,7 +96,7 @@ def _load(paths: dict[str, Path], build: Build) -> dict[str, np.ndarray]:
             build.note(
                 "The first row of each file is read as an example. If not, set --header=yes."
             )
-    elif all(map(array_files.is_npy, paths.values())):
+    elif all(map(file_sets.is_npy, paths.values())):
         raise InputError("--header would be ignored for .npy files. Remove it.")
     return arrays
 
@@ -126,7 +132,7 @@ def _from_text(
         parts.append(np.stack(columns, axis=1))
         rows += chunk.rows
         has_header = not chunk.headerless
-        features.check_shape((rows, len(columns)), 4, path)
+        conversion.check_shape((rows, len(columns)), 4, path)
     return np.concatenate(parts) if parts else np.empty((0, 1)), has_header
 
 

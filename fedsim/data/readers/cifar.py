@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.data import names
 from fedsim.data.files import streams
-from fedsim.data.readers import names
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.reader_interface import Batch, Build
 
 OPTIONS = ("label_column",)
 

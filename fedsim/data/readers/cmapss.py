@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 
 from fedsim.base.errors import InputError
-from fedsim.data.config import ReadConfig
+from fedsim.data import names
 from fedsim.data.files import streams
-from fedsim.data.readers import csv, names
-from fedsim.data.readers.interface import Batch, Build, Input
+from fedsim.data.parse_config import ParseConfig
+from fedsim.data.reader_interface import Batch, Build, Input
+from fedsim.data.readers import csv
 from fedsim.data.tables import cells, rows
 from fedsim.data.tables.chunks import Chunk, Cursor
 
@@ -37,7 +38,7 @@ def lives_file(path: Path) -> Path:
     return path.with_name(f"RUL_{path.name.partition('_')[2]}")
 
 
-def is_meant(path: Path, config: ReadConfig) -> bool:
+def is_meant(path: Path, config: ParseConfig) -> bool:
     """With another label, or with names for its columns, the file is a table like any other."""
     if config.column_names or config.text_column or config.image_column:
         return False

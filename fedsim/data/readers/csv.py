@@ -12,8 +12,8 @@ import pyarrow.csv
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
-from fedsim.data.readers.interface import Batch, Build, Input
-from fedsim.data.readers.names import fold, listed
+from fedsim.data.names import fold, listed
+from fedsim.data.reader_interface import Batch, Build, Input
 from fedsim.data.tables import cells, chunks, dialect, rows, spaces
 from fedsim.data.tables.chunks import Chunk
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from fedsim.data import limits
+from fedsim.data.arrays import conversion
 from fedsim.data.files import streams
-from fedsim.data.readers import features
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.reader_interface import Batch, Build
 
-OPTIONS = features.OPTIONS
+OPTIONS = conversion.OPTIONS
 
 _LAYOUT = "TFF's HDF5 client data (examples/<client>/<feature>)"
 _DAMAGE = (KeyError, AttributeError, RuntimeError, TypeError)  # As h5py reports it.
@@ -22,7 +22,7 @@ def matches(name: str) -> bool:
 def read(build: Build) -> Iterator[Batch]:
     import h5py
 
-    converter = features.Converter(build)
+    converter = conversion.Converter(build)
     build.found_in["clients"] = 'the groups under "examples"'
     for path, split, *_ in build.inputs:
         with streams.reading(path, _LAYOUT, *_DAMAGE), h5py.File(path) as file:
@@ -51,4 +51,4 @@ def _own(parent: Any, name: str) -> Any:
 def _check(dataset: Any, path: Path) -> None:
     if dataset.external or dataset.is_virtual:
         raise ValueError(f"{dataset.name} lies in another file")
-    features.check_shape(dataset.shape, dataset.dtype.itemsize, path)
+    conversion.check_shape(dataset.shape, dataset.dtype.itemsize, path)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.data.files import streams
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.reader_interface import Batch, Build
 
 OPTIONS = ()
 

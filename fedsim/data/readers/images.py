@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.data.arrays import conversion
 from fedsim.data.files import streams
-from fedsim.data.readers import features
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.reader_interface import Batch, Build
 
 OPTIONS = ()
 
@@ -34,7 +34,7 @@ def read(build: Build) -> Iterator[Batch]:
             )
         with opened(one.path) as image:
             size = size or image.size
-            features.check_shape((len(build.inputs), *size), 1, one.path)
+            conversion.check_shape((len(build.inputs), *size), 1, one.path)
             check(image, one.path, build.inputs[0].path, size)
             modes.add("L" if image.mode in ("1", "L", "LA") else "RGB")
             if image.mode in ("LA", "RGBA"):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
-from fedsim.data.readers.interface import Batch, Build, Input
+from fedsim.data.reader_interface import Batch, Build, Input
 from fedsim.data.tables import chunks, rows
 from fedsim.data.tables.chunks import Chunk
 

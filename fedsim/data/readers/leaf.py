@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.data import names
+from fedsim.data.arrays import conversion
 from fedsim.data.files import streams
 from fedsim.data.files.folders import File
-from fedsim.data.readers import features, images, leaf_images, leaf_text, names
-from fedsim.data.readers.interface import Batch, Build, Input
+from fedsim.data.reader_interface import Batch, Build, Input
+from fedsim.data.readers import images, leaf_images, leaf_text
 
 OPTIONS = ("label_type", "text_column")
 
@@ -39,7 +41,7 @@ def last_stage(files: list[File]) -> list[File]:
 
 
 def read(build: Build) -> Iterator[Batch]:
-    converter = features.Converter(build)
+    converter = conversion.Converter(build)
     texts = leaf_text.Texts(build)
     pictures = leaf_images.Images(build)
     build.found_in["clients"] = 'the users in "user_data"'

@@ -7,10 +7,11 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.data.arrays import conversion
 from fedsim.data.files import folders
 from fedsim.data.files.folders import File
-from fedsim.data.readers import features, images
-from fedsim.data.readers.interface import Build
+from fedsim.data.reader_interface import Build
+from fedsim.data.readers import images
 
 _FOLDER = "img_align_celeba"
 _CELEBA_SIZE = (178, 218)
@@ -66,7 +67,7 @@ class Images:
     def _pixels(self, path: Path, count: int) -> np.ndarray:
         with images.opened(path) as image:
             self._first = self._first or (path, image.size)
-            features.check_shape((count, *image.size, 3), 1, path)
+            conversion.check_shape((count, *image.size, 3), 1, path)
             images.check(image, path, *self._first)
             if image.size == _CELEBA_SIZE:
                 self._build.note("CelebA's images are resized to 84 by 84, as in LEAF's own model.")

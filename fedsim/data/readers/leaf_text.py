@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from fedsim.base.errors import InputError
-from fedsim.data.readers import array_roles, names
-from fedsim.data.readers.interface import Build
+from fedsim.data import names
+from fedsim.data.arrays import roles
+from fedsim.data.reader_interface import Build
 
 _MARKERS = ("<BOS>", "<EOS>", "<PAD>")
 _TWEET = 4  # Sent140's x is the id, the date, the query, the user, the tweet and its first split.
@@ -47,7 +48,7 @@ class Texts:
                 )
             return list(filter(None, texts))
         if config.label_type or not has_next_characters(x, y):
-            raise array_roles.text_with_labels(path, "x", config)
+            raise roles.text_with_labels(path, "x", config)
         build.traits["last_label_only"] = True
         build.note('Each "y" is taken for the character that follows its "x".')
         self._endings.update("".join(text[-_ENDING:] for text in texts))
@@ -68,7 +69,7 @@ class Texts:
         if all(label.isdigit() for label in labels):
             allowed = min(allowed, 0.5)
         if missed > allowed:
-            raise array_roles.text_with_labels(path, "x", self._build.config)
+            raise roles.text_with_labels(path, "x", self._build.config)
 
 
 def _text(example: Any, path: Path) -> str:

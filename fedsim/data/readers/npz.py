@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsim.data import limits
+from fedsim.data import limits, names
+from fedsim.data.arrays import conversion, pickles, roles
 from fedsim.data.files import streams
-from fedsim.data.readers import array_roles, features, names, pickles
-from fedsim.data.readers.interface import Batch, Build, Input
-from fedsim.data.readers.split_names import take_split_of_array
+from fedsim.data.layout.split_names import take_split_of_array
+from fedsim.data.reader_interface import Batch, Build, Input
 
-OPTIONS = ("client_column", *features.OPTIONS)
+OPTIONS = ("client_column", *conversion.OPTIONS)
 
 
 def matches(name: str) -> bool:
@@ -21,18 +21,18 @@ def matches(name: str) -> bool:
 
 
 def read(build: Build) -> Iterator[Batch]:
-    converter = features.Converter(build)
+    converter = conversion.Converter(build)
     wanted = None if build.config.client_ids else build.config.client_column
     for one in build.inputs:
         for split, arrays in _parts(one, build).items():
             column = names.default_client(list(arrays))
-            if wanted and (split == "train" or features.has(arrays, wanted)):
+            if wanted and (split == "train" or conversion.has(arrays, wanted)):
                 column = names.find("client_column", wanted, list(arrays), one.path)
             clients: str | list[str] | None = one.client
             if column:
                 build.found_in["clients"] = f'the array "{column}"'
                 ids = np.atleast_1d(arrays.pop(column))
-                clients = features.strings(ids, f'"{column}" in {one.path}')
+                clients = conversion.strings(ids, f'"{column}" in {one.path}')
             yield from converter.batches(arrays, clients, split, one.path)
     converter.finish()
 
@@ -58,10 +58,10 @@ def _parts(one: Input, build: Build) -> dict[str, dict[str, np.ndarray]]:
     return parts
 
 
-def _has_label(arrays: features.Arrays, build: Build) -> bool:
+def _has_label(arrays: conversion.Arrays, build: Build) -> bool:
     if wanted := build.config.label_column or build.config.text_column:
-        return features.has(arrays, wanted)
-    return array_roles.default_label(list(arrays)) is not None
+        return conversion.has(arrays, wanted)
+    return roles.default_label(list(arrays)) is not None
 
 
 def _load(path: Path, build: Build) -> dict[str, np.ndarray]:

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
-from fedsim.data import limits
+from fedsim.data import limits, names
 from fedsim.data.files import streams
-from fedsim.data.readers import names
-from fedsim.data.readers.interface import Batch, Build, Input
+from fedsim.data.reader_interface import Batch, Build, Input
 from fedsim.data.tables import chunks, rows
 from fedsim.data.tables.chunks import Chunk
 

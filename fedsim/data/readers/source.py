@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.reader_interface import Batch, Build
 from fedsim.data.source import collecting, records, repositories
 from fedsim.data.source.config import SourceConfig
 from fedsim.data.source.languages import LANGUAGES

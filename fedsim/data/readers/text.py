@@ -4,9 +4,9 @@ import collections
 import math
 from collections.abc import Iterator
 
-from fedsim.data.files import streams
-from fedsim.data.readers import names, number_text
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data import names
+from fedsim.data.files import number_text, streams
+from fedsim.data.reader_interface import Batch, Build
 
 OPTIONS = ()
 
@@ -24,7 +24,7 @@ def read(build: Build) -> Iterator[Batch]:
     for one in build.inputs:
         with streams.reading(one.path, "text"):
             text = streams.read_text(one.path)
-        if not build.config.data_format and number_text.is_numbers(text):
+        if not build.format_was_given and number_text.is_numbers(text):
             numeric.append(one.path.name)
         is_whole = files[one.split, one.client] > 1 and not one.is_shard
         texts = [text] if is_whole else _passages(text)

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.data import names
+from fedsim.data.arrays import conversion
 from fedsim.data.files import streams
-from fedsim.data.readers import features, names, split_names
-from fedsim.data.readers.interface import Batch, Build, Input
+from fedsim.data.layout import split_names
+from fedsim.data.reader_interface import Batch, Build, Input
 
-OPTIONS = (*features.OPTIONS, "split_prefix")
+OPTIONS = (*conversion.OPTIONS, "split_prefix")
 
 _BATCH_ROWS = 1024
 
@@ -27,7 +29,7 @@ def matches(name: str) -> bool:
 def read(build: Build) -> Iterator[Batch]:
     from google.protobuf.message import DecodeError
 
-    converter = features.Converter(build)
+    converter = conversion.Converter(build)
     build.found_in["clients"] = 'the column "client_id"'
     for one in build.inputs:
         address = f"{one.path.resolve().as_uri()}?mode=ro"
@@ -40,7 +42,7 @@ def read(build: Build) -> Iterator[Batch]:
 
 
 def _batches(
-    database: sqlite3.Connection, one: Input, converter: features.Converter, build: Build
+    database: sqlite3.Connection, one: Input, converter: conversion.Converter, build: Build
 ) -> Iterator[Batch]:
     tables = {
         name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")

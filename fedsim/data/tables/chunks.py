@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
-from fedsim.data.readers.interface import Input
-from fedsim.data.readers.names import fold
+from fedsim.data.names import fold
+from fedsim.data.reader_interface import Input
 from fedsim.data.tables import cells
 
 _SPARK_VECTOR = ["type", "size", "indices", "values"]

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedsim.data.readers.interface import Build
-from fedsim.data.readers.names import quoted
+from fedsim.data.names import quoted
+from fedsim.data.reader_interface import Build
 from fedsim.data.tables import cells
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
-from fedsim.data.readers.names import fold
+from fedsim.data.names import fold
 from fedsim.data.tables import cells, headers, spaces
 from fedsim.data.tables.headers import Hints, is_number
 

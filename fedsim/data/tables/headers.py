@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fedsim.data.readers import names
+from fedsim.data import names
 from fedsim.data.tables import cells
 
 _FEW_ROWS = 6  # Fewer cannot show that a column repeats its values.

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
-from fedsim.data.readers.interface import Build, Input
+from fedsim.data.reader_interface import Build, Input
 from fedsim.data.store import linked
 from fedsim.data.tables import cells
 from fedsim.data.tables.spool import Spool

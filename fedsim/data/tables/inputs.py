@@ -8,8 +8,8 @@ import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
-from fedsim.data.readers.interface import Build
-from fedsim.data.readers.names import listed
+from fedsim.data.names import listed
+from fedsim.data.reader_interface import Build
 from fedsim.data.store.precision import Rounding
 from fedsim.data.tables import cells
 from fedsim.data.tables.chunks import Cursor

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
-from fedsim.data.readers.interface import Build, Input
+from fedsim.data.reader_interface import Build, Input
 from fedsim.data.tables import cells
 from fedsim.data.tables.chunks import Chunk
 

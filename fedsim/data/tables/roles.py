@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
-from fedsim.data.readers import names
-from fedsim.data.readers.interface import Build
+from fedsim.data import names
+from fedsim.data.reader_interface import Build
 from fedsim.data.tables import cells, images, splits
 from fedsim.data.tables.chunks import Chunk
 

@@ -15,8 +15,8 @@ import tqdm
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
-from fedsim.data.readers.interface import Batch, Build, Input
-from fedsim.data.readers.names import fold, listed
+from fedsim.data.names import fold, listed
+from fedsim.data.reader_interface import Batch, Build, Input
 from fedsim.data.tables import cells, roles, splits
 from fedsim.data.tables.chunks import Chunk, ChunkReader, Cursor
 from fedsim.data.tables.clients import Clients

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from fedsim.base.errors import InputError
-from fedsim.data.readers.interface import Build
-from fedsim.data.readers.names import listed
+from fedsim.data.names import listed
+from fedsim.data.reader_interface import Build
 
 OPTIONS = ("split_column", "test_values", "validation_values")
 

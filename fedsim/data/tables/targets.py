@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from fedsim.data import limits
-from fedsim.data.readers.interface import Build
-from fedsim.data.readers.names import quoted
+from fedsim.data.names import quoted
+from fedsim.data.reader_interface import Build
 from fedsim.data.store import labels
 from fedsim.data.tables import cells
 from fedsim.data.tables.words import Words, note

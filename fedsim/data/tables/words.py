@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fedsim.data.readers.interface import Build
-from fedsim.data.readers.names import quoted
+from fedsim.data.names import quoted
+from fedsim.data.reader_interface import Build
 from fedsim.data.tables import cells
 
 # These are missing unless they look like the column's other values: NA beside EU, - beside +.

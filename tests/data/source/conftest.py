@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
+from fedsim.data.building.finding import find_or_build
 from fedsim.data.config import ReadConfig
-from fedsim.data.store.finding import find_or_build
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from fedsim.data.config import ReadConfig
 from fedsim.data.files.folders import File
+from fedsim.data.parse_config import ParseConfig
 
 
 class Input(NamedTuple):
@@ -45,10 +45,11 @@ class Root:
 
 @dataclasses.dataclass
 class Build:
-    config: ReadConfig
+    config: ParseConfig
     database: sqlite3.Connection  # A reader may add tables of its own; they count in the id.
     scratch: Path  # A folder that is deleted after the build.
     previous: sqlite3.Connection | None = None  # The last build from these paths and options.
+    format_was_given: bool = False  # Whether --data_format chose the reader.
     roots: list[Root] = dataclasses.field(default_factory=list)
     traits: dict[str, Any] = dataclasses.field(default_factory=dict)  # See `store.Stored`.
     notes: list[str] = dataclasses.field(default_factory=list)  # Shown to the user.
@@ -76,7 +77,7 @@ class Build:
 class Reader(Protocol):
     """A module in this folder. It may also have `describe(database)`, for `corpus show`."""
 
-    OPTIONS: Collection[str]  # Those of ReadConfig that it uses. The others are refused.
+    OPTIONS: Collection[str]  # Those of ParseConfig that it uses. The others are refused.
 
     def matches(self, name: str) -> bool:
         """Whether a file is in this format, by its name in lower case and without `.gz`."""

@@ -5,27 +5,15 @@ import re
 from pathlib import Path
 
 from fedsim.base.errors import InputError
+from fedsim.data.arrays import file_sets, pickles
 from fedsim.data.config import ReadConfig
-from fedsim.data.files import archives, streams
+from fedsim.data.files import archives, number_text, streams
 from fedsim.data.files.folders import File
 from fedsim.data.files.streams import plain_name
-from fedsim.data.readers import (
-    READERS,
-    array_files,
-    cifar,
-    cmapss,
-    idx,
-    leaf,
-    leaf_images,
-    number_text,
-    partition_folders,
-    pickles,
-    placing,
-    reader,
-    shards,
-)
-from fedsim.data.readers.interface import Input, Root
-from fedsim.data.readers.names import listed
+from fedsim.data.layout import partition_folders, placing, shards
+from fedsim.data.names import listed
+from fedsim.data.reader_interface import Input, Root
+from fedsim.data.readers import READERS, cifar, cmapss, idx, leaf, leaf_images, reader
 
 _SHEETS = (".xlsx", ".xls", ".ods")
 _PAPERWORK = re.compile(r"(readme|licen[cs]e)\b.*|~\$.*|dataset_infos?\.json", re.IGNORECASE)
@@ -68,13 +56,13 @@ def choose(roots: list[Root], config: ReadConfig) -> tuple[str, list[Input], lis
 def companions(path: Path) -> list[File]:
     """Files that may be read along with `path` although it does not hold them."""
     name = plain_name(path.name).lower()
-    others = [array_files.class_names_file(path if path.is_file() else path / "X.txt")]
+    others = [file_sets.class_names_file(path if path.is_file() else path / "X.txt")]
     beside = leaf_images.beside(path)
     if path.is_file():
         others += [idx.labels_of(path)] if idx.matches(name) else []
         others += cifar.names_files(path) if cifar.matches(name) else []
         others += [cmapss.lives_file(path)] if cmapss.matches(name) else []
-        beside += array_files.beside(path)
+        beside += file_sets.beside(path)
     return beside + [File(other.name, other) for other in others if other and other.exists()]
 
 
@@ -167,8 +155,8 @@ def _array_sets(root: Root, config: ReadConfig) -> list[Input]:
     if config.text_column:  # Which only a table has.
         return []
     if not root.path.is_file():
-        return array_files.find(root.files, config)
-    sets = array_files.find(root.files + array_files.beside(root.path), config)
+        return file_sets.find(root.files, config)
+    sets = file_sets.find(root.files + file_sets.beside(root.path), config)
     return [one for one in sets if one.path == root.path]
 
 

@@ -13,7 +13,7 @@ from fedsim.cli.main import main
 PAUSING = """
 import sys
 from fedsim.cli.main import command
-from fedsim.data.store.writer import Writer
+from fedsim.data.building.writer import Writer
 add = Writer.add
 Writer.add = lambda *arguments: (add(*arguments), print("paused", flush=True), input())
 command()

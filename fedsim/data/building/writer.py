@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
-from fedsim.data.readers import side_file
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.building import client_ids
+from fedsim.data.building.owners import NOBODY, Owners
+from fedsim.data.reader_interface import Batch, Build
 from fedsim.data.store import arrays, labels
-from fedsim.data.store.owners import NOBODY, Owners
 from fedsim.data.store.stored import Stored
 
 
@@ -50,7 +50,7 @@ class Writer:
         if not owners.count("train"):
             raise InputError(" ".join([f"{source} holds no training examples.", *build.notes]))
         for split, path in zip(("train", "test"), build.config.client_ids, strict=False):
-            owners.replace(split, side_file.read(path, split, owners.count(split), build))
+            owners.replace(split, client_ids.read(path, split, owners.count(split), build))
             build.found_in["clients"] = f"the table {Path(build.config.client_ids[0]).name}"
         kind, classes = "text", list[str]()
         if self._labels:

@@ -13,12 +13,13 @@ from fedsim.base.errors import InputError
 from fedsim.base.files import writing
 from fedsim.base.folders import cache as cache_folder
 from fedsim.base.options import options_of
+from fedsim.data.building import detection, digits
+from fedsim.data.building.writer import Writer
 from fedsim.data.config import ReadConfig
 from fedsim.data.files import archives, folders, streams
-from fedsim.data.readers import digits, layout, reader
-from fedsim.data.readers.interface import Batch, Build, Root
+from fedsim.data.reader_interface import Batch, Build, Root
+from fedsim.data.readers import reader
 from fedsim.data.store.stored import Stored
-from fedsim.data.store.writer import Writer
 
 
 def from_files(
@@ -35,7 +36,7 @@ def from_files(
             if path != given:
                 archives.unpack(given, path)
             roots.append(Root(given, path, split, files_of(path, config)))
-    name, inputs, notes = layout.choose(roots, config)
+    name, inputs, notes = detection.choose(roots, config)
     used = {"test_data", "data_format", "client_ids", *reader(name).OPTIONS}
     used |= {"client_column"} if config.client_ids else set()
     refuse_unused(config, used, f"for data in the {name} format")
@@ -67,7 +68,7 @@ def store(
         with contextlib.closing(sqlite3.connect(file)) as database, progress:
             # A draft needs no journal: nobody sees it until it is complete.
             database.executescript("PRAGMA page_size = 32768; PRAGMA journal_mode = OFF")
-            build = Build(config, database, draft)
+            build = Build(config, database, draft, format_was_given=bool(config.data_format))
             writer = Writer(build)
             with streams.reading(Path(source), "data"):
                 for batch in read(build):

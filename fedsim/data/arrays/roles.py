@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.data.config import ReadConfig
-from fedsim.data.readers import names
+from fedsim.data import names
+from fedsim.data.parse_config import ParseConfig
 
 # What the inputs are usually called, the likeliest first.
 INPUTS = ("x", "inputs", "input", "images", "image", "imgs", "img", "pixels", "features", "data")
@@ -26,7 +26,7 @@ class Roles(NamedTuple):
     inputs: list[str]
 
 
-def assign(arrays: Mapping[str, np.ndarray], config: ReadConfig, where: object) -> Roles:
+def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object) -> Roles:
     known = list(arrays)
     if config.text_column:
         return Roles(None, [names.find("text_column", config.text_column, known, where)])
@@ -50,7 +50,7 @@ def default_label(known: list[str]) -> str | None:
     return names.default_label(known) or next(plural, None)
 
 
-def text_with_labels(where: object, column: str, config: ReadConfig) -> InputError:
+def text_with_labels(where: object, column: str, config: ParseConfig) -> InputError:
     flags = [f"--{name}" for name in ("label_column", "label_type") if getattr(config, name)]
     instead = f" in place of {' and '.join(flags)}" if flags else ""
     return InputError(

@@ -8,12 +8,12 @@ from fedsim.base import folders
 from fedsim.base.errors import InputError
 from fedsim.base.files import atomic
 from fedsim.data import tff_datasets
+from fedsim.data.building import builder, detection
+from fedsim.data.building.writer import hash_json
 from fedsim.data.config import ReadConfig
 from fedsim.data.files import streams
-from fedsim.data.readers import layout
-from fedsim.data.store import building, cache, linked
+from fedsim.data.store import cache, linked
 from fedsim.data.store.stored import READERS_VERSION, Stored
-from fedsim.data.store.writer import hash_json
 
 
 def find_or_build(config: ReadConfig) -> Stored:
@@ -24,7 +24,7 @@ def find_or_build(config: ReadConfig) -> Stored:
         return _by_id(found, config)
     paths = _paths(config)
     resolved = {flag: str(path.resolve()) for flag, path in paths.items()}
-    key = hash_json([READERS_VERSION, resolved, building.options(config)])
+    key = hash_json([READERS_VERSION, resolved, builder.options(config)])
     record, stamp = folders.cache() / "inputs" / key, _stamp(paths, config)
     previous, is_current = _recall(record, stamp)
     if previous and is_current:
@@ -33,7 +33,7 @@ def find_or_build(config: ReadConfig) -> Stored:
         previous, is_current = _recall(record, stamp)  # It may have been built while we waited.
         if previous and is_current:
             return previous
-        stored = building.from_files(config, paths, folder, previous)
+        stored = builder.from_files(config, paths, folder, previous)
         with atomic(record) as file:
             file.write(f"{stored.id} {stamp}\n{linked.listing(folder)}".encode())
     return stored
@@ -41,7 +41,7 @@ def find_or_build(config: ReadConfig) -> Stored:
 
 def _by_id(corpus_id: str, config: ReadConfig) -> Stored:
     stored = Stored.open(corpus_id)
-    given = building.options(config) | {
+    given = builder.options(config) | {
         "test_data": config.test_data,
         "client_ids": config.client_ids or None,
     }
@@ -72,8 +72,8 @@ def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
     stamps = []
     for path in paths.values():
         with streams.reading(path, "data"):
-            files = building.files_of(path, config, hidden=bool(config.language))
-            for file in files + layout.companions(path):
+            files = builder.files_of(path, config, hidden=bool(config.language))
+            for file in files + detection.companions(path):
                 status = file.path.stat()
                 stamps.append((file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return hash_json(stamps)

@@ -3,17 +3,18 @@
 import re
 import urllib.parse
 
-from fedsim.data.config import ReadConfig
-from fedsim.data.readers import names, shards
-from fedsim.data.readers.interface import Input
-from fedsim.data.readers.split_names import take_split
+from fedsim.data import names
+from fedsim.data.layout import shards
+from fedsim.data.layout.split_names import take_split
+from fedsim.data.parse_config import ParseConfig
+from fedsim.data.reader_interface import Input
 
 _PAIR = re.compile(r"([^=]+)=(.*)")
 # Only these keys mark splits: the folder vehicle=train is none.
 _SPLIT_KEY = re.compile("split|set|part|fold|stage|phase|usage", re.IGNORECASE)
 
 
-def take(inputs: list[Input], config: ReadConfig, notes: list[str]) -> list[Input]:
+def take(inputs: list[Input], config: ParseConfig, notes: list[str]) -> list[Input]:
     """Makes a column of each key that a flag names, or that is named like a label.
 
     Any other such folder is a folder like the rest, and so may be a split or a client.
@@ -51,7 +52,7 @@ def take(inputs: list[Input], config: ReadConfig, notes: list[str]) -> list[Inpu
     return result
 
 
-def _flagged(config: ReadConfig) -> set[str]:
+def _flagged(config: ParseConfig) -> set[str]:
     single = (config.client_column, config.label_column, config.split_column)
     every = (*single, *config.categorical_columns, *config.ignore_columns)
     return {names.fold(name) for name in every if name}

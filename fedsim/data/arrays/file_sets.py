@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedsim.data.config import ReadConfig
+from fedsim.data import names
+from fedsim.data.arrays import roles
+from fedsim.data.files import number_text
 from fedsim.data.files.folders import File
 from fedsim.data.files.streams import plain_name
-from fedsim.data.readers import array_roles, names, number_text
-from fedsim.data.readers.interface import Input
-from fedsim.data.readers.split_names import take_split_of_array
+from fedsim.data.layout.split_names import take_split_of_array
+from fedsim.data.parse_config import ParseConfig
+from fedsim.data.reader_interface import Input
 
 SUFFIXES = (".npy", ".txt", ".dat", ".csv", ".tsv")
 
@@ -26,7 +28,7 @@ def is_npy(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def find(files: Sequence[File], config: ReadConfig) -> list[Input]:
+def find(files: Sequence[File], config: ParseConfig) -> list[Input]:
     """Returns the file of inputs of each set, with the set's files as its `arrays`."""
     words = _words(config)
     ignored = set(map(names.fold, config.ignore_columns))
@@ -62,7 +64,7 @@ def beside(path: Path) -> list[File]:
     stem, _, suffix = plain_name(path.name).lower().rpartition(".")
     split, stem = take_split_of_array(stem)
     # A table called data.csv is complete, whatever lies beside it.
-    words = array_roles.INPUTS if suffix == "npy" else ("x",)
+    words = roles.INPUTS if suffix == "npy" else ("x",)
     if f".{suffix}" not in SUFFIXES or not any(_pattern(word).search(stem) for word in words):
         return []
     return [
@@ -81,7 +83,7 @@ def class_names_file(inputs: Path) -> Path | None:
     return next((place for place in places if place.is_file()), None)
 
 
-def _words(config: ReadConfig) -> list[tuple[str, str]]:
+def _words(config: ParseConfig) -> list[tuple[str, str]]:
     """Each role with a word for it, in the order in which they are looked for."""
     client = None if config.client_ids else config.client_column
     flagged = {
@@ -90,7 +92,7 @@ def _words(config: ReadConfig) -> list[tuple[str, str]]:
         "label": config.label_column,
         "inputs": config.image_column,
     }
-    usual = {"inputs": array_roles.INPUTS, "label": _LABELS, "client": _CLIENTS}
+    usual = {"inputs": roles.INPUTS, "label": _LABELS, "client": _CLIENTS}
     words = [(role, word) for role in usual if not flagged[role] for word in usual[role]]
     # In client_1_x and image_labels, the later word tells the role.
     order = ("x", *_LABELS)

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from fedsim.base.errors import InputError
-from fedsim.data.store import building
+from fedsim.data.building import builder
 from fedsim.data.store import cache as cache_folder
 
 TABLE = "x,z,y\n" + "".join(f"{i},{i % 3},{i % 2}\n" for i in range(10))
@@ -22,7 +22,7 @@ def alter(stored, statement):
 
 def test_unchanged_input_is_not_read_again(table, store, monkeypatch):
     first = store(path := table(TABLE))
-    monkeypatch.delattr(building, "from_files")
+    monkeypatch.delattr(builder, "from_files")
     assert store(path).id == first.id
 
 
@@ -104,7 +104,7 @@ def test_a_cache_inside_the_data_is_not_data(write, store, monkeypatch):
     folder = write({"a.csv": TABLE})
     monkeypatch.setenv("FEDSIM_CACHE", str(folder / "cache"))
     first = store(folder)
-    monkeypatch.delattr(building, "from_files")
+    monkeypatch.delattr(builder, "from_files")
     assert store(folder).id == first.id
 
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
-from fedsim.data.readers import csv, names
-from fedsim.data.readers.interface import Build, Input
+from fedsim.data import names
+from fedsim.data.reader_interface import Build, Input
+from fedsim.data.readers import csv
 from fedsim.data.tables import cells
 
 

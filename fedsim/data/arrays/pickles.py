@@ -10,7 +10,7 @@ import numpy as np
 from fedsim.base.errors import InputError
 from fedsim.data.files import streams
 from fedsim.data.files.folders import File
-from fedsim.data.readers.interface import Root
+from fedsim.data.reader_interface import Root
 
 _TORCH = (".pt", ".pth")
 _SUFFIXES = (".pkl", ".pickle", ".pck", ".joblib", *_TORCH)

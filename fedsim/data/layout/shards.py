@@ -7,9 +7,9 @@ from pathlib import Path
 
 from fedsim.base.errors import InputError
 from fedsim.data.files.folders import File
-from fedsim.data.readers.interface import Input
-from fedsim.data.readers.names import listed
-from fedsim.data.readers.split_names import take_split
+from fedsim.data.layout.split_names import take_split
+from fedsim.data.names import listed
+from fedsim.data.reader_interface import Input
 
 _START = r"[-_. ]*(?<![^\W_])"
 _COUNTED = re.compile(_START + r"(?:(?:part|shard|chunk)[-_]?)?(\d+)[-_]of[-_](\d+)(?![^\W_]).*")

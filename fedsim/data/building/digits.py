@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data.reader_interface import Batch, Build
 
 
 def read(build: Build) -> Iterator[Batch]:

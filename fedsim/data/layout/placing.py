@@ -3,9 +3,9 @@
 import collections
 
 from fedsim.base.errors import InputError
-from fedsim.data.readers.interface import Input, Root
-from fedsim.data.readers.names import listed
-from fedsim.data.readers.split_names import take_split, take_split_of_file
+from fedsim.data.layout.split_names import take_split, take_split_of_file
+from fedsim.data.names import listed
+from fedsim.data.reader_interface import Input, Root
 
 
 def place(root: Root, inputs: list[Input], notes: list[str]) -> list[Input]:

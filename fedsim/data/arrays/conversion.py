@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.data import limits
-from fedsim.data.readers import array_roles, names
-from fedsim.data.readers.interface import Batch, Build
+from fedsim.data import limits, names
+from fedsim.data.arrays import roles
+from fedsim.data.reader_interface import Batch, Build
 from fedsim.data.tables import splits
 
 OPTIONS = (
@@ -66,7 +66,7 @@ class Converter:
 
     def _examples(self, arrays: Arrays, where: object) -> tuple[Any, Any]:
         build = self._build
-        label, inputs = array_roles.assign(arrays, build.config, where)
+        label, inputs = roles.assign(arrays, build.config, where)
         inputs = self._in_first_order(inputs, where)
         used = [*inputs, label] if label else inputs
         _check_rows({name: arrays[name] for name in used}, where)
@@ -170,7 +170,7 @@ def _from_one_hot(array: np.ndarray, build: Build, where: object) -> np.ndarray:
 def _inputs(columns: Arrays, build: Build, where: object) -> np.ndarray:
     for name, array in columns.items():
         if array.dtype.kind in "SUO" and len(columns) == 1:
-            raise array_roles.text_with_labels(where, name, build.config)
+            raise roles.text_with_labels(where, name, build.config)
         if array.dtype.kind not in "biuf":
             raise InputError(f'"{name}" in {where} is not numbers. Put it in --ignore_columns.')
     name, x = next(iter(columns.items()))
