@@ -8,7 +8,9 @@ import importlib
 import os
 from typing import Any
 
-os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # TFF needs `tf.keras` to be Keras 2.
+# TFF needs `tf.keras` to be Keras 2. This is the one variable that fedsim leaves set, since
+# TensorFlow reads it whenever the program first touches `tf.keras`, which may be before any run.
+os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
 _HOMES = {
     "CorpusConfig": "fedsim.data.config",

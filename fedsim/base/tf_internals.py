@@ -87,6 +87,20 @@ def capture(tensor: tf.Tensor) -> tf.Tensor:
     return tf.compat.v1.get_default_graph().capture(tensor)
 
 
+def is_op_determinism_enabled() -> bool:
+    """Returns whether determinism is on. The public API can only turn it on."""
+    from tensorflow.python.framework import config
+
+    return config.is_op_determinism_enabled()
+
+
+def disable_op_determinism() -> None:
+    """Turns determinism off again. The public API can only turn it on."""
+    from tensorflow.python.framework import config
+
+    config.disable_op_determinism()
+
+
 def unoptimized_dataset_options() -> bytes:
     """Returns the serialized options that turn off tf.data's autotuning and optimizations.
 

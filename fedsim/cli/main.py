@@ -7,10 +7,11 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from fedsim.base import errors
+from fedsim.base import errors, interpreter
 from fedsim.base.errors import FedsimError, InputError, did_you_mean
 
 INTERRUPTED = 130
+BROKEN_PIPE = 141
 
 # Each is a module of this folder with a `main(arguments)`.
 COMMANDS = {
@@ -64,21 +65,25 @@ def _exit_status(error: FedsimError) -> int:
 
 
 def command() -> None:
-    """The entry point of the installed command."""
+    """The entry point of the installed command, which has the process to itself."""
+    interpreter.take_over()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names from users' data, under an ASCII locale.
         sys.stdout.reconfigure(errors="backslashreplace")
-    handler = logging.StreamHandler()
-    # On a terminal, a warning first clears the line of any progress bar.
-    handler.setFormatter(
-        logging.Formatter("\r\033[K" * sys.stderr.isatty() + "fedsim: %(message)s")
-    )
-    logging.getLogger("fedsim").addHandler(handler)
-    logging.getLogger("fedsim").propagate = False
+    _log_to_stderr()
     try:
         status = main(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:  # As in `fedsim train --help | head`.
-        status = 141
+        status = BROKEN_PIPE
     # Python's own exit would wait for clients that are still training, and take seconds to
     # dismantle TensorFlow. Every file is closed by now.
     os._exit(status)
+
+
+def _log_to_stderr() -> None:
+    # On a terminal, a warning first clears the line of any progress bar.
+    clear_line = "\r\033[K" if sys.stderr.isatty() else ""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{clear_line}fedsim: %(message)s"))
+    logging.getLogger("fedsim").addHandler(handler)
+    logging.getLogger("fedsim").propagate = False

@@ -1,12 +1,16 @@
 """The options that say how a run uses the machine. All but one may change on resuming."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from fedsim.base.errors import InputError
 from fedsim.base.options import Condition, Config, option, options_of, when
-from fedsim.runtime.cluster import parse_address
+
+MAX_WORKERS = 1024
+_MAX_PORT = 65535
+_ADDRESS = re.compile(r"\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{1,5})")
 
 _LANES_ARE_ALLOWED = Condition(
     "--runtime=local and --execution=auto|lanes",
@@ -18,12 +22,15 @@ _STREAMS_ARE_ALLOWED = Condition(
 )
 
 
-def _own(default: Any, help: str, **rules: Any) -> Any:
+def _own_runtime_option(default: object, help: str, **rules: Any) -> Any:
+    """Declares an option that fedsim's own runtimes take, and stock TFF does not."""
     return option(default, help, only=when("runtime", "local", "ray"), defines_run=False, **rules)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MachineConfig(Config):
+    """Where and how clients train: the runtime, its devices and their memory."""
+
     runtime: str = option(
         "local",
         "What executes the TFF process: fedsim's runtime, in this process or on a Ray cluster, or, "
@@ -67,22 +74,22 @@ class MachineConfig(Config):
         only=_STREAMS_ARE_ALLOWED,
         defines_run=False,
         at_least=1,
-        at_most=1024,
+        at_most=MAX_WORKERS,
     )
-    device: str = _own(
+    device: str = _own_runtime_option(
         "auto",
         "Where to train. auto takes every visible GPU, or the CPU if there is none.",
         choices=("auto", "cpu", "gpu"),
     )
-    memory_limit_mb: int | None = _own(
+    memory_limit_mb: int | None = _own_runtime_option(
         None, "The most memory that a run may take on each device, in MiB.", at_least=1
     )
-    min_window: int = _own(
+    min_window: int = _own_runtime_option(
         1,
         "The fewest examples in memory at once; a client that does not fit then is skipped.",
         at_least=1,
     )
-    window_mode: str = _own(
+    window_mode: str = _own_runtime_option(
         "accumulate",
         "What running out of memory does. accumulate adds gradients over smaller windows up to "
         "the same batch; step takes a step on each window, which changes the experiment.",
@@ -106,14 +113,25 @@ class MachineConfig(Config):
                 "those."
             )
         if self.ray_address is not None:
-            parse_address(self.ray_address)
+            parse_ray_address(self.ray_address)
         elif self.runtime == "ray":
             raise InputError(
                 "--runtime=ray needs --ray_address, the HOST:PORT that `ray start --head` printed."
             )
 
 
+def parse_ray_address(address: str) -> tuple[str, int]:
+    """Returns the host and the port of HOST:PORT."""
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match["port"]) > _MAX_PORT:
+        raise InputError(
+            f'--ray_address must be the HOST:PORT that `ray start --head` printed, not "{address}".'
+        )
+    return match["host"], int(match["port"])
+
+
 def has_local_streams(options: Mapping[str, Any]) -> bool:
-    """Whether a run with these options may train on threads of its own process."""
-    config = MachineConfig(**{n: options[n] for n in options_of(MachineConfig) if n in options})
+    """Returns whether a run with these options may train on threads of its own process."""
+    given = {name: options[name] for name in options_of(MachineConfig) if name in options}
+    config = MachineConfig(**given)
     return config.runtime == "local" and not config.flag_for_lanes

@@ -15,8 +15,8 @@ _NOTICE = re.compile(rb"WARNING: All log messages before absl::InitializeLog|I\d
 @contextlib.contextmanager
 def notices_hidden() -> Iterator[None]:
     """Holds back the process's standard error, and then prints all of it that is not a notice."""
-    wanted = os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0"
-    if wanted or "tensorflow" in sys.modules or sys.__stderr__ is None:
+    are_wanted = os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0"
+    if are_wanted or "tensorflow" in sys.modules or sys.__stderr__ is None:
         yield
         return
     with os.fdopen(os.dup(_STDERR), "wb") as stderr, tempfile.TemporaryFile() as held:

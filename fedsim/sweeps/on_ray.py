@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fedsim.base.errors import InputError
-from fedsim.runtime import cluster
+from fedsim.runtime.ray import cluster
 from fedsim.sweeps.worker import Worker
 from fedsim.training.outputs.status import Status
 

@@ -16,7 +16,7 @@ import tempfile
 import traceback
 from typing import Any, NoReturn
 
-from fedsim.base import files
+from fedsim.base import files, interpreter
 from fedsim.base.errors import FedsimError
 from fedsim.runtime import tensorflow_setup
 from fedsim.sweeps.worker import how_it_ended
@@ -30,6 +30,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(owner: int) -> None:
+    interpreter.take_over()
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _end_group)
     _on_death_of(owner, signal.SIGHUP)

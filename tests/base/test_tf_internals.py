@@ -73,6 +73,16 @@ def _(tf):
     assert function().numpy().tolist() == [1, 2]
 
 
+@checks("is_op_determinism_enabled", "disable_op_determinism")
+def _(tf):
+    tf.config.experimental.enable_op_determinism()
+    try:
+        assert tf_internals.is_op_determinism_enabled()
+    finally:
+        tf_internals.disable_op_determinism()
+    assert not tf_internals.is_op_determinism_enabled()
+
+
 @checks("unoptimized_dataset_options")
 def _(tf):
     options = tf.data.Options()

@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from fedsim.base import interpreter
 from fedsim.base.errors import InputError
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.tensorflow_setup import load_tensorflow
@@ -30,6 +31,7 @@ def _edition() -> str:
 
 class FedsimWorker:
     def start(self, config: MachineConfig) -> str:
+        interpreter.take_over()
         devices = load_tensorflow(config)
         from fedsim.runtime.ray.node import Node
 

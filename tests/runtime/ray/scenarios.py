@@ -16,8 +16,8 @@ import ray
 
 import fedsim
 from fedsim.cli.main import main as command
-from fedsim.runtime import cluster
 from fedsim.runtime.config import MachineConfig
+from fedsim.runtime.ray import cluster
 from fedsim.runtime.startup import open_runtime
 from tests import support
 from tests.support import assert_same_results, corpus_of, results_of, train_rounds, weights_of

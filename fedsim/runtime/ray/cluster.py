@@ -7,55 +7,48 @@ usage reports off. A driver that only joins asks nothing.
 import contextlib
 import importlib.util
 import logging
-import os
-import re
 import signal
 import socket
 import threading
+import types
 from collections.abc import Iterator
-from typing import Any
 
+from fedsim.base import interpreter
 from fedsim.base.errors import InputError
+from fedsim.runtime.config import parse_ray_address
 
-_ADDRESS = re.compile(r"\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{1,5})")
 _SECONDS_TO_ANSWER = 5
+_LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
 
 
 @contextlib.contextmanager
-def connected(address: str) -> Iterator[Any]:
+def connected(address: str) -> Iterator[types.ModuleType]:
     """Yields the `ray` module, connected to the cluster whose head is at HOST:PORT.
 
     This machine must be one of the cluster's nodes. A connection that exists is used and kept.
     """
-    host, port = parse_address(address)
+    host, port = parse_ray_address(address)
     if not importlib.util.find_spec("ray"):
         raise InputError("--ray_address needs Ray. Install it: pip install 'ray>=2.52'.")
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # Else Ray prints a notice.
-    if host in ("127.0.0.1", "::1", "localhost"):  # Else Ray swaps it for the outward address.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    defaults = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}  # Without it, Ray prints a notice.
+    if host in _LOOPBACK_HOSTS:  # Ray would swap the host for this machine's outward address.
+        defaults["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(interpreter.environment({"RAY_USAGE_STATS_ENABLED": "0"}))
+        stack.enter_context(interpreter.environment_defaults(defaults))
+        import ray
+
+        if not ray.is_initialized():
+            ray_log = logging.getLogger("ray")
+            stack.callback(ray_log.setLevel, ray_log.level)  # Joining changes the level.
+            stack.callback(ray.shutdown)
+            _join(address, host, port)
+        yield ray
+
+
+def _join(address: str, host: str, port: int) -> None:
     import ray
 
-    if ray.is_initialized():
-        yield ray
-        return
-    try:
-        _join(ray, address, host, port)
-        yield ray
-    finally:
-        ray.shutdown()
-
-
-def parse_address(address: str) -> tuple[str, int]:
-    match = _ADDRESS.fullmatch(address)
-    if not match or int(match["port"]) > 65535:
-        raise InputError(
-            f'--ray_address must be the HOST:PORT that `ray start --head` printed, not "{address}".'
-        )
-    return match["host"], int(match["port"])
-
-
-def _join(ray: Any, address: str, host: str, port: int) -> None:
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
         # Ray itself would keep trying for many minutes.

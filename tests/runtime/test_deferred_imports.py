@@ -5,7 +5,9 @@ from tests.support import verdicts_of
 PROGRAM = """
 import json, sys
 import fedsim
+from fedsim.base import interpreter
 
+interpreter.take_over()
 fedsim.use_runtime()
 slow = {"dp_accounting", "h5py", "jax", "keras", "pandas", "scipy"}
 print(json.dumps({"loaded": sorted(slow & sys.modules.keys())}))
@@ -26,7 +28,7 @@ print(json.dumps({
 """
 
 
-def test_the_runtime_does_without_the_slow_imports_and_they_work_afterwards(tmp_path):
+def test_the_commands_process_does_without_the_slow_imports_and_they_work_afterwards(tmp_path):
     assert verdicts_of([sys.executable, "-c", PROGRAM], tmp_path) == {
         "loaded": [],
         "keras": 2,

@@ -1,7 +1,8 @@
 """Puts off the imports that TensorFlow and Keras 2 make at once, but that few runs use.
 
 TensorFlow imports each of these libraries if it is installed, to accept its arrays or its files.
-This only saves time: everything works without it.
+Deferring them only saves time. TensorFlow keeps its references to the stand-ins, so fedsim uses
+them only in a process of its own.
 """
 
 import contextlib
@@ -9,7 +10,6 @@ import pkgutil
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
 
 _DEFERRED = ("h5py", "jax", "pandas", "scipy", "scipy.sparse")
 
@@ -17,28 +17,28 @@ _DEFERRED = ("h5py", "jax", "pandas", "scipy", "scipy.sparse")
 class _StandIn(types.ModuleType):
     """Stands for a module or a name in one, which it imports when it is first put to use."""
 
-    importing = False
+    is_deferring = False  # While it is set, reading an attribute gives another stand-in.
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
-        if self.importing:
+        if self.is_deferring:
             return _StandIn(f"{self.__name__}.{name}")
         return getattr(pkgutil.resolve_name(self.__name__), name)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         return pkgutil.resolve_name(self.__name__)(*args, **kwargs)
 
 
 @contextlib.contextmanager
 def deferred_imports() -> Iterator[None]:
-    """Only imports in this block get stand-ins. Later ones get the real modules."""
+    """Gives stand-ins to the imports in this block. Later imports get the real modules."""
     names = [name for name in _DEFERRED if name not in sys.modules]
     sys.modules.update({name: _StandIn(name) for name in names})
-    _StandIn.importing = True
+    _StandIn.is_deferring = True
     try:
         yield
     finally:
-        _StandIn.importing = False
+        _StandIn.is_deferring = False
         for name in names:
             del sys.modules[name]
