@@ -8,7 +8,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ git clang glslang-tools \
     && rm -rf /var/lib/apt/lists/*
 
-COPY setup.py pyproject.toml MANIFEST.in README.md /source/
+COPY setup.py pyproject.toml MANIFEST.in NOTICE README.md /source/
 COPY requirements /source/requirements
 COPY bundling /source/bundling
 COPY fedsim /source/fedsim
