@@ -15,7 +15,9 @@ pytest_test(
         ],
         exclude = ["**/__pycache__/**"],
     ) + [
+        "NOTICE",
         "README.md",
+        "conftest.py",
         "pyproject.toml",
     ],
     marker = "setup.py",

@@ -14,6 +14,7 @@ These are the layers, from the top. A module imports only from the layers below 
     division, building                  Clients and splits; finding or building a stored corpus.
     config                              The options.
     readers, partitions, atomizers      The parts that have a table of names, a file each.
+    datasets                            The published data sets that --data takes by name.
     arrays                              What the readers of named arrays share.
     tables, layout                      What the readers of tables share; what file names say.
     reader_interface                    What a reader is given, and what it gives back.

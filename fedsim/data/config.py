@@ -5,6 +5,7 @@ import dataclasses
 from fedsim.base.options import Condition, SeededConfig, option, when
 from fedsim.data.atomizers import ATOMIZERS
 from fedsim.data.atomizers.batching import BATCHINGS
+from fedsim.data.datasets.catalog import DATASETS
 from fedsim.data.parse_config import ParseConfig
 from fedsim.data.partitions import PARTITIONS
 from fedsim.data.readers import READERS
@@ -19,8 +20,9 @@ class _FilesConfig(SourceConfig):
 
     data: str | None = option(
         None,
-        "A file, a folder, an archive or a corpus id. A folder may hold a train and a test part. "
-        "tff:emnist, tff:shakespeare and tff:cifar100 are TFF's downloads. "
+        "A file, a folder, an archive, a corpus id, or a published data set, which is downloaded "
+        f"on first use: {', '.join(DATASETS)}. A folder may hold a train and a test part. "
+        "tff:emnist, tff:shakespeare and tff:cifar100 are TFF's own downloads. "
         "Without it, scikit-learn's handwritten digits.",
         defines_run=False,
     )

@@ -14,6 +14,7 @@ from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.data.building.finding import find_or_build
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus, Origin, SharedSplit
+from fedsim.data.datasets import resolving
 from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
 from fedsim.data.store.stored import Stored
@@ -51,7 +52,8 @@ def _inferred(stored: Stored, division: Division, config: CorpusConfig) -> dict[
         found["scaling"] = "standard"
     elif stored.kind != "regression":  # For arrays and a target, neither value is the default.
         found["scaling"] = "none"
-    return {name: value for name, value in found.items() if getattr(config, name) is None}
+    found |= resolving.column_options(config.data, config)
+    return {name: value for name, value in found.items() if getattr(config, name) in (None, ())}
 
 
 def _splits(origin: Origin) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import yaml
 
 from fedsim.base import files
 from fedsim.base.errors import TEMPFAIL_VARIABLE, InputError
+from fedsim.data.datasets import resolving
 from fedsim.training.config import RunConfig, anchored
 
 Manifest = dict[str, Any]
@@ -59,6 +60,8 @@ class Template:
     def warn_of_unseen(self, config: RunConfig) -> None:
         """Only a warning, since the image may hold the data."""
         data = [anchored("data", path) for path in (config.data, config.test_data) if path]
+        if resolving.dataset_named(config.data):  # Each Job downloads it.
+            data.remove(config.data)
         code = [anchored(name, getattr(config, name)) for name in ("model", "algorithm")]
         needed = {*data, *anchored("client_ids", config.client_ids)}
         needed |= {

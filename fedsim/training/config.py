@@ -13,6 +13,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.options import Config, option, options_of
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
+from fedsim.data.datasets import resolving
 from fedsim.models.config import ModelConfig, choose_model
 from fedsim.runtime.config import MachineConfig
 from fedsim.training.layout import Layout
@@ -113,7 +114,7 @@ def anchored(name: str, value: Any) -> Any:
     if not value or not (is_code or name in _PATHS):
         return value
     path = Path(value).expanduser().absolute()
-    return str(path) if is_code or os.path.lexists(path) else value  # Else it is a corpus id.
+    return str(path) if is_code or os.path.lexists(path) else value  # Else an id or a name.
 
 
 def relocated(config: RunConfig, old_root: str, new_root: str) -> RunConfig:
@@ -145,7 +146,9 @@ def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
     if config.is_private:
         _refuse_leaks(config)
     model = choose_model(config, corpus.task)
-    return dataclasses.replace(config, model=model, clients_per_round=cohort)
+    defaults = resolving.training_defaults(config.data)
+    unset: dict[str, Any] = {n: v for n, v in defaults.items() if getattr(config, n) is None}
+    return dataclasses.replace(config, model=model, clients_per_round=cohort, **unset)
 
 
 def _refuse_leaks(config: RunConfig) -> None:

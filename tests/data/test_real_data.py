@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +9,7 @@ import pytest
 
 from fedsim.cli.main import main
 
-SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
+ROOT = Path(__file__).resolve().parents[2]
 PATIENTS = {
     "client_column": "subject#",
     "label_column": "total_UPDRS",
@@ -47,7 +45,7 @@ def test_a_published_set_loads_as_it_is(name, shared, store, load, examples):
 
 
 def test_the_documented_parkinsons_flags_leave_no_client_out(shared, tmp_path, monkeypatch, caplog):
-    page = (SCRIPTS.parent / "docs/reference/layouts.md").read_text()
+    page = (ROOT / "docs/reference/layouts.md").read_text()
     flags = shlex.split(re.search("`(--data=parkinsons.*?)`", page)[1])
     monkeypatch.chdir(shared / "data/tables/parkinsons")
     run = ["train", f"--root_output_dir={tmp_path}", "--total_rounds=2", "--clients_per_round=42"]
@@ -71,14 +69,3 @@ def test_mnist_divides_by_writer(shared, load):
     sizes = [(len(s.sizes), s.sizes.min(), s.sizes.max()) for s in (corpus.train, corpus.test)]
     assert sizes == [(539, 19, 131), (297, 8, 130)]
     assert not set(corpus.train.ids) & set(corpus.test.ids)
-
-
-def test_heart_disease_is_prepared_to_flambys_sizes(shared, tmp_path, load):
-    raw = shared / "data/tables/heart_disease"
-    subprocess.run([sys.executable, SCRIPTS / "prepare_heart_disease", raw, tmp_path], check=True)
-    corpus = load(tmp_path)
-    assert corpus.train.sizes.tolist() == [199, 172, 30, 85]
-    assert corpus.test.sizes.tolist() == [104, 89, 16, 45]
-    assert (corpus.task.input_shape, corpus.classes) == ((13,), ("0", "1"))
-    for hospital in np.arange(4)[:, None]:
-        assert np.abs(corpus.train.load(hospital)[0].mean(axis=0)).max() < 1e-5

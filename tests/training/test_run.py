@@ -110,7 +110,8 @@ def test_the_flagfiles_learn_on_real_data(name, shared, tmp_path, pytestconfig, 
 
     monkeypatch.chdir(pytestconfig.rootpath)
     small = ["--rnn_size=16"] if name == "shakespeare" else []
-    flags = flags_of(tmp_path, total_rounds=3, rounds_per_eval=3)
+    data = shared / "data" / name.partition("_")[0]
+    flags = flags_of(tmp_path, data=data, total_rounds=3, rounds_per_eval=3)
     assert main(["train", f"--flagfile=experiments/{name}.flags", *flags, *small]) == 0
     losses = results_of(tmp_path)["eval/loss"]
     assert losses[3] < 0.95 * losses[0]

@@ -2,15 +2,19 @@
 
 import dataclasses
 import os
+import sys
 from pathlib import Path
+from typing import Any
 
 from fedsim.base import folders
-from fedsim.base.errors import InputError
+from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.files import atomic
 from fedsim.data import tff_datasets
 from fedsim.data.building import builder, detection
 from fedsim.data.building.writer import hash_json
 from fedsim.data.config import ReadConfig
+from fedsim.data.datasets import resolving
+from fedsim.data.datasets.catalog import DATASETS
 from fedsim.data.files import streams
 from fedsim.data.store import cache, linked
 from fedsim.data.store.stored import READERS_VERSION, Stored
@@ -18,6 +22,8 @@ from fedsim.data.store.stored import READERS_VERSION, Stored
 
 def find_or_build(config: ReadConfig) -> Stored:
     """Returns the corpus that --data names, reading its files only if they are new or changed."""
+    if config.data and resolving.dataset_named(config.data):
+        return _by_name(config.data, config)
     if config.data and config.data.startswith(tff_datasets.PREFIX):
         config = dataclasses.replace(config, data=tff_datasets.locate(config.data))
     if config.data and not os.path.lexists(config.data) and (found := cache.resolve(config.data)):
@@ -33,10 +39,22 @@ def find_or_build(config: ReadConfig) -> Stored:
         previous, is_current = _recall(record, stamp)  # It may have been built while we waited.
         if previous and is_current:
             return previous
+        if config.data in DATASETS:
+            print(f"{config.data} is a path here, so nothing is downloaded.", file=sys.stderr)
         stored = builder.from_files(config, paths, folder, previous)
         with atomic(record) as file:
             file.write(f"{stored.id} {stamp}\n{linked.listing(folder)}".encode())
     return stored
+
+
+def _by_name(name: str, config: ReadConfig) -> Stored:
+    """Returns the corpus of a published data set, which is downloaded on first use."""
+    columns = resolving.column_options(name, config)
+    options: dict[str, Any] = {**resolving.fetch_paths(name), **columns}
+    if config.test_data is not None:
+        options["test_data"] = config.test_data
+    stored = find_or_build(dataclasses.replace(config, **options))
+    return dataclasses.replace(stored, notes=resolving.notes(name, columns) + stored.notes)
 
 
 def _by_id(corpus_id: str, config: ReadConfig) -> Stored:
@@ -60,11 +78,19 @@ def _paths(config: ReadConfig) -> dict[str, Path]:
     paths = {flag: Path(name).expanduser() for flag, name in named.items() if name is not None}
     for flag, path in paths.items():
         if not named[flag] or not os.path.exists(path):  # noqa: PTH110 (it never raises)
-            also = ", nor the id of a stored corpus" if flag == "data" else ""
-            raise InputError(f'--{flag}: "{named[flag]}" is no file or folder{also}.')
+            raise _not_found(flag, str(named[flag]))
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"--{flag}: {path} is a pipe or a device. Save it to a file.")
     return paths
+
+
+def _not_found(flag: str, value: str) -> InputError:
+    if flag != "data":
+        return InputError(f'--{flag}: "{value}" is no file or folder.')
+    return InputError(
+        f'--data: "{value}" is no file or folder, nor the id of a stored corpus. The published '
+        f"data sets are: {', '.join(DATASETS)}." + did_you_mean(value, DATASETS)
+    )
 
 
 def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
