@@ -25,9 +25,12 @@ def on_stock_tff(data):
         return np.frombuffer(content, np.uint8, offset=header)
 
     work = object.__new__(workloads.Workload)  # The mlp workload, without making up its data.
-    work.name, work.seed, work.spec = "mlp", 0, workloads.SPECS["mlp"]
+    work.name = "mlp"
+    work.seed = 0
+    work.spec = workloads.SPECS["mlp"]
     work.x = read("images-idx3", 16).reshape(-1, 784) / np.float32(255)
-    work.y, work.offsets = read("labels-idx1", 8).astype(np.int32), np.arange(101) * 600
+    work.y = read("labels-idx1", 8).astype(np.int32)
+    work.offsets = np.arange(work.spec.clients + 1) * work.spec.mean_size
     try:
         process, state = tff_stock.build(work, "functional", "iterator")
         process.next(state, [tff_stock.dataset(work, client) for client in work.cohort(0)])
@@ -68,9 +71,26 @@ def on_fedsim(data, flags):
     os._exit(0)  # As the command does.
 
 
+def fetch_mnist():
+    from fedsim.base.errors import FedsimError
+    from fedsim.data.datasets import downloading
+
+    try:
+        return downloading.fetch("mnist")
+    except FedsimError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--job", type=Path, metavar="MNIST", help="the folder of the data")
+    parser.add_argument(
+        "--job",
+        nargs="?",
+        type=Path,
+        metavar="FOLDER",
+        help="MNIST's files; by default those of --data=mnist",
+    )
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--only", choices=["tff", "fedsim"], help="run one command once")
     args, flags = parser.parse_known_args()
@@ -79,9 +99,11 @@ def main():
     import pandas as pd
     from benchmarks import turns
 
+    folder = args.job or fetch_mnist()  # The timed commands have no network, and a new cache.
+
     def timed(*options):
         started = time.time()
-        run = turns.measure([sys.executable, sys.argv[0], "--job", args.job, *options])
+        run = turns.measure([sys.executable, sys.argv[0], "--job", folder, *options])
         return run | {"whole": run["ended"] - started}
 
     rows = []

@@ -11,6 +11,7 @@ import numpy as np
 import workloads
 from benchmarks import chart, turns
 
+FOLDER = Path(__file__).resolve().parents[1] / "peers"
 SCRIPTS = {
     "tff": "tff_stock.py",
     "fedjax": "fedjax_peer.py",
@@ -40,7 +41,7 @@ def command(peer, workload, environments):
         return [sys.executable, sys.argv[0], workload]
     environment = ENVIRONMENTS.get((peer, workload), peer)
     python = environments.absolute() / f".venv-{environment}/bin/python"
-    return [python, Path(os.environ["FEDSIM_PEERS"], SCRIPTS[peer]), workload]
+    return [python, FOLDER / SCRIPTS[peer], workload]
 
 
 def main():

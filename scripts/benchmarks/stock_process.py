@@ -4,9 +4,7 @@ import harness  # First, because its clock starts on import.
 
 # isort: split
 import argparse
-import os
 import sys
-from pathlib import Path
 
 import workloads
 
@@ -19,19 +17,7 @@ def run_on_fedsim(args):
     import tff_stock
 
     run = harness.Run("fedsim", argparse.Namespace(workload=args.only_fedsim, rounds=args.rounds))
-    work = run.work
-    process, state = tff_stock.build(work, args.model, args.loop)
-    run.begin()
-    for index in range(args.rounds):
-        state = process.next(state, [tff_stock.dataset(work, c) for c in work.cohort(index)]).state
-        run.end_round(lambda state=state: state.global_model_weights.trainable)
-
-    def loss(weights, x, y):
-        model = tff_stock.keras_model(work)
-        model.set_weights(list(weights))
-        return tff_stock.cross_entropy()(y, model(x))
-
-    run.report(loss)
+    tff_stock.train(run, args.model, args.loop)
 
 
 def main():
@@ -52,7 +38,7 @@ def main():
     options = [f"--{name}={getattr(args, name)}" for name in ("rounds", "model", "loop")]
     commands = [
         [sys.executable, sys.argv[0], "--stock-process", *options, "--only-fedsim"],
-        [sys.executable, Path(os.environ["FEDSIM_PEERS"], peers.SCRIPTS["tff"]), *options],
+        [sys.executable, peers.FOLDER / peers.SCRIPTS["tff"], *options],
     ]
     runs = [
         turns.measure([*command, workload]) | {"turn": turn}

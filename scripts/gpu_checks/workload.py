@@ -1,22 +1,15 @@
 """The peers' workloads, and a ResNet-18 that is large enough to fill a GPU. Needs only NumPy.
 
-The peers' folder is named by FEDSIM_PEERS, by default ../shared/peers. Importing this module puts
-that folder on the path, and makes "resnet" known to its harness.
+Importing this module puts scripts/peers on the path, and makes "resnet" known to its harness.
 """
 
 import importlib
-import os
 import sys
 from pathlib import Path
 
 import numpy as np
 
-os.environ.setdefault("FEDSIM_PEERS", str(Path(__file__).resolve().parents[3] / "shared/peers"))
-_FOLDER = os.environ["FEDSIM_PEERS"]
-if not Path(_FOLDER, "workloads.py").exists():
-    print(f"check_gpu: {_FOLDER} holds no workloads.py. Set FEDSIM_PEERS.", file=sys.stderr)
-    sys.exit(2)
-sys.path.append(_FOLDER)
+sys.path.append(str(Path(__file__).resolve().parents[1] / "peers"))
 workloads = importlib.import_module("workloads")
 
 NAMES = ("mlp", "cohort", "cnn", "lstm", "resnet")

@@ -137,13 +137,13 @@ def test_a_grid_can_compare_the_executions(cli, tmp_path):
 
 
 def test_the_gpus_checks_pass_on_the_cpu_and_the_second_half_needs_no_tensorflow(
-    shared, tmp_path, pytestconfig
+    tmp_path, pytestconfig
 ):
     def half(name, **environment):
         script = pytestconfig.rootpath / "scripts/check_gpu"
         flags = "--workloads=cohort --cases=scaffold --rounds=3 --accuracy_rounds=3 --peers"
         command = [sys.executable, script, f"--half={name}", "--folder=plans", *flags.split()]
-        environment = os.environ | {"FEDSIM_PEERS": str(shared / "peers")} | environment
+        environment = os.environ | environment
         done = subprocess.run(
             command, capture_output=True, text=True, cwd=tmp_path, env=environment
         )
