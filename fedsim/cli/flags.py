@@ -1,9 +1,9 @@
-"""absl flags and help, generated from a config's options."""
+"""Parses a command line into a config, with absl flags that are made from the config's options.
 
-import dataclasses
-import shutil
-import textwrap
-from collections.abc import Callable, Collection, Sequence
+Every parse has `FlagValues` of its own, so absl's global `FLAGS` is never touched.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ from absl import flags
 
 from fedsim.base import files, flagfiles
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.base.options import Config, ConfigT, Option, options_of, require_all, with_spec
+from fedsim.base.options import Config, ConfigT, options_of, require_all, with_spec
+from fedsim.cli import printing
 
-_SPEC = "A JSON file of these options, which flags override. See docs/reference/specs.md."
-
+# The function that defines a flag, for each type of option.
 DEFINE: dict[type, Callable[..., object]] = {
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
@@ -22,6 +22,7 @@ DEFINE: dict[type, Callable[..., object]] = {
     str: flags.DEFINE_string,
     tuple: flags.DEFINE_list,
 }
+_HELP_FLAGS = {"-h", "--help", "--helpfull", "--helpshort"}
 
 
 def parse(
@@ -31,14 +32,19 @@ def parse(
     positional: str | None = None,
     spec: type[Config] | None = None,
 ) -> ConfigT:
-    """Returns the config that the flags describe; on `--help`, prints the help and exits.
+    """Returns the config that the flags describe. On `--help`, it prints the help and exits.
 
-    `positional` names an option that may also be given bare, as in `corpus show ID`.
-    `spec` is the config that `--spec` gives, if the command has that flag.
+    Args:
+      config_class: The config whose options are the command's flags.
+      arguments: The command line, after the command's name.
+      usage: The text that begins the help.
+      positional: An option that may also be given bare, as in `corpus show ID`.
+      spec: The config that a `--spec` file describes, if the command has that flag.
     """
     given = read(config_class, arguments, usage, positional, spec=spec)
     config = config_class(**given)
-    config.refuse_ignored(given)  # Also those given at their default value.
+    # The config cannot tell by itself that a flag was given at its default value.
+    config.refuse_ignored(given)
     return config
 
 
@@ -50,62 +56,67 @@ def read(
     repeated: Collection[str] = (),
     spec: type[Config] | None = None,
 ) -> dict[str, Any]:
-    """Returns the flags that were given. A `repeated` one gives a list of each time's text."""
-    options = options_of(config_class)
-    if {"-h", "--help", "--helpfull", "--helpshort"}.intersection(arguments):
-        print(help_text(config_class, usage, has_spec=spec is not None))
+    """Returns the value of each flag that was given, without making a config of them.
+
+    A flag in `repeated` may be given many times, and its value is the list of the texts. The
+    other arguments are as for `parse`.
+    """
+    has_spec = spec is not None
+    if _HELP_FLAGS.intersection(arguments):
+        print(printing.help_text(config_class, usage, has_spec))
         raise SystemExit(0)
-    values = flags.FlagValues()
-    for name, declared in options.items():
-        define = flags.DEFINE_multi_string if name in repeated else DEFINE[declared.kind]
-        define(name, None, declared.help, flag_values=values)
-        if declared.alias:
-            flags.DEFINE_alias(declared.alias, name, flag_values=values)
-    if spec:
-        flags.DEFINE_string("spec", None, _SPEC, flag_values=values)
-    try:
-        bare = values(["fedsim", *flagfiles.expand(arguments)])[1:]
-    except flags.UnrecognizedFlagError as error:
-        hint = did_you_mean(f"--{error.flagname}", [f"--{name}" for name in options])
-        raise InputError(f"There is no flag --{error.flagname}.{hint} See --help.") from error
-    except flags.Error as error:
-        raise InputError(f"{error}. See --help.") from error
-    given = {name: values[name].value for name in options if values[name].value is not None}
+
+    options = options_of(config_class)
+    flag_values = _define_flags(config_class, repeated, has_spec)
+    bare = _parse_into(flag_values, arguments, options)
+    given = given_values(flag_values, options)
+
     if bare and positional and positional not in given:
-        takes_all = options[positional].kind is tuple
-        given[positional], bare = (bare, []) if takes_all else (bare[0], bare[1:])
+        if options[positional].kind is tuple:
+            given[positional] = bare
+            bare = []
+        else:
+            given[positional] = bare.pop(0)
     if bare:
         raise InputError(f'"{bare[0]}" is not a flag. Write flags as --name=value.')
-    if spec and values["spec"].value is not None:
-        text = files.read_text("spec", Path(values["spec"].value).expanduser())
-        given = {n: value for n, value in with_spec(spec, text, given).items() if n in options}
+
+    if spec and flag_values["spec"].value is not None:
+        text = files.read_text("spec", Path(flag_values["spec"].value).expanduser())
+        merged = with_spec(spec, text, given)
+        given = {name: value for name, value in merged.items() if name in options}
     require_all(config_class, given)
     return given
 
 
-def describe(declared: Option) -> str:
-    sentences = [declared.help]
-    if declared.choices:
-        sentences.append(f"One of: {declared.listed_choices}.")
-    if declared.only:
-        sentences.append(f"Only with {declared.only.text}.")
-    if declared.alias:
-        sentences.append(f"Also --{declared.alias}.")
-    if declared.default is dataclasses.MISSING:
-        sentences.append("Required.")
-    elif declared.default not in (None, ()):
-        sentences.append(f"Default: {str(declared.default).lower()}.")
-    return " ".join(sentences)
+def given_values(flag_values: flags.FlagValues, names: Iterable[str]) -> dict[str, Any]:
+    """Returns the value of each named flag that was given. The flags must default to None."""
+    values = {name: flag_values[name].value for name in names}
+    return {name: value for name, value in values.items() if value is not None}
 
 
-def help_text(config_class: type[Config], usage: str, has_spec: bool) -> str:
-    width = min(shutil.get_terminal_size().columns, 100)
-    entries = {name: describe(declared) for name, declared in options_of(config_class).items()}
-    entries["flagfile"] = "A file of further flags, one a line. Later flags override earlier ones."
+def _define_flags(
+    config_class: type[Config], repeated: Collection[str], has_spec: bool
+) -> flags.FlagValues:
+    flag_values = flags.FlagValues()
+    for name, declared in options_of(config_class).items():
+        define = flags.DEFINE_multi_string if name in repeated else DEFINE[declared.kind]
+        define(name, None, declared.help, flag_values=flag_values)
+        if declared.alias:
+            flags.DEFINE_alias(declared.alias, name, flag_values=flag_values)
     if has_spec:
-        entries["spec"] = _SPEC
-    lines = [usage.strip(), ""]
-    for name, text in entries.items():
-        lines.append(f"  --{name}")
-        lines += textwrap.wrap(text, width, initial_indent=" " * 6, subsequent_indent=" " * 6)
-    return "\n".join(lines)
+        flags.DEFINE_string("spec", None, printing.SPEC_HELP, flag_values=flag_values)
+    return flag_values
+
+
+def _parse_into(
+    flag_values: flags.FlagValues, arguments: Sequence[str], known_names: Iterable[str]
+) -> list[str]:
+    """Sets the flags' values, and returns the arguments that are not flags."""
+    try:
+        _program, *bare = flag_values(["fedsim", *flagfiles.expand(arguments)])
+    except flags.UnrecognizedFlagError as error:
+        hint = did_you_mean(f"--{error.flagname}", [f"--{name}" for name in known_names])
+        raise InputError(f"There is no flag --{error.flagname}.{hint} See --help.") from error
+    except flags.Error as error:
+        raise InputError(f"{error}. See --help.") from error
+    return bare

@@ -1,19 +1,20 @@
 """The `fedsim` command: picks a subcommand and turns failures into exit statuses."""
 
-import importlib
 import io
 import logging
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from fedsim.base import errors, interpreter
-from fedsim.base.errors import FedsimError, InputError, did_you_mean
+from fedsim.base.errors import FedsimError
+from fedsim.cli.dispatch import dispatch
 
+# The exit statuses that a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
-# Each is a module of this folder with a `main(arguments)`.
+# Each is a module or a package of this folder with a `main(arguments)`.
 COMMANDS = {
     "train": "Train a federated model.",
     "grid": "Train every combination of some flags' values.",
@@ -28,25 +29,8 @@ COMMANDS = {
 }
 
 
-def dispatch(prefix: str, commands: Mapping[str, str], arguments: Sequence[str]) -> None:
-    """Runs the command that the first argument names: `fedsim a b` lives in `cli/a/b.py`."""
-    if not arguments or arguments[0] in ("-h", "--help", "help"):
-        print(f"usage: {prefix} COMMAND [--flag=value ...]\n")
-        for name, summary in commands.items():
-            print(f"  {name:<14}{summary}")
-        print(f"\nFor a command's flags: {prefix} COMMAND --help")
-        return
-    name, *rest = arguments
-    if name not in commands:
-        raise InputError(
-            f'{prefix} has no command "{name}". Choose from: {", ".join(commands)}.'
-            + did_you_mean(name, commands)
-        )
-    module = ".".join([*prefix.split()[1:], name]).replace("-", "_")
-    importlib.import_module(f"fedsim.cli.{module}").main(rest)
-
-
 def main(arguments: Sequence[str]) -> int:
+    """Runs a command line in this process, and returns its exit status."""
     try:
         dispatch("fedsim", COMMANDS, arguments)
     except FedsimError as error:

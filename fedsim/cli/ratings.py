@@ -16,4 +16,5 @@ def main(arguments: Sequence[str]) -> None:
     from fedsim.registry import standings
 
     table, paths = standings.write(Path(config.root_output_dir).expanduser())
-    print(f"{table.text()}\n\nWrote {', '.join(map(str, paths))}")
+    print(table.text())
+    print(f"\nWrote {', '.join(map(str, paths))}")

@@ -17,4 +17,5 @@ def main(arguments: Sequence[str]) -> None:
 
     report = Report(config)
     page = report.write()
-    print(f"{report.text()}\n\nWrote {page}, with its figures and tables beside it.")
+    print(report.text())
+    print(f"\nWrote {page}, with its figures and tables beside it.")

@@ -11,7 +11,7 @@ from fedsim.sampler.config import SamplerConfig
 
 
 def main(arguments: Sequence[str]) -> None:
-    config = flags.parse(SamplerConfig, arguments, __doc__, "model", spec=SamplerConfig)
+    config = flags.parse(SamplerConfig, arguments, __doc__, positional="model", spec=SamplerConfig)
     from fedsim.sampler.sampling import sample
 
     sample(config)

@@ -7,12 +7,12 @@ Exit status: 0 done, 1 some trials crashed, 2 bad input, 3 all diverged, 130 int
 
 from collections.abc import Sequence
 
-from fedsim.cli.grid import parse
+from fedsim.cli import grid_flags
 from fedsim.sweeps.config import SweepConfig
 
 
 def main(arguments: Sequence[str]) -> None:
-    config, fixed, ray_address = parse(SweepConfig, arguments, __doc__, ("range",))
+    parsed = grid_flags.parse(SweepConfig, arguments, __doc__, repeated=("range",))
     from fedsim.sweeps import sweep
 
-    sweep.run(config, fixed, ray_address)
+    sweep.run(parsed.config, parsed.fixed, parsed.ray_address)

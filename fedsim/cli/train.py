@@ -15,4 +15,6 @@ from fedsim.training.runner import run
 
 
 def main(arguments: Sequence[str]) -> None:
-    run(flags.parse(RunConfig, google_trainer.translate(arguments), __doc__, spec=RunConfig))
+    own_flags = google_trainer.translate(arguments)
+    config = flags.parse(RunConfig, own_flags, __doc__, spec=RunConfig)
+    run(config)

@@ -16,5 +16,7 @@ def main(arguments: Sequence[str]) -> None:
     from fedsim.registry.validating import validate
 
     subject, scores, folder = validate(config)
-    print(f"{subject}:", *(f"  {name:<30}{value:.6g}" for name, value in scores.items()), sep="\n")
+    print(f"{subject}:")
+    for name, value in scores.items():
+        print(f"  {name:<30}{value:.6g}")
     print(f'As "{folder.name}" in: tensorboard --logdir {shlex.quote(str(folder.parent))}')

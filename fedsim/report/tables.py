@@ -46,9 +46,9 @@ class Table:
         columns = [[column[0].heading, *(cell.text for cell in column)] for column in self._filled]
         return [tuple(map(plain, line)) for line in zip(*columns, strict=True)]
 
-    def text(self, most: int = _MOST_PRINTED) -> str:
-        lines, numeric = self.lines[: most + 1], self.numeric
-        more = len(self.rows) - most
+    def text(self, max_rows: int = _MOST_PRINTED) -> str:
+        lines, numeric = self.lines[: max_rows + 1], self.numeric
+        more = len(self.rows) - max_rows
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, tuple("-" * width for width in widths))
         forms = [f"{'>' if right else '<'}{w}" for right, w in zip(numeric, widths, strict=True)]

@@ -205,6 +205,6 @@ def test_translation_changes_only_the_trainers_lines_and_warns_of_idle_flags(cap
 
 
 def test_every_alias_leads_to_a_flag_of_fedsim():
-    targets = {name for alias in ALIASES.values() for name in alias.to.split()}
+    targets = {name for alias in ALIASES.values() for name in alias.targets}
     targets.update(*(task.flags for task in TASKS.values()))
-    assert targets <= RunConfig.__dataclass_fields__.keys()
+    assert {"seed", "model"} < targets <= RunConfig.__dataclass_fields__.keys()

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from fedsim.base.options import options_of
-from fedsim.cli import flags
+from fedsim.cli import flags, printing
 from fedsim.cli.main import main
 from fedsim.training.config import RunConfig
 from tests.support import fedsim, flags_of
@@ -42,8 +42,10 @@ def test_help_and_refusals_come_before_tensorflow_loads(argument, status, tmp_pa
 
 
 def test_help_explains_every_flag():
-    text = flags.help_text(RunConfig, "usage", has_spec=True)
-    for name, declared in options_of(RunConfig).items():
+    text = printing.help_text(RunConfig, "usage", has_spec=True)
+    options = options_of(RunConfig)
+    assert "total_rounds" in options
+    for name, declared in options.items():
         assert f"--{name}\n" in text and len(declared.help) > 15
 
 

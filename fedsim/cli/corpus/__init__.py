@@ -1,8 +1,8 @@
-"""`fedsim corpus`: the stored corpora."""
+"""`fedsim corpus`: the commands for stored corpora, a module each."""
 
 from collections.abc import Sequence
 
-from fedsim.cli.main import dispatch
+from fedsim.cli.dispatch import dispatch
 
 COMMANDS = {
     "build": "Read files into a stored corpus and print its id.",

@@ -7,6 +7,7 @@ from fedsim.base import flagfiles
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.cli import flags
+from fedsim.cli.printing import print_facts
 from fedsim.data.config import CorpusConfig, ReadConfig
 
 USAGE = """
@@ -19,18 +20,23 @@ takes. One corpus serves every seed, partition and atomizer: give those to `feds
 
 def main(arguments: Sequence[str]) -> None:
     arguments = flagfiles.expand(arguments)
-    later = options_of(CorpusConfig).keys() - options_of(ReadConfig).keys()
-    for flag in (argument.partition("=")[0] for argument in arguments):
-        if flag.startswith("-") and flag.lstrip("-") in later:
-            raise InputError(
-                f"{flag} is not stored: one corpus serves every value of it. Build without it, "
-                "and give it to `fedsim train`, `corpus show` or `corpus export`."
-            )
+    _refuse_training_flags(arguments)
     config = flags.parse(ReadConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
-    from fedsim.cli.corpus.show import print_facts
     from fedsim.data import summary
     from fedsim.data.building.finding import find_or_build
 
     stored = find_or_build(config)
     print_facts(summary.contents(stored), sys.stderr)
     print(stored.id)
+
+
+def _refuse_training_flags(arguments: Sequence[str]) -> None:
+    """Explains a flag such as --partition, which is applied only when a corpus is loaded."""
+    not_stored = options_of(CorpusConfig).keys() - options_of(ReadConfig).keys()
+    for argument in arguments:
+        flag, _, _ = argument.partition("=")
+        if flag.startswith("-") and flag.lstrip("-") in not_stored:
+            raise InputError(
+                f"{flag} is not stored: one corpus serves every value of it. Build without it, "
+                "and give it to `fedsim train`, `corpus show` or `corpus export`."
+            )

@@ -28,22 +28,25 @@ class ExportConfig(text_export.TextExportConfig, CorpusConfig):
 
     @property
     def as_text(self) -> bool:
-        named_for_sqlite = self.output.lower().endswith((".sqlite", ".sqlite3", ".db"))
-        return self.export_format == "text" or not (self.export_format or named_for_sqlite)
+        """Whether to write text, and not TFF's SQLite format."""
+        if self.export_format:
+            return self.export_format == "text"
+        return not self.output.lower().endswith((".sqlite", ".sqlite3", ".db"))
 
     def check(self) -> None:
         super().check()
-        unused = options_of(text_export.TextExportConfig).keys() | {
-            "atomizer",
-            "batching",
-            "sequence_length",
-        }
         if self.as_text:
+            format_name = "text"
             unused = options_of(CorpusConfig).keys() - options_of(ReadConfig).keys()
+        else:
+            format_name = "TFF's SQLite format"
+            unused = {"atomizer", "batching", "sequence_length"}
+            unused.update(options_of(text_export.TextExportConfig))
         for name in sorted(unused):
             if getattr(self, name) != options_of(ExportConfig)[name].default:
-                form = "text" if self.as_text else "TFF's SQLite format"
-                raise InputError(f"--{name} would be ignored in an export as {form}. Remove it.")
+                raise InputError(
+                    f"--{name} would be ignored in an export as {format_name}. Remove it."
+                )
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -51,5 +54,7 @@ def main(arguments: Sequence[str]) -> None:
     from fedsim.data import tff_export
     from fedsim.data.building.finding import find_or_build
 
+    stored = find_or_build(config)
     export = text_export.export if config.as_text else tff_export.export
-    print(export(find_or_build(config), Path(config.output).expanduser(), config))
+    summary = export(stored, Path(config.output).expanduser(), config)
+    print(summary)

@@ -18,7 +18,7 @@ Downloads the source files of GitHub's most starred repositories in a language. 
 resume, or to fetch what has changed. Set GITHUB_TOKEN for a higher rate limit."""
 
 # A token must not cross a network in the clear.
-_URL = re.compile(r"(https://[\w.-]+|http://127\.0\.0\.1|http://localhost)(:\d{1,5})?(/\S*)?")
+_SAFE_URL = re.compile(r"(https://[\w.-]+|http://127\.0\.0\.1|http://localhost)(:\d{1,5})?(/\S*)?")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,13 +36,13 @@ class FetchConfig(LanguageConfig):
         super().check()
         if self.language is None:
             raise InputError(f"--language is required. Choose from: {', '.join(LANGUAGES)}.")
-        if not _URL.fullmatch(self.github_url):
+        if not _SAFE_URL.fullmatch(self.github_url):
             raise InputError("--github_url must be an https:// address, or one on this machine.")
 
 
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(FetchConfig, arguments, USAGE)
-    from fedsim.data.source import fetching  # After the flags, so that --help is quick.
+    from fedsim.data.source import fetching
 
     language = LANGUAGES[str(config.language)]
     counts = fetching.fetch(
@@ -54,7 +54,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     if not counts.total():
         raise InputError("GitHub found no repository. Widen --queries.")
-    print(f"Repositories: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
+    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    print(f"Repositories: {outcomes}.")
     print(
         f"Next: fedsim corpus build --data={shlex.quote(config.output)} --language={language.name}"
     )

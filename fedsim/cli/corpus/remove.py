@@ -17,4 +17,5 @@ class RemoveConfig(Config):
 
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(RemoveConfig, arguments, USAGE, positional="data")
-    print(f"Removed {cache.remove(config.data)}.")
+    corpus_id = cache.remove(config.data)
+    print(f"Removed {corpus_id}.")

@@ -2,13 +2,13 @@
 
 import dataclasses
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TextIO
 
 from fedsim.base.errors import InputError
 from fedsim.base.options import option
 from fedsim.cli import flags
+from fedsim.cli.printing import print_facts
 from fedsim.data.config import CorpusConfig
 
 USAGE = """
@@ -42,8 +42,3 @@ def main(arguments: Sequence[str]) -> None:
     path = Path(config.plot).expanduser() if config.plot else cache.plot_of(stored.id)
     plot.save(survey, path)
     print_facts({"plot": str(path)}, sys.stdout)
-
-
-def print_facts(facts: Mapping[str, str], file: TextIO) -> None:
-    for name, value in facts.items():
-        print(f"{name:<18} {value}", file=file)

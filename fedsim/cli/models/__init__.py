@@ -1,8 +1,8 @@
-"""`fedsim models`: the generations that runs have published."""
+"""`fedsim models`: the commands for the generations that runs have published, a module each."""
 
 from collections.abc import Sequence
 
-from fedsim.cli.main import dispatch
+from fedsim.cli.dispatch import dispatch
 
 COMMANDS = {
     "list": "List the models in an output folder.",
@@ -12,5 +12,6 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str]) -> None:
-    only_flags = arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")
-    dispatch("fedsim models", COMMANDS, ["list", *arguments] if only_flags else arguments)
+    if arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help"):
+        arguments = ["list", *arguments]  # Flags with no command before them are those of `list`.
+    dispatch("fedsim models", COMMANDS, arguments)

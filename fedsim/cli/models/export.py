@@ -25,4 +25,5 @@ def main(arguments: Sequence[str]) -> None:
     from fedsim.registry.finding import Registry
 
     model = Registry(config.root_output_dir).find(config.model)
-    print("Wrote {} and {}".format(*export(model, Path(config.output).expanduser())))
+    model_path, json_path = export(model, Path(config.output).expanduser())
+    print(f"Wrote {model_path} and {json_path}")

@@ -13,7 +13,7 @@ from fedsim.cli import flags
 from fedsim.registry.config import RegistryConfig
 
 _log = logging.getLogger(__name__)
-_METRICS = {
+_HEADING_BY_METRIC = {
     "eval/loss": "Loss",
     "eval/sparse_categorical_accuracy": "Accuracy",
     "eval/mean_absolute_error": "Abs. error",
@@ -34,13 +34,20 @@ def main(arguments: Sequence[str]) -> None:
     rows = []
     for model in Registry(config.root_output_dir).select(config.runs):
         try:
-            kind, found = model.facts["spec"]["model"], model.facts["metrics"]
+            facts = model.facts
         except InputError as error:
             _log.warning("%s", error)
             continue
-        words = {"Model": str(model), "Name": model.name, "Kind": kind}
-        numbers = {"Round": f"{model.round_num:,}"}
-        numbers |= {title: f"{found[n]:.4f}" if n in found else "" for n, title in _METRICS.items()}
-        rows.append([Cell(h, text, {}, h in numbers) for h, text in (words | numbers).items()])
+        row = [
+            Cell("Model", str(model), {}, is_number=False),
+            Cell("Name", model.name, {}, is_number=False),
+            Cell("Kind", facts["spec"]["model"], {}, is_number=False),
+            Cell("Round", f"{model.round_num:,}", {}),
+        ]
+        metrics = facts["metrics"]
+        for name, heading in _HEADING_BY_METRIC.items():
+            text = f"{metrics[name]:.4f}" if name in metrics else ""
+            row.append(Cell(heading, text, {}))
+        rows.append(row)
     if rows:
-        print(Table("models", "", rows).text(most=len(rows)))
+        print(Table("models", "", rows).text(max_rows=len(rows)))

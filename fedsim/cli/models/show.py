@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from fedsim.base.options import option
 from fedsim.cli import flags
-from fedsim.cli.corpus.show import print_facts
+from fedsim.cli.printing import print_facts
 from fedsim.registry.config import OneModelConfig
 
 
@@ -28,15 +28,19 @@ def main(arguments: Sequence[str]) -> None:
         print(json.dumps(model.facts, indent=1))
         return
     task = model.task
+    trainable_weights, _ = model.weights()
+    test_metrics = [
+        f"{name.removeprefix('eval/')} {value:.6g}" for name, value in model.facts["metrics"].items()
+    ]
     facts = {
         "model": f"{model} ({model.name})",
         "file": str(model.path),
         "round": f"{model.round_num:,}",
         "task": f"{task.kind}, from {task.input_dtype} {task.input_shape} to {task.num_outputs:,}",
-        "parameters": f"{sum(weight.size for weight in model.weights()[0]):,}",
+        "parameters": f"{sum(weight.size for weight in trainable_weights):,}",
         "clients": f"{len(model.clients()):,} since the generation before",
         "corpus": model.facts["corpus_id"],
-        "test": ", ".join(f"{n[5:]} {v:.6g}" for n, v in model.facts["metrics"].items()) or "none",
+        "test": ", ".join(test_metrics) or "none",
         "spec": json.dumps(model.facts["spec"]),
     }
     print_facts(facts, sys.stdout)

@@ -1,0 +1,35 @@
+"""Runs the command that a command line names."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+
+from fedsim.base.errors import InputError, did_you_mean
+
+
+def dispatch(prefix: str, commands: Mapping[str, str], arguments: Sequence[str]) -> None:
+    """Runs the command that the first argument names, and imports no other.
+
+    Args:
+      prefix: The words of the command line so far, such as "fedsim corpus".
+      commands: The name of each command that may follow, and its summary.
+      arguments: The rest of the command line.
+    """
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        _print_commands(prefix, commands)
+        return
+    name, *rest = arguments
+    if name not in commands:
+        raise InputError(
+            f'{prefix} has no command "{name}". Choose from: {", ".join(commands)}.'
+            + did_you_mean(name, commands)
+        )
+    _program, *folders = prefix.split()
+    module = ".".join(["fedsim.cli", *folders, name.replace("-", "_")])
+    importlib.import_module(module).main(rest)
+
+
+def _print_commands(prefix: str, commands: Mapping[str, str]) -> None:
+    print(f"usage: {prefix} COMMAND [--flag=value ...]\n")
+    for name, summary in commands.items():
+        print(f"  {name:<14}{summary}")
+    print(f"\nFor a command's flags: {prefix} COMMAND --help")
