@@ -1,1 +1,11 @@
-"""Grids and sweeps: many runs from one command, on this machine or a Ray cluster."""
+"""Grids and sweeps: many runs from one command, on this machine or on a cluster.
+
+Begin at `grid.py`, which runs every combination of some values, or at `sweep.py`, which searches
+ranges with Optuna. A cell is one run of either.
+
+- Planning: `values` parses --axis and --range, and `cells` checks each cell. `earlier_runs` finds
+  what a grid has run already. `search_space` and `study` are a sweep's ranges and its trials.
+- Running: `pools` hands each cell, as a `request`, to a local `worker` (which runs
+  `worker_process`), to `on_ray` or to `on_kubernetes`.
+- Printing: `progress`.
+"""

@@ -16,6 +16,8 @@ _PRUNING = Condition("a --pruner other than none", lambda config: config.pruner 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PoolConfig(Config):
+    """The options that grids and sweeps share."""
+
     jobs: int | None = option(
         None,
         "Runs at once. By default the cores over --workers, which here is 1 unless there are "
@@ -27,6 +29,8 @@ class PoolConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GridConfig(LaunchConfig, PoolConfig):
+    """The options of `fedsim grid`, besides those of its runs."""
+
     experiment_name: str = option("grid", "Begins the name of each cell.", alias="exp_name")
     axis: tuple[str, ...] = option(
         (),
@@ -48,6 +52,8 @@ class GridConfig(LaunchConfig, PoolConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SweepConfig(PoolConfig):
+    """The options of `fedsim sweep`, besides those of its runs."""
+
     experiment_name: str = option("sweep", "Begins the name of each trial.", alias="exp_name")
     range: tuple[str, ...] = option(
         (),
@@ -77,13 +83,19 @@ class SweepConfig(PoolConfig):
         only=_PRUNING,
     )
 
+    @property
+    def split(self) -> str:
+        """The held-out split that the metric is measured on, such as "validation"."""
+        split, _, _ = self.metric.partition("/")
+        return split
+
     def check(self) -> None:
         super().check()
         if not self.range:
             raise InputError(
                 "A sweep needs a --range, such as --range=client_learning_rate=log:0.001:1."
             )
-        if self.metric.partition("/")[0] not in VALIDATION_SPLITS:
+        if self.split not in VALIDATION_SPLITS:
             raise InputError(
                 f'--metric cannot be "{self.metric}": a sweep chooses on validation data, never on '
                 "test (eval/*) or training data. Use one of validation/* or unseen_validation/*."

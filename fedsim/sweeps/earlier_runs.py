@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from fedsim.base import user_code
 from fedsim.base.options import options_of
@@ -15,58 +15,72 @@ from fedsim.training.layout import Layout
 from fedsim.training.outputs import checkpoints, recorder, results, status
 from fedsim.training.outputs.status import Status
 
-_HPARAMS = ".hparams.csv"
+_HPARAMS_SUFFIX = ".hparams.csv"
+
+# The name and the recorded text of each hyperparameter that decides a run's results.
+_Identity = frozenset[tuple[str, str]]
+
+
+class _RecordedRun(NamedTuple):
+    layout: Layout
+    hparams: dict[str, str]
 
 
 class EarlierRuns:
-    """A cell is named for its axes, so with another axis the same run has another name."""
+    """The runs in a grid's folder that begin with its name, but are named for none of its cells.
+
+    A cell is named for its axes, so once an axis is added the same run has another name. The cell
+    then takes the name of the run that exists, and is not trained again.
+    """
 
     def __init__(self, prefix: str, cells: Sequence[Cell]):
         root = cells[0].layout.root
-        names = {path.name.removesuffix(_HPARAMS) for path in root.glob(f"*{_HPARAMS}")}
-        self._unclaimed: dict[Any, list[tuple[Layout, dict[str, str]]]]
-        self._unclaimed = collections.defaultdict(list)
+        paths = root.glob(f"*{_HPARAMS_SUFFIX}")
+        names = {path.name.removesuffix(_HPARAMS_SUFFIX) for path in paths}
+        self._unclaimed: dict[_Identity, list[_RecordedRun]] = collections.defaultdict(list)
         for name in sorted(names - {cell.layout.name for cell in cells}):
             if name.startswith(f"{prefix}-"):
-                recorded = resuming.recorded_hparams(layout := Layout(root, name))
-                self._unclaimed[_identity(recorded)].append((layout, recorded))
+                layout = Layout(root, name)
+                recorded = resuming.recorded_hparams(layout)
+                self._unclaimed[_identity(recorded)].append(_RecordedRun(layout, recorded))
 
     def find(self, cell: Cell, config: RunConfig, corpus: Corpus) -> tuple[Cell, Status | None]:
         """Returns the cell under the name of its run, and how that ended if it is finished.
 
-        It refuses a cell whose name holds another run.
+        Raises:
+          InputError: The cell's name belongs to another run.
         """
         digests = resuming.digests(config, corpus)
         expected = recorder.as_recorded(hyperparameters(config, corpus) | digests)
         if not cell.layout.existing():
-            cell = self._adopted(cell, expected, digests)
-        recorded = resuming.recorded_hparams(cell.layout)
-        if _is_same(expected, recorded, ["total_rounds"]) and (ending := _ending(cell.layout)):
-            return cell, ending
-        resuming.starting_point(config, corpus, cell.layout)
-        return cell, None
+            cell = self._claim(cell, expected, digests)
+        run = _RecordedRun(cell.layout, resuming.recorded_hparams(cell.layout))
+        ending = _final_status(run, expected)
+        if not ending:
+            resuming.starting_point(config, corpus, cell.layout)  # Refuses what cannot resume.
+        return cell, ending
 
-    def _adopted(self, cell: Cell, expected: dict[str, str], digests: dict[str, str]) -> Cell:
-        candidates = self._unclaimed[_identity(expected)]
+    def _claim(self, cell: Cell, expected: dict[str, str], digests: dict[str, str]) -> Cell:
+        """Returns the cell under the name of an unclaimed run that equals it, or else unchanged."""
         options = options_of(RunConfig)
-        told_apart_by = [name for name in cell.varied if not options[name].defines_run]
-        for layout, recorded in candidates:
-            is_done = _is_same(expected, recorded, ["total_rounds"]) and _ending(layout)
+        # An axis may vary what does not define a run, such as its length. Those must match too.
+        also_compared = [name for name in cell.varied if not options[name].defines_run]
+        candidates = self._unclaimed[_identity(expected)]
+        for run in candidates:
             # A default that is spelt out makes the same run, but not one that can be resumed.
-            goes_on = not user_code.differing(digests, recorded) and (
-                checkpoints.newest_round(layout.checkpoints) <= int(expected["total_rounds"])
-            )
-            if _is_same(expected, recorded, told_apart_by) and (is_done or goes_on):
-                candidates.remove((layout, recorded))
-                return cell.named(layout.name)
+            is_usable = _final_status(run, expected) or _can_resume(run, expected, digests)
+            if is_usable and _is_same_run(expected, run.hparams, also_compared):
+                candidates.remove(run)
+                return cell.named(run.layout.name)
         return cell
 
 
-def _identity(hparams: Mapping[str, str]) -> frozenset[tuple[str, str]]:
-    """What decides a run's results. The corpus's digest stands for the options that divide it."""
+def _identity(hparams: Mapping[str, str]) -> _Identity:
+    """Returns the hyperparameters that decide a run's results and are not at their defaults."""
     options = options_of(RunConfig)
     defaults = recorder.as_recorded({name: declared.default for name, declared in options.items()})
-    deciding = {name for name in options if options[name].defines_run} - {*options_of(CorpusConfig)}
+    deciding = {name for name, declared in options.items() if declared.defines_run}
+    deciding -= set(options_of(CorpusConfig))  # The corpus's digest stands for these.
     deciding |= {"seed", "corpus_digest", "model_digest", "algorithm_digest"}
     return frozenset(
         (name, resuming.placeless(value))
@@ -75,15 +89,36 @@ def _identity(hparams: Mapping[str, str]) -> frozenset[tuple[str, str]]:
     )
 
 
-def _is_same(expected: dict[str, str], recorded: dict[str, str], also: list[str]) -> bool:
-    more = {n: value for n, value in expected.items() if n in also or user_code.is_of_imports(n)}
-    return _identity(expected) == _identity(recorded) and not user_code.differing(more, recorded)
+def _is_same_run(
+    expected: dict[str, str], recorded: dict[str, str], also_compared: Sequence[str]
+) -> bool:
+    if _identity(expected) != _identity(recorded):
+        return False
+    others = {
+        name: value
+        for name, value in expected.items()
+        if name in also_compared or user_code.is_of_imports(name)
+    }
+    return not user_code.differing(others, recorded)
 
 
-def _ending(layout: Layout) -> Status | None:
-    """A run whose results have been cut short is not finished: resuming it writes them again."""
-    found = status.read(layout)
-    if not found or not found.is_final:
+def _can_resume(run: _RecordedRun, expected: dict[str, str], digests: dict[str, str]) -> bool:
+    if user_code.differing(digests, run.hparams):
+        return False
+    return checkpoints.newest_round(run.layout.checkpoints) <= int(expected["total_rounds"])
+
+
+def _final_status(run: _RecordedRun, expected: dict[str, str]) -> Status | None:
+    """Returns how the run ended, if it is the expected run and is finished.
+
+    A run whose results have been cut short is not finished: resuming it writes them again.
+    """
+    if not _is_same_run(expected, run.hparams, also_compared=["total_rounds"]):
         return None
-    last_round = results.last_row(layout.results).get("round_num", -1)
-    return found if last_round >= checkpoints.newest_round(layout.checkpoints) else None
+    ending = status.read(run.layout)
+    if not ending or not ending.is_final:
+        return None
+    last_round = results.last_row(run.layout.results).get("round_num", -1)
+    if last_round < checkpoints.newest_round(run.layout.checkpoints):
+        return None
+    return ending

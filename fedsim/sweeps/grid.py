@@ -6,115 +6,160 @@ import itertools
 import math
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.jobs.template import Template, to_yaml
-from fedsim.sweeps import cells, on_kubernetes, pools, values
+from fedsim.sweeps import cells, on_kubernetes, pools, progress, values
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import GridConfig
 from fedsim.sweeps.earlier_runs import EarlierRuns
 from fedsim.training.config import hyperparameters
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import board_columns, recorder
+from fedsim.training.outputs.status import Status
 
 MAX_CELLS = 10_000
-_LONGEST_NAME = 180
+_MAX_NAME_BYTES = 180
+_NAME_DIGEST_LENGTH = 8
+
+
+class _CheckedGrid(NamedTuple):
+    """A grid whose cells have been checked against their data and against the folder's runs."""
+
+    cells: list[Cell]  # Each is under the name of its run, if that exists already.
+    finished: dict[str, Status]  # By the cell's label.
+    hparams: list[dict[str, Any]]  # Of each cell, for TensorBoard.
+    metrics: list[str]  # The columns that TensorBoard shows.
 
 
 def run(config: GridConfig, fixed: Mapping[str, Any], ray_address: str | None) -> None:
-    """`fixed` holds the options of `fedsim train` that the cells share."""
-    planned, finished, hparams = plan(config, fixed), {}, []
-    metrics: dict[str, None] = {}
-    root, template = planned[0].layout.root, None
+    """Trains each cell that is not finished, and prints how it ended.
+
+    Args:
+      config: The axes, and where the cells run.
+      fixed: The options of `fedsim train` that the cells share.
+      ray_address: The Ray cluster that is given the runs, if any.
+
+    Raises:
+      InputError: A cell cannot be trained as it is given. Nothing has been written.
+      CrashedError: Some cells crashed.
+    """
+    planned = plan(config, fixed)
+    root = planned[0].layout.root
+    template = None
     if config.launcher == "kubernetes":
         if ray_address:
             raise InputError("Choose one of --runtime=ray and --launcher=kubernetes.")
         template = Template(config.job_template, root)
-    earlier = EarlierRuns(config.experiment_name, planned)
-    by_label = {cell.label: cell for cell in planned}
-    for cell, resolved, corpus in cells.resolved(planned):
-        if template:
-            template.warn_of_unseen(resolved)
-        with cell.blamed():
-            by_label[cell.label], ending = earlier.find(cell, resolved, corpus)
-        if ending:
-            finished[cell.label] = ending
-        hparams.append(recorder.shown(hyperparameters(resolved, corpus)))
-        metrics |= dict.fromkeys(cells.metrics_of(resolved, corpus))
-    planned = list(by_label.values())
-    if config.dry_run and template:
-        print(to_yaml(on_kubernetes.manifest(template, cell.options) for cell in planned), end="")
-        return
+    grid = _check(planned, config.experiment_name, template)
     if config.dry_run:
-        for cell in planned:
-            print(shlex.join(["fedsim", "train", *cell.flags, "--resume"]))
+        _print_dry_run(grid.cells, template)
         return
-    endings = list(finished.values())
-    board_columns.declare(root / "logdir", hparams, list(metrics))
-    waiting = collections.deque(cell for cell in planned if cell.label not in finished)
-    print(f"{len(planned)} cells, of which {len(finished)} are finished.", flush=True)
+
+    board_columns.declare(root / "logdir", grid.hparams, grid.metrics)
+    print(f"{len(grid.cells)} cells, of which {len(grid.finished)} are finished.", flush=True)
+    endings = list(grid.finished.values())
+    waiting = [cell for cell in grid.cells if cell.label not in grid.finished]
     if waiting:
-        with (
-            pools.of_jobs(config, template, waiting)
-            if template
-            else pools.opened(config, fixed, len(waiting), ray_address)
-        ) as pool:
-            for job, ending in pool.run(lambda: pools.Job(waiting.popleft()) if waiting else None):
+        if template:
+            pool_context = pools.open_kubernetes_pool(config, template, waiting)
+        else:
+            pool_context = pools.open_pool(config, fixed, len(waiting), ray_address)
+        jobs = (pools.Job(cell) for cell in waiting)
+        with pool_context as pool:
+            for job, ending in pool.run(lambda: next(jobs, None)):
                 endings.append(ending)
-                pools.show(f"[{len(endings)}/{len(planned)}]", job.cell.label, ending)
-    pools.conclude(endings, root, "The same command tries them again.")
+                progress.print_ending(f"[{len(endings)}/{len(grid.cells)}]", job.cell.label, ending)
+    progress.conclude(endings, root, "The same command tries them again.")
 
 
 def plan(config: GridConfig, fixed: Mapping[str, Any]) -> list[Cell]:
-    axes = values.axes(config.axis)
-    groups = _groups(axes, config.together)
-    if (count := math.prod(map(len, groups))) > MAX_CELLS:
+    """Returns the grid's distinct cells, each with its name. It reads no data."""
+    axes = values.parse_axes(config.axis)
+    dimensions = [_points(axes, names) for names in _group_axes(axes, config.together)]
+    num_cells = math.prod(len(points) for points in dimensions)
+    if num_cells > MAX_CELLS:
         raise InputError(
-            f"The grid has {count:,} cells, and the most is {MAX_CELLS:,}. Use fewer values, "
+            f"The grid has {num_cells:,} cells, and the most is {MAX_CELLS:,}. Use fewer values, "
             "or fedsim sweep."
         )
-    Layout.of(fixed["root_output_dir"], config.experiment_name)
+    Layout.of(fixed["root_output_dir"], config.experiment_name)  # Refuses a bad folder or name.
     fixed = {"experiment_name": config.experiment_name, **fixed}
-    points = (dict(collections.ChainMap(*point)) for point in itertools.product(*groups))
-    every = [Cell.of(fixed, point) for point in points]
-    cells.refuse_unused(every, fixed, axes)
-    distinct = {cell.label: cell for cell in every}  # An axis that has no effect makes repeats.
+    all_cells = []
+    for combination in itertools.product(*dimensions):
+        varied = dict(collections.ChainMap(*combination))
+        all_cells.append(Cell.of(fixed, varied))
+    cells.refuse_unused(all_cells, fixed, axes)
+    distinct = {cell.label: cell for cell in all_cells}  # An axis without effect makes repeats.
     return [cell.named(_name(config.experiment_name, label)) for label, cell in distinct.items()]
 
 
-def _groups(axes: dict[str, list[Any]], together: Sequence[str]) -> list[list[dict[str, Any]]]:
-    """The points of each axis, or set of axes that move together."""
-    partners: dict[str, tuple[str, ...]] = {name: (name,) for name in axes}
+def _check(planned: Sequence[Cell], prefix: str, template: Template | None) -> _CheckedGrid:
+    earlier_runs = EarlierRuns(prefix, planned)
+    # Cells are resolved in the order of their data, and this keeps the order of the plan.
+    by_label = {cell.label: cell for cell in planned}
+    finished = {}
+    hparams = []
+    metrics: dict[str, None] = {}  # An ordered set.
+    for cell, config, corpus in cells.resolve_all(planned):
+        if template:
+            template.warn_of_unseen(config)
+        with cell.labelling_errors():
+            by_label[cell.label], ending = earlier_runs.find(cell, config, corpus)
+        if ending:
+            finished[cell.label] = ending
+        hparams.append(recorder.shown(hyperparameters(config, corpus)))
+        metrics |= dict.fromkeys(cells.metrics_of(config, corpus))
+    return _CheckedGrid(list(by_label.values()), finished, hparams, list(metrics))
+
+
+def _print_dry_run(planned: Sequence[Cell], template: Template | None) -> None:
+    if template:
+        print(to_yaml(on_kubernetes.manifest(template, cell.options) for cell in planned), end="")
+        return
+    for cell in planned:
+        print(shlex.join(["fedsim", "train", *cell.flags, "--resume"]))
+
+
+def _group_axes(axes: Collection[str], together: Sequence[str]) -> list[tuple[str, ...]]:
+    """Groups the axes that move together. Every other axis is a group by itself."""
+    group_of: dict[str, tuple[str, ...]] = {name: (name,) for name in axes}
     for text in together:
-        names = tuple(name.strip() for name in text.split(",") if name.strip())
+        names = [name.strip() for name in text.split(",") if name.strip()]
         for name in names:
             if name not in axes:
                 raise InputError(
                     f'--together: there is no axis "{name}".{did_you_mean(name, axes)}'
                 )
-        joined = tuple(dict.fromkeys(other for name in names for other in partners[name]))
-        partners |= dict.fromkeys(joined, joined)
-    groups = []
-    for names in dict.fromkeys(partners.values()):
-        if len({len(axes[name]) for name in names}) > 1:
-            lengths = ", ".join(f"{name} has {len(axes[name])}" for name in names)
-            raise InputError(f"--together needs axes with as many values each, but {lengths}.")
-        points = list(zip(*(axes[name] for name in names), strict=True))
-        if len(set(points)) < len(points):
-            raise InputError(
-                f"The axis {', '.join(names)} repeats a value. Remove it, or pair the axis with "
-                "another by --together. Decimals take a point, not a comma."
-            )
-        groups.append([dict(zip(names, point, strict=True)) for point in points])
-    return groups
+        merged = tuple(dict.fromkeys(member for name in names for member in group_of[name]))
+        for name in merged:
+            group_of[name] = merged
+    return list(dict.fromkeys(group_of.values()))
+
+
+def _points(axes: Mapping[str, list[Any]], names: Sequence[str]) -> list[dict[str, Any]]:
+    """Returns the values that a group of axes takes at each of its steps."""
+    if len({len(axes[name]) for name in names}) > 1:
+        lengths = ", ".join(f"{name} has {len(axes[name])}" for name in names)
+        raise InputError(f"--together needs axes with as many values each, but {lengths}.")
+    points = list(zip(*(axes[name] for name in names), strict=True))
+    if len(set(points)) < len(points):
+        raise InputError(
+            f"The axis {', '.join(names)} repeats a value. Remove it, or pair the axis with "
+            "another by --together. Decimals take a point, not a comma."
+        )
+    return [dict(zip(names, point, strict=True)) for point in points]
 
 
 def _name(prefix: str, label: str) -> str:
-    """Depends on the cell's own values alone, so a grid can be reordered or extended."""
-    name = f"{prefix}-" + re.sub(r"[^\w.,=+-]", "_", label)
-    plain = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
-    if plain == f"{prefix}-{label}":
-        return plain
-    return f"{plain}-{hashlib.sha256(f'{prefix}-{label}'.encode()).hexdigest()[:8]}"
+    """Names a cell by its own values alone, so that a grid can be reordered or extended."""
+    full_name = f"{prefix}-{label}"
+    safe_name = f"{prefix}-" + re.sub(r"[^\w.,=+-]", "_", label)
+    safe_name = safe_name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    if safe_name == full_name:
+        return full_name
+    # Replacing or cutting characters could give two cells one name.
+    digest = hashlib.sha256(full_name.encode()).hexdigest()
+    return f"{safe_name}-{digest[:_NAME_DIGEST_LENGTH]}"

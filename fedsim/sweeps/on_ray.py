@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent import futures
 from pathlib import Path
-from typing import Any
 
 from fedsim.base.errors import InputError
 from fedsim.runtime.ray import cluster
+from fedsim.sweeps.request import RunRequest, Submit
 from fedsim.sweeps.worker import Worker
 from fedsim.training.outputs.status import Status
 
@@ -17,32 +17,36 @@ _SECONDS_TO_SAVE = 30
 
 
 @contextlib.contextmanager
-def tasks(
-    address: str, cores_each: int, fixed: Mapping[str, Any]
-) -> Iterator[tuple[Callable[[dict[str, Any]], futures.Future[Status]], int]]:
-    """Yields a function that submits an order, and how many the cluster has room for."""
+def submitter(address: str, cores_per_run: int, needs_gpu: bool) -> Iterator[tuple[Submit, int]]:
+    """Yields a function that starts a run, and how many runs the cluster has room for.
+
+    On leaving, the runs that are still going are cancelled, and get time to save.
+    """
+    needs = {"CPU": cores_per_run}
+    if needs_gpu:
+        needs["GPU"] = 1
     with cluster.connected(address) as ray:
-        needs = {"CPU": cores_each} | ({"GPU": 1} if fixed.get("device") == "gpu" else {})
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        room = sum(min(int(has.get(kind, 0)) // needs[kind] for kind in needs) for has in nodes)
-        if not room:
+        capacity = _capacity((node["Resources"] for node in ray.nodes() if node["Alive"]), needs)
+        if not capacity:
+            listed_needs = " and ".join(f"{count} {kind}" for kind, count in needs.items())
             raise InputError(
-                f"No node of the cluster at {address} has what one run needs: "
-                f"{' and '.join(f'{n} {kind}' for kind, n in needs.items())}. "
+                f"No node of the cluster at {address} has what one run needs: {listed_needs}. "
                 "Lower --workers, change --device, or add a node."
             )
-        task = ray.remote(
-            num_cpus=cores_each, num_gpus=needs.get("GPU", 0), max_retries=_RETRIES, max_calls=0
-        )(_run)
+        as_task = ray.remote(
+            num_cpus=cores_per_run, num_gpus=needs.get("GPU", 0), max_retries=_RETRIES, max_calls=0
+        )
+        task = as_task(_run)
         submitted = []
 
-        def submit(order: dict[str, Any]) -> futures.Future[Status]:
-            reference = task.remote(order)
-            submitted.append((reference, future := reference.future()))
+        def submit(request: RunRequest) -> futures.Future[Status]:
+            reference = task.remote(request)
+            future = reference.future()
+            submitted.append((reference, future))
             return future
 
         try:
-            yield submit, room
+            yield submit, capacity
         finally:
             unfinished = [reference for reference, future in submitted if not future.done()]
             for reference in unfinished:
@@ -51,20 +55,31 @@ def tasks(
                 ray.wait(unfinished, num_returns=len(unfinished), timeout=_SECONDS_TO_SAVE)
 
 
+def _capacity(node_resources: Iterable[Mapping[str, float]], needs: Mapping[str, int]) -> int:
+    """Returns how many runs fit on the nodes at once. A run cannot span nodes."""
+    total = 0
+    for resources in node_resources:
+        total += min(int(resources.get(kind, 0)) // count for kind, count in needs.items())
+    return total
+
+
 @functools.cache
 def _worker() -> Worker:
-    """Ray reuses its process for later tasks, and ends it when the command ends."""
+    """Returns this process's worker. Ray reuses the process until the command ends."""
     return Worker()
 
 
-def _run(order: dict[str, Any]) -> Status:
-    root = Path(order["folder"], Path(order["options"]["root_output_dir"]).expanduser())
-    if not (root / ".locks").is_dir() or not Path(order["folder"]).is_dir():
-        return Status("crashed", f"A node lacks {root} or {order['folder']}. Share them with all.")
+def _run(request: RunRequest) -> Status:
+    """The Ray task, which runs on a node."""
+    working_dir = Path(request["working_dir"])
+    root = working_dir / Path(request["options"]["root_output_dir"]).expanduser()
+    if not (root / ".locks").is_dir() or not working_dir.is_dir():
+        return Status("crashed", f"A node lacks {root} or {working_dir}. Share them with all.")
+    worker = _worker()
     try:
-        return _worker().run(order)
+        return worker.run(request)
     except KeyboardInterrupt:  # The task is cancelled.
-        _worker().interrupt()
-        _worker().wait()
+        worker.interrupt()
+        worker.wait()
         _worker.cache_clear()
         raise

@@ -1,4 +1,4 @@
-"""The text of an axis or a range: a flag's name, and the values that it takes."""
+"""Parses --axis and --range: the name of a flag, and the values that it takes."""
 
 import csv
 import dataclasses
@@ -13,9 +13,19 @@ from fedsim.base.options import Option, options_of
 from fedsim.training.config import RunConfig
 
 MAX_VALUES = 10_000
-DEFAULT = "default"
+DEFAULT = "default"  # As a value, this word leaves the flag out.
 
-_SHARED = ("experiment_name", "root_output_dir", "resume", "runtime", "ray_address", "workers")
+_SHARED_OPTIONS = (
+    "experiment_name",
+    "root_output_dir",
+    "resume",
+    "runtime",
+    "ray_address",
+    "workers",
+)
+# Values between the bounds are rounded, so that the cells' names stay readable.
+_LOG_DIGITS = 3
+_LINEAR_DIGITS = 12
 _PARSERS: dict[type, flags.ArgumentParser] = {
     int: flags.IntegerParser(),
     float: flags.FloatParser(),
@@ -27,56 +37,81 @@ _PARSERS: dict[type, flags.ArgumentParser] = {
 
 @dataclasses.dataclass(frozen=True)
 class Span:
-    low: Any
-    high: Any
+    """The numbers from `low` to `high`, on a log or a linear scale. Whole bounds mean integers."""
+
+    low: float
+    high: float
     log: bool
 
 
-def axes(texts: Iterable[str]) -> dict[str, list[Any]]:
-    """None stands for a flag that is left out. A later axis replaces one of the same name."""
-    found = {}
-    for text in texts:
-        declared, values, bounds = _split("axis", text)
-        found[declared.name] = _spaced(declared, values) if bounds else _listed(declared, values)
-    return found
+# Where a sweep searches one option: between two bounds, or among choices.
+Domain = Span | list[Any]
 
 
-def ranges(texts: Iterable[str]) -> dict[str, Span | list[Any]]:
-    found: dict[str, Span | list[Any]] = {}
+def parse_axes(texts: Iterable[str]) -> dict[str, list[Any]]:
+    """Returns the values of each --axis, in which None stands for leaving the flag out.
+
+    A later axis replaces one of the same name.
+    """
+    axes = {}
     for text in texts:
-        declared, values, bounds = _split("range", text)
-        if bounds and len(bounds) != 2:
+        declared, values_text = _split_name("axis", text)
+        if _is_span(declared, values_text):
+            axes[declared.name] = _parse_spaced_values(declared, values_text)
+        else:
+            axes[declared.name] = _parse_list(declared, values_text)
+    return axes
+
+
+def parse_ranges(texts: Iterable[str]) -> dict[str, Domain]:
+    """Returns the span or the choices of each --range."""
+    ranges: dict[str, Domain] = {}
+    for text in texts:
+        declared, values_text = _split_name("range", text)
+        if not _is_span(declared, values_text):
+            ranges[declared.name] = _parse_list(declared, values_text)
+        elif values_text.count(":") == 2:
+            ranges[declared.name] = _parse_span(declared, values_text)
+        else:
             raise InputError(f"--range={text}: write log:LOW:HIGH or linear:LOW:HIGH.")
-        found[declared.name] = _span(declared, values) if bounds else _listed(declared, values)
-    return found
+    return ranges
 
 
-def spell(value: Any) -> str:
-    """The text that a flag reads as `value`."""
+def flag_text(value: object) -> str:
+    """Returns the text that a flag reads as `value`."""
     if value is None:
         return DEFAULT
     if isinstance(value, list | tuple):
         return flags.CsvListSerializer(",").serialize(list(value)) if value else ""
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)
 
 
-def _split(flag: str, text: str) -> tuple[Option, str, list[str]]:
-    name, _, values = map(str.strip, text.partition("="))
-    name, options = name.lstrip("-"), options_of(RunConfig)
-    if not values:
+def _split_name(flag: str, text: str) -> tuple[Option, str]:
+    """Returns the option that NAME=VALUES names, and the text of the values."""
+    name, _, values_text = text.partition("=")
+    name = name.strip().lstrip("-")
+    values_text = values_text.strip()
+    options = options_of(RunConfig)
+    if not values_text:
         raise InputError(f"--{flag}={text} has no values. Write --{flag}=NAME=VALUE,VALUE,...")
     if name not in options:
         raise InputError(
             f"--{flag}: fedsim train has no flag --{name}.{did_you_mean(name, options)}"
         )
-    if name in _SHARED:
+    if name in _SHARED_OPTIONS:
         raise InputError(f"--{flag}: all runs share one --{name}. Give it as a plain flag.")
-    scale, *bounds = values.split(":")
-    is_span = options[name].kind in (int, float) and scale.strip().lower() in ("log", "linear")
-    return options[name], values, bounds if is_span else []
+    return options[name], values_text
 
 
-def _value(declared: Option, text: str) -> Any:
+def _is_span(declared: Option, text: str) -> bool:
+    scale, colon, _ = text.partition(":")
+    names_a_scale = colon == ":" and scale.strip().lower() in ("log", "linear")
+    return names_a_scale and declared.kind in (int, float)
+
+
+def _parse_value(declared: Option, text: str) -> Any:
     try:
         value = _PARSERS[declared.kind].parse(text.strip())
     except (ValueError, flags.Error):
@@ -86,23 +121,31 @@ def _value(declared: Option, text: str) -> Any:
                 f'--{declared.name} takes {kind}, not "{text}". Put commas between values, and '
                 "use a point for decimals; or give a log: or linear: range (see --help)."
             ) from None
-        value = text
+        value = text  # The option has a message of its own for this.
     return declared.clean(value)
 
 
-def _listed(declared: Option, text: str) -> list[Any]:
+def _parse_list(declared: Option, text: str) -> list[Any]:
+    """Parses VALUE,VALUE,... A value that has commas of its own stands in double quotes."""
     try:
         [items] = csv.reader([text.rstrip(", ")], skipinitialspace=True, strict=True)
     except csv.Error as error:
         raise InputError(f"The values of --{declared.name} cannot be read: {error}.") from error
     if not 0 < len(items) <= MAX_VALUES:
         raise InputError(f"--{declared.name} must have from 1 to {MAX_VALUES:,} values.")
-    return [None if i.strip().lower() == DEFAULT else _value(declared, i) for i in items]
+    return [
+        None if item.strip().lower() == DEFAULT else _parse_value(declared, item) for item in items
+    ]
 
 
-def _span(declared: Option, text: str) -> Span:
-    scale, low, high = text.split(":")[:3]
-    span = Span(_value(declared, low), _value(declared, high), scale.strip().lower() == "log")
+def _parse_span(declared: Option, text: str) -> Span:
+    """Parses the SCALE:LOW:HIGH with which the text begins."""
+    scale, low, high, *_ = text.split(":")
+    span = Span(
+        low=_parse_value(declared, low),
+        high=_parse_value(declared, high),
+        log=scale.strip().lower() == "log",
+    )
     if span.low >= span.high or (span.log and span.low <= 0):
         raise InputError(
             f"The range {text} of --{declared.name} must go from low to high, and above 0 for log."
@@ -110,19 +153,24 @@ def _span(declared: Option, text: str) -> Span:
     return span
 
 
-def _spaced(declared: Option, text: str) -> list[Any]:
-    parts = text.split(":")
-    count = parts[-1].strip()
-    if not (len(parts) == 4 and count.isdecimal() and 2 <= float(count) <= MAX_VALUES):
+def _parse_spaced_values(declared: Option, text: str) -> list[float]:
+    """Parses SCALE:LOW:HIGH:COUNT into that many values, evenly spaced on the scale."""
+    count = text.split(":")[-1].strip()
+    # Unlike `int`, `float` takes any number of digits.
+    if text.count(":") != 3 or not count.isdecimal() or not 2 <= float(count) <= MAX_VALUES:
         raise InputError(
             f"--axis={declared.name}={text}: write log:LOW:HIGH:COUNT or linear:LOW:HIGH:COUNT, "
             f"with a count from 2 to {MAX_VALUES:,}."
         )
-    span = _span(declared, text)
-    space, digits = (np.geomspace, 3) if span.log else (np.linspace, 12)  # Names stay readable.
-    inner = space(span.low, span.high, int(count))[1:-1].tolist()
-    rounded = [round(x) if declared.kind is int else float(f"{x:.{digits}g}") for x in inner]
-    values = [span.low, *rounded, span.high]
+    span = _parse_span(declared, text)
+    spacing = np.geomspace if span.log else np.linspace
+    inner = spacing(span.low, span.high, int(count))[1:-1].tolist()
+    if declared.kind is int:
+        inner = [round(value) for value in inner]
+    else:
+        digits = _LOG_DIGITS if span.log else _LINEAR_DIGITS
+        inner = [float(f"{value:.{digits}g}") for value in inner]
+    values = [span.low, *inner, span.high]
     if values != sorted(set(values)):
         raise InputError(
             f"--axis={declared.name}={text}: some values are equal once rounded. Lower the count, "

@@ -1,4 +1,7 @@
-"""A worker process, as its owner sees it. Orders and endings travel as lines of JSON."""
+"""A worker process, as its owner sees it. The process itself runs `worker_process.py`.
+
+Requests go to its standard input, and statuses come back, each as a line of JSON.
+"""
 
 import contextlib
 import json
@@ -7,76 +10,90 @@ import signal
 import subprocess
 import sys
 import threading
-from typing import Any
 
+from fedsim.sweeps.request import RunRequest
 from fedsim.training.outputs.status import Status
 
-_START = (
+# Its arguments are the owner's process id, and then the owner's `sys.path`.
+_PROGRAM = (
     "import sys; sys.path[:] = sys.argv[2:]; "
     "from fedsim.sweeps import worker_process; worker_process.serve(int(sys.argv[1]))"
 )
 
 
 class Worker:
-    """Starts with its first order. It dies with the thread that gave that, however that ends."""
+    """Trains one run at a time in another process.
+
+    The process starts with the first request. It dies with the thread that made that request,
+    however that thread ends.
+    """
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._memory_limit: int | None = None
-        self._starting, self._interrupted = threading.Lock(), False
+        self._memory_limit_mb: int | None = None
+        self._start_lock = threading.Lock()  # So that no process starts after an interrupt.
+        self._interrupted = False
 
-    def run(self, order: dict[str, Any]) -> Status:
-        with self._starting:
+    def run(self, request: RunRequest) -> Status:
+        """Trains a run, and returns how it ended."""
+        with self._start_lock:
             if self._interrupted:
                 return Status("interrupted")
-            process = self._ready_for(order["options"].get("memory_limit_mb"))
+            process = self._process_for(request["options"].get("memory_limit_mb"))
         assert process.stdin and process.stdout
-        with contextlib.suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(order).encode() + b"\n")
-        if reply := process.stdout.readline():
+        with contextlib.suppress(BrokenPipeError):  # It has died, so there will be no reply.
+            process.stdin.write(json.dumps(request).encode() + b"\n")
+        reply = process.stdout.readline()
+        if reply:
             return Status(*json.loads(reply))
         self.kill()
-        return Status("crashed", f"Its worker {how_it_ended(process.returncode)}.")
+        return Status("crashed", f"Its worker {describe_exit(process.returncode)}.")
 
-    def _ready_for(self, memory_limit: int | None) -> subprocess.Popen[bytes]:
-        """The limit is fixed when TensorFlow is imported, so another needs a new process."""
-        if (
-            not self._process
-            or self._process.poll() is not None
-            or memory_limit != self._memory_limit
-        ):
-            self.kill()
-            self._memory_limit = memory_limit
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, str(os.getpid()), *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                bufsize=0,
-                start_new_session=True,  # Its group holds all that a run starts.
-            )
+    def _process_for(self, memory_limit_mb: int | None) -> subprocess.Popen[bytes]:
+        """Returns a live process. TensorFlow's import fixes the limit, so a new one restarts it."""
+        process = self._process
+        if process and process.poll() is None and memory_limit_mb == self._memory_limit_mb:
+            return process
+        self.kill()
+        self._memory_limit_mb = memory_limit_mb
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _PROGRAM, str(os.getpid()), *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,  # Its group holds all that a run starts.
+        )
         return self._process
 
     def interrupt(self) -> None:
-        """Asks it to save its run and end."""
-        with self._starting:
+        """Asks the process to save its run and end. The worker takes no further request."""
+        with self._start_lock:
             self._interrupted = True
             if self._process:
                 self._process.terminate()
 
     def wait(self) -> None:
-        if process := self._process:
+        """Waits until the process has ended."""
+        process = self._process  # Another thread may clear the attribute.
+        if process:
             process.wait()
 
     def kill(self) -> None:
-        process, self._process = self._process, None
+        """Ends the process at once, with all that it has started."""
+        process = self._process
+        self._process = None
         if process:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 
-def how_it_ended(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    hint = ", as when the machine runs out of memory (lower --jobs)" * (-code == signal.SIGKILL)
-    return f"was ended by signal {-code} ({signal.strsignal(-code)}){hint}"
+def describe_exit(return_code: int) -> str:
+    """Says how a process ended. As in `subprocess`, a negative code is the number of a signal."""
+    if return_code >= 0:
+        return f"exited with status {return_code}"
+    signal_number = -return_code
+    description = f"was ended by signal {signal_number} ({signal.strsignal(signal_number)})"
+    if signal_number == signal.SIGKILL:
+        description += ", as when the machine runs out of memory (lower --jobs)"
+    return description

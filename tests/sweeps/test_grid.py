@@ -59,6 +59,7 @@ def test_failures_are_recorded_and_later_cells_equal_fedsim_train(
     assert "round 6/6" in log and "other settings" not in log
 
     stamps = {path: path.stat().st_mtime_ns for path in out.glob("*.*") if path.is_file()}
+    assert out / f"{name}.results.csv.bz2" in stamps
     status, printed = grid(2, "--client_batch_size=5")
     assert status == 0 and "3 cells, of which 3 are finished" in printed
     status, printed = grid(2, "--client_batch_size=6")

@@ -28,7 +28,7 @@ def plan(*axes, together=(), **fixed):
     ],
 )
 def test_an_axis_has_values_of_its_flags_type(text, expected):
-    assert list(values.axes([text]).values()) == [expected]
+    assert list(values.parse_axes([text]).values()) == [expected]
 
 
 def test_axes_multiply_unless_they_move_together():
@@ -64,9 +64,9 @@ def test_any_values_give_distinct_plain_file_names(texts, padding):
 @given(st.integers(1, 128), st.integers(1, 500), st.none() | st.integers(1, 128))
 def test_the_cores_are_filled_and_not_oversubscribed(cores, runs, workers):
     workers = workers and min(workers, cores)
-    slots, each = pools.share(cores, runs, None, workers)
-    assert 1 <= slots <= runs and slots * each <= cores
-    assert slots == runs or (slots + 1) * each > cores
+    max_running, cores_per_run = pools.divide_cores(cores, runs, None, workers)
+    assert 1 <= max_running <= runs and max_running * cores_per_run <= cores
+    assert max_running == runs or (max_running + 1) * cores_per_run > cores
 
 
 def test_a_dry_run_prints_train_commands_and_writes_nothing(command, tmp_path):

@@ -1,6 +1,8 @@
 import json
+import logging
 import subprocess
 
+import optuna
 import pytest
 
 import fedsim
@@ -43,11 +45,23 @@ def test_processes_share_a_study_and_its_flagfile_repeats_the_best_trial(command
 
 def test_a_trial_is_taken_over_with_its_values_only_once_its_owner_is_gone(tmp_path):
     first, second = (study.Study(tmp_path / "s.jsonl", {}, False) for _ in range(2))
-    point = first.point(first.add(), RANGES, "tpe", 0)
-    assert second.abandoned() is None and first.abandoned() is None
-    assert second.point(second.add(), RANGES, "tpe", 0) != point
+    point = first.suggest(first.add_trial(), RANGES, "tpe", 0)
+    assert second.take_abandoned_trial() is None and first.take_abandoned_trial() is None
+    assert second.suggest(second.add_trial(), RANGES, "tpe", 0) != point
     first.close()
-    assert second.abandoned() == 0 and second.point(0, RANGES, "random", 7) == point
+    assert second.take_abandoned_trial() == 0 and second.suggest(0, RANGES, "random", 7) == point
+
+
+def test_a_study_is_quiet_and_leaves_optunas_log_level_as_it_was(tmp_path, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG, logger="optuna")
+    monkeypatch.setattr(logging.getLogger("optuna"), "propagate", True)
+    search = study.Study(tmp_path / "s.jsonl", {}, False)
+    number = search.add_trial()
+    search.suggest(number, RANGES, "tpe", 0)
+    study.pruning_callback(str(search.path), number, "validation/loss", "halving", 1)
+    search.end_trial(number, "done", 1, 0.5)
+    assert optuna.logging.get_verbosity() == logging.DEBUG
+    assert not [record for record in caplog.records if record.name.startswith("optuna")]
 
 
 def test_tpe_closes_in_on_a_minimum_and_random_search_does_not(tmp_path):
@@ -55,11 +69,11 @@ def test_tpe_closes_in_on_a_minimum_and_random_search_does_not(tmp_path):
     for sampler in ("tpe", "random"):
         search, losses = study.Study(tmp_path / sampler, {}, False), []
         for _ in range(30):
-            number = search.add()
+            number = search.add_trial()
             losses.append(
-                abs(search.point(number, {"x": Span(0.0, 1.0, False)}, sampler, 0)["x"] - 0.8)
+                abs(search.suggest(number, {"x": Span(0.0, 1.0, False)}, sampler, 0)["x"] - 0.8)
             )
-            search.end(number, "done", 1, losses[-1])
+            search.end_trial(number, "done", 1, losses[-1])
         assert search.best.value == min(losses)
         misses[sampler] = sorted(losses[10:])[10]
     assert misses["tpe"] < 0.15 < misses["random"]  # Half the median miss of a uniform draw.
@@ -69,12 +83,12 @@ def test_tpe_closes_in_on_a_minimum_and_random_search_does_not(tmp_path):
 def test_a_poor_trial_is_stopped_by_validation_whatever_its_test_loss(tmp_path, pruner, stop):
     search, stops = study.Study(tmp_path / "s.jsonl", {}, False), []
     for loss in (3.0, 2.0, 1.0, 9.0):
-        is_poor = study.judge(
-            str(search.path), number := search.add(), "validation/loss", pruner, 2
+        should_prune = study.pruning_callback(
+            str(search.path), number := search.add_trial(), "validation/loss", pruner, 2
         )
         rows = ({"round_num": n, "validation/loss": loss, "eval/loss": -loss} for n in range(8))
-        stops.append(next((row["round_num"] for row in rows if is_poor(row)), None))
-        search.end(number, "done", 8, loss)
+        stops.append(next((row["round_num"] for row in rows if should_prune(row)), None))
+        search.end_trial(number, "done", 8, loss)
     assert stops == [None, None, None, stop]
 
 
@@ -94,9 +108,9 @@ def test_a_study_that_cannot_be_read_is_refused(tmp_path, damage, words):
 
 def test_a_line_that_was_cut_short_is_dropped(tmp_path):
     first = study.Study(tmp_path / "s.jsonl", {}, False)
-    first.end(first.add(), "done", 1, 0.5)
+    first.end_trial(first.add_trial(), "done", 1, 0.5)
     with first.path.open("a") as file:
         file.write('{"op_code":')
     second = study.Study(first.path, {}, False)
-    second.end(second.add(), "done", 1, 0.25)
+    second.end_trial(second.add_trial(), "done", 1, 0.25)
     assert [trial.value for trial in study.Study(first.path, {}, False).trials] == [0.5, 0.25]

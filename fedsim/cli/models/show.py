@@ -30,7 +30,8 @@ def main(arguments: Sequence[str]) -> None:
     task = model.task
     trainable_weights, _ = model.weights()
     test_metrics = [
-        f"{name.removeprefix('eval/')} {value:.6g}" for name, value in model.facts["metrics"].items()
+        f"{name.removeprefix('eval/')} {value:.6g}"
+        for name, value in model.facts["metrics"].items()
     ]
     facts = {
         "model": f"{model} ({model.name})",
