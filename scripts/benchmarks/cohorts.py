@@ -13,13 +13,17 @@ from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.runtime.startup import open_runtime
 from fedsim.training.config import RunConfig
 
-CLIENTS, EXAMPLES, FEATURES = 100_000, 10, 64
+CLIENTS = 100_000
+EXAMPLES = 10  # Of each client.
+FEATURES = 64
 
 
 def measure(cohort):
     """The digits' 2NN on random bytes. Every cohort is drawn from the same clients."""
-    rng, rows = np.random.default_rng(0), CLIENTS * EXAMPLES
-    x, y = rng.integers(256, size=(rows, FEATURES), dtype="u1"), rng.integers(10, size=rows)
+    rng = np.random.default_rng(0)
+    rows = CLIENTS * EXAMPLES
+    x = rng.integers(256, size=(rows, FEATURES), dtype="u1")
+    y = rng.integers(10, size=rows)
     split = ArraySplit([*map(str, range(CLIENTS))], np.full(CLIENTS, EXAMPLES), x, np.int32(y))
     corpus = Corpus(Task("classification", (FEATURES,), "uint8", 10), split, split, "random")
     config = RunConfig(experiment_name="e", root_output_dir="unused", clients_per_round=cohort)

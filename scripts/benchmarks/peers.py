@@ -74,10 +74,10 @@ def main():
                     runs.append(run | rate | {"turn": turn})
                     print(json.dumps(runs[-1]), file=log)
     rates = [run["matmul_rate"] for run in runs if "matmul_rate" in run]
-    table, rate = turns.summarise(runs), np.median(rates)
-    limits = rate / table.index.get_level_values("workload").map(FLOPS)
+    table = turns.summarise(runs)
+    limits = np.median(rates) / table.index.get_level_values("workload").map(FLOPS)
     print(table.assign(at_matmul_rate=limits.astype(int)).to_string())
-    spread = np.percentile(rates, [0, 50, 100]) / 1e9
-    print("Large products: {1:.0f} GFLOP/s ({0:.0f} to {2:.0f})".format(*spread))
+    lowest, median, highest = np.percentile(rates, [0, 50, 100]) / 1e9
+    print(f"Large products: {median:.0f} GFLOP/s ({lowest:.0f} to {highest:.0f})")
     if args.chart:
         chart.draw(runs, args.chart)

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
 import workload
 from jobs import Job, Jobs
@@ -16,6 +17,12 @@ _LARGEST_GAP = 1e-4
 _MOST_DRIFTS = 3
 _MB_A_PROCESS = 8192  # So much that none has its lanes cut by its neighbours.
 _SCARCE_MB = 500  # Too little for all the examples of one of cnn's clients at once.
+
+
+class Check(NamedTuple):
+    claim: str
+    found: str
+    passed: bool
 
 
 def run_all(args, scratch):
@@ -41,12 +48,13 @@ def run_all(args, scratch):
     checks = [*_agreement(jobs, paths), *_survival(jobs, gpu_mb)]
     device = next((lines[0]["device"] for lines in jobs.results.values()), "no device")
     print(f"\nOn {device}{'' if gpu_mb else ', since there is no GPU'}:")
-    _table(["Check", "Found", ""], [[*row, "passed" if ok else "FAILED"] for *row, ok in checks])
+    rows = [[check.claim, check.found, "passed" if check.passed else "FAILED"] for check in checks]
+    _table(["Check", "Found", ""], rows)
     _speeds(jobs, workloads, bool(gpu_mb))
     _precisions(jobs, workloads)
     if jobs.failed:
         print(f"\nFAILED to run: {', '.join(jobs.failed)}")
-    return all(ok for *_, ok in checks) and not jobs.failed
+    return all(check.passed for check in checks) and not jobs.failed
 
 
 def _gpu_memory_mb():
@@ -66,6 +74,8 @@ def _variants(gpu_mb):
 
 
 def _untimed(paths, workloads, accuracy, gpu_mb):
+    """Yields the jobs that check results, which may run side by side."""
+
     def job(name, *arguments, environment=None):
         return Job(name, "on_lanes.py", arguments, environment)
 
@@ -83,6 +93,7 @@ def _untimed(paths, workloads, accuracy, gpu_mb):
 
 
 def _timed(name, path, args, gpu_mb):
+    """Yields the jobs that time a workload, on lanes and in FedJAX."""
     for variant, flags in _variants(gpu_mb).items():
         arguments = ["speed", path, f"--rounds={args.rounds}", *flags]
         yield Job(f"{name} {variant}", "on_lanes.py", arguments)
@@ -90,8 +101,12 @@ def _timed(name, path, args, gpu_mb):
 
 
 def _of_peer(peer, workloads, args, gpu_mb):
-    """The other settings of a peer are for a GPU."""
-    settings = list(SETTINGS[peer].items())[: None if gpu_mb else 1] if peer in args.peers else []
+    """Yields a job for each setting of the peer."""
+    if peer not in args.peers:
+        return
+    settings = list(SETTINGS[peer].items())
+    if not gpu_mb:
+        settings = settings[:1]  # The others differ only on a GPU.
     python = args.environments / f".venv-{peer}/bin/python" if args.environments else sys.executable
     for name, setting in settings:
         if names := [w for w in workloads if setting.only in (None, w)]:
@@ -101,20 +116,22 @@ def _of_peer(peer, workloads, args, gpu_mb):
 
 def _agreement(jobs, paths):
     for name in paths:
-        first, again = jobs.first(f"{name} float32"), jobs.first(f"{name} again")
+        first = jobs.first(f"{name} float32")
+        again = jobs.first(f"{name} again")
         if first and again:
             found = f"losses within {first['gap']:.1e}"
             if first["gap"] > _LARGEST_GAP:
                 found += f", OVER 1e-4; rounding moves the streams' by {first['drift']:.1e}"
             agrees = first["gap"] <= max(_LARGEST_GAP, _MOST_DRIFTS * first["drift"])
-            yield f"{name} agrees with the CPU's streams", found, agrees
+            yield Check(f"{name} agrees with the CPU's streams", found, agrees)
             is_same = first["digest"] == again["digest"]
             found = "the same bits" if is_same else "other bits"
-            yield f"{name} repeats in another process", found, is_same
+            yield Check(f"{name} repeats in another process", found, is_same)
 
 
 def _survival(jobs, gpu_mb):
-    scarce, ample = jobs.first("scarce"), jobs.first("ample")
+    scarce = jobs.first("scarce")
+    ample = jobs.first("ample")
     if scarce and ample:
         gap = math.dist(scarce["change"], ample["change"]) / math.hypot(*ample["change"])
         found = (
@@ -124,7 +141,7 @@ def _survival(jobs, gpu_mb):
         was_cut = scarce["shrinks"] > 0 and scarce["min_lanes"] < ample["min_lanes"]
         kind = "a real" if gpu_mb else "a foreseen"
         ok = was_cut and not scarce["skipped"] and gap <= _LARGEST_GAP
-        yield f"cnn survives {kind} lack of memory", found, ok
+        yield Check(f"cnn survives {kind} lack of memory", found, ok)
 
 
 def _best(jobs, peer, name):

@@ -14,8 +14,9 @@ from settings import SETTINGS
 harness = importlib.import_module("harness")  # It is on the path once `workload` is imported.
 
 # Processes start and compile side by side, under a shared lock. Each is then timed alone.
-_TURNS = os.environ.get("FEDSIM_TURNS") and os.open(os.environ["FEDSIM_TURNS"], os.O_CREAT)
-if _TURNS:
+_TURNS = None
+if os.environ.get("FEDSIM_TURNS"):
+    _TURNS = os.open(os.environ["FEDSIM_TURNS"], os.O_CREAT)
     fcntl.flock(_TURNS, fcntl.LOCK_SH)
 
 
