@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 
+from fedsim.base import interpreter
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.runtime.startup import open_runtime
@@ -27,6 +28,7 @@ def measure(cohort):
     split = ArraySplit([*map(str, range(CLIENTS))], np.full(CLIENTS, EXAMPLES), x, np.int32(y))
     corpus = Corpus(Task("classification", (FEATURES,), "uint8", 10), split, split, "random")
     config = RunConfig(experiment_name="e", root_output_dir="unused", clients_per_round=cohort)
+    interpreter.take_over()  # As the command does, which starts sooner and in less memory for it.
     with open_runtime(config):
         from fedsim.training.trainer import Trainer
 

@@ -41,6 +41,7 @@ def on_stock_tff(data):
 
 def on_fedsim(data, flags):
     """`fedsim train`, with a clock around each thing that it does beside training."""
+    from fedsim.base import interpreter
     from fedsim.cli.main import main
     from fedsim.runtime import tensorflow_setup
 
@@ -57,6 +58,7 @@ def on_fedsim(data, flags):
 
         setattr(owner, method, timed)
 
+    interpreter.take_over()  # As the command does, which starts sooner and in less memory for it.
     tensorflow_setup.import_tensorflow(None)
     from fedsim.training import loop
 

@@ -3,6 +3,7 @@
 import harness  # First, because its clock starts on import.
 import numpy as np
 
+from fedsim.base import interpreter
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.runtime.startup import open_runtime
@@ -39,6 +40,7 @@ def main():
         device="cpu",
         **MODELS[work.name],
     )
+    interpreter.take_over()  # As the command does, which starts sooner and in less memory for it.
     with open_runtime(config):
         from fedsim.training.trainer import Trainer
 
