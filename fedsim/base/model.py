@@ -1,87 +1,160 @@
 """The one model interface, and the form in which a client's data reaches an algorithm."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-Tensor = Any  # A TensorFlow tensor, which this folder cannot name.
-
-
-class Place(NamedTuple):
-    """Where a window of examples lies in a run. A model's random draws depend on this alone."""
-
-    key: Tensor  # int64, one for each seed, round and client
-    step: Tensor  # The client's batches so far in this round.
-    row: Tensor  # The place of the window's first example in its batch.
-
-
-class Forward(NamedTuple):
-    outputs: Tensor  # Logits, or values to regress.
-    statistics: list[Tensor]  # The new values of the weights that `Model.statistics` lists.
-    penalty: Tensor | None  # Added to the mean loss of these examples, in training.
-    kl: Tensor | None = None  # A variational model's divergence, summed over the examples.
-
-
-class Model:
-    """Pure functions of explicit weights. They are called while a graph is being built."""
-
-    # The places of the non-trainable weights that training updates, such as batch norm's.
-    statistics: tuple[int, ...] = ()
-    # Whether an example's output depends on the rest of its batch, which windows would change.
-    mixes_examples: bool = False
-    # Whether `forward` returns a KL divergence, and the rounds in which its weight rises to 1.
-    variational: bool = False
-    kl_warmup_rounds: int = 0
-    # What was inferred about a user's model, in sentences, which a run prints as it starts.
-    notes: tuple[str, ...] = ()
-    # The same for a program: which "pixels" a user's model takes, and which "outputs" it returns.
-    conventions: Mapping[str, str] = {}
-
-    def initial_weights(self, seed: int) -> list[Tensor]:
-        """Returns the trainable weights."""
-        raise NotImplementedError
-
-    def initial_non_trainable(self, seed: int) -> list[Tensor]:
-        return []
-
-    def predict(self, weights: list[Tensor], x: Tensor, place: Place | None) -> Tensor:
-        """All of `forward`, for a model with no penalty and no non-trainable weights."""
-        raise NotImplementedError
-
-    def forward(
-        self, weights: list[Tensor], non_trainable: list[Tensor], x: Tensor, place: Place | None
-    ) -> Forward:
-        """`place` is None outside of training."""
-        return Forward(self.predict(weights, x, place), [], None)
-
-    def infer(self, weights: list[Tensor], non_trainable: list[Tensor], x: Tensor) -> Tensor:
-        """The outputs of `forward` outside of training, for a graph that is to be exported."""
-        return self.forward(weights, non_trainable, x, None).outputs
-
-    def to_keras(self, weights: list[Any], non_trainable: list[Any]) -> Any:
-        """Returns the same function as a Keras model that has these arrays, or None.
-
-        It is in the version of Keras that its author chose, and in Keras 2 for a built-in model.
-        """
-        return None
-
-    def check_examples(self, x: Any, y: Any) -> None:
-        """Warns if a user's model does not suit these arrays of training examples."""
-
-    def blamed(self) -> contextlib.AbstractContextManager[None]:
-        """Within this, an operation that fails on a user's model raises `InputError`."""
-        return contextlib.nullcontext()
-
-    def with_statistics(self, non_trainable: list[Tensor], values: list[Tensor]) -> list[Tensor]:
-        new = dict(zip(self.statistics, values, strict=True))
-        return [new.get(place, weight) for place, weight in enumerate(non_trainable)]
+if TYPE_CHECKING:
+    import keras
+    import numpy as np
+    import tensorflow as tf
+    import tf_keras
 
 
 class ClientData(NamedTuple):
-    """One client's input to a round. No row is padding: the last batch is simply shorter."""
+    """One client's input to a round. No row is padding: the last batch is simply shorter.
 
-    x: Tensor
-    y: Tensor
-    number: Tensor  # int64: the place of the client in its split
-    batch_size: Tensor  # int32: examples in one optimizer step
-    window: Tensor  # int32: examples in memory at once
+    Attributes:
+      x: The client's examples, along the first axis.
+      y: Their labels.
+      number: The client's index in its split, as an int64.
+      batch_size: The number of examples in one step of the optimizer, as an int32.
+      window: The most examples that may be in memory at once, as an int32. A larger batch is
+        cut into windows of this size.
+    """
+
+    x: tf.Tensor
+    y: tf.Tensor
+    number: tf.Tensor
+    batch_size: tf.Tensor
+    window: tf.Tensor
+
+
+class Place(NamedTuple):
+    """Where a window of examples lies in a run. A model's random draws depend on this alone.
+
+    Attributes:
+      key: An int64 that differs for each seed, round and client.
+      step: The number of batches that the client has already trained on in this round.
+      row: The index, within its batch, of the window's first example.
+    """
+
+    key: tf.Tensor
+    step: tf.Tensor
+    row: tf.Tensor
+
+
+class Forward(NamedTuple):
+    """The result of a model's forward pass over some examples.
+
+    Attributes:
+      outputs: Logits, or the predicted values of a regression.
+      statistics: The new values of the non-trainable weights that `Model.statistics` lists.
+      penalty: A regularizer's term, which training adds to the mean loss of these examples.
+      kl: A variational model's KL divergence, summed over the examples.
+    """
+
+    outputs: tf.Tensor
+    statistics: list[tf.Tensor]
+    penalty: tf.Tensor | None
+    kl: tf.Tensor | None = None
+
+
+class WeightNames(NamedTuple):
+    """The names of a model's weights, in the order of the weights. No name occurs twice.
+
+    A name is "layer/weight", such as "dense_1/kernel". A layer within another has a longer path,
+    such as "encoder/lstm_1/bias".
+    """
+
+    trainable: list[str]
+    non_trainable: list[str]
+
+
+class Model:
+    """A model as pure functions of explicit weights, which are called while a graph is built.
+
+    A simple model defines `initial_weights`, `weight_names` and `predict`. A model with a penalty
+    or with non-trainable weights defines `forward` in place of `predict`.
+
+    Attributes:
+      statistics: The indices of the non-trainable weights that training updates, such as the
+        moving averages of batch norm.
+      mixes_examples: Whether an example's output depends on the rest of its batch. The batches of
+        such a model cannot be cut into windows.
+      variational: Whether `forward` returns a KL divergence.
+      kl_warmup_rounds: The number of rounds in which the weight of that divergence rises to 1.
+      notes: Sentences on what was inferred about a user's model, which a run prints as it starts.
+      conventions: The same facts for a program to read: which "pixels" a user's model takes, and
+        which "outputs" it returns.
+    """
+
+    statistics: tuple[int, ...] = ()
+    mixes_examples: bool = False
+    variational: bool = False
+    kl_warmup_rounds: int = 0
+    notes: tuple[str, ...] = ()
+    conventions: Mapping[str, str] = {}
+
+    def initial_weights(self, seed: int) -> list[tf.Tensor]:
+        """Returns the first values of the trainable weights, which depend on the seed alone."""
+        raise NotImplementedError
+
+    def initial_non_trainable(self, seed: int) -> list[tf.Tensor]:
+        """Returns the first values of the weights that no optimizer changes."""
+        return []
+
+    def weight_names(self) -> WeightNames:
+        """Returns the name of each weight. By default the weights are merely numbered."""
+        num_trainable = len(self.initial_weights(0))
+        num_non_trainable = len(self.initial_non_trainable(0))
+        return WeightNames(
+            trainable=[f"model/weight_{i + 1}" for i in range(num_trainable)],
+            non_trainable=[f"model/non_trainable_{i + 1}" for i in range(num_non_trainable)],
+        )
+
+    def predict(self, weights: list[tf.Tensor], x: tf.Tensor, place: Place | None) -> tf.Tensor:
+        """Returns the outputs of a model that has no penalty and no non-trainable weights."""
+        raise NotImplementedError
+
+    def forward(
+        self,
+        weights: list[tf.Tensor],
+        non_trainable: list[tf.Tensor],
+        x: tf.Tensor,
+        place: Place | None,
+    ) -> Forward:
+        """Runs the model on the examples `x`. Outside of training, `place` is None."""
+        return Forward(self.predict(weights, x, place), statistics=[], penalty=None)
+
+    def infer(
+        self, weights: list[tf.Tensor], non_trainable: list[tf.Tensor], x: tf.Tensor
+    ) -> tf.Tensor:
+        """Returns the outputs outside of training, for a graph that is to be exported."""
+        return self.forward(weights, non_trainable, x, None).outputs
+
+    def to_keras(
+        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
+    ) -> keras.Model | tf_keras.Model | None:
+        """Returns a Keras model that has these weights and computes the same, or None.
+
+        A user's model is in the version of Keras that its author chose. A built-in one is in
+        Keras 2.
+        """
+        return None
+
+    def check_examples(self, x: np.ndarray, y: np.ndarray) -> None:
+        """Warns if a user's model does not suit these training examples."""
+
+    def blamed(self) -> contextlib.AbstractContextManager[None]:
+        """Returns a context in which an operation failing on a user's model is an `InputError`."""
+        return contextlib.nullcontext()
+
+    def with_statistics(
+        self, non_trainable: list[tf.Tensor], values: list[tf.Tensor]
+    ) -> list[tf.Tensor]:
+        """Returns the non-trainable weights, with `values` for those that `statistics` lists."""
+        updated = dict(zip(self.statistics, values, strict=True))
+        return [updated.get(index, weight) for index, weight in enumerate(non_trainable)]

@@ -1,1 +1,16 @@
-"""Models: a file each. Importing this folder's config does not import TensorFlow."""
+"""The models that a run can train, each behind the interface `fedsim.base.model.Model`.
+
+Begin with `config.py`, which has the table of names and the options, and then `dense.py`, the
+simplest model. A new model is a file here and a line in that table, and
+`tests/models/test_contract.py` then checks it.
+
+| Where                                         | What                                            |
+|-----------------------------------------------|-------------------------------------------------|
+| `dense`, `cnn`, `language`, `vae`             | Models written in plain TensorFlow.             |
+| `emnist`, `resnet`                            | Models written in Keras.                        |
+| `layers`, `initializers`, `random_draws`      | The pieces that they share.                     |
+| `recurrent`                                   | The LSTM, the GRU and the plain RNN.            |
+| `keras`                                       | The adapter that runs any Keras model.          |
+
+Importing `config.py` does not import TensorFlow.
+"""

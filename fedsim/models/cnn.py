@@ -1,51 +1,84 @@
 """The EMNIST model of Reddi et al. (2021): two convolutions, two dense layers and dropout."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base.model import Model, Place
+from fedsim.base.model import Model, Place, WeightNames
 from fedsim.base.task import Task
-from fedsim.models import layers
+from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.layers import Tensors
+
+if TYPE_CHECKING:
+    import tf_keras
+
+_DROPOUT_AFTER_POOLING = 0.25
+_DROPOUT_AFTER_DENSE = 0.5
 
 
 class Cnn(Model):
+    """The model `cnn`."""
+
     def __init__(self, task: Task, config: ModelConfig):
-        height, width, channels = self._image = (*task.input_shape, 1)[:3]
-        self._features = (height - 4) // 2 * ((width - 4) // 2) * 64
-        self._shapes = [
-            (3, 3, channels, 32),
-            (3, 3, 32, 64),
-            (self._features, 128),
-            (128, task.num_outputs),
-        ]
-        self._task, self._dropout = task, config.dropout
+        self._task = task
+        self._uses_dropout = config.dropout
+        self._image_shape = layers.image_shape(task)
+        height, width, channels = self._image_shape
+        # Each convolution takes two pixels off a side, and the pooling halves what is left.
+        self._num_features = ((height - 4) // 2) * ((width - 4) // 2) * 64
+        self._kernel_shapes = {
+            "conv_1": (3, 3, channels, 32),
+            "conv_2": (3, 3, 32, 64),
+            "dense_1": (self._num_features, 128),
+            "dense_2": (128, task.num_outputs),
+        }
 
-    def initial_weights(self, seed: int) -> list[tf.Tensor]:
-        return layers.with_biases(self._shapes, seed)
+    def initial_weights(self, seed: int) -> Tensors:
+        return initializers.kernels_and_biases(list(self._kernel_shapes.values()), seed)
 
-    def predict(self, weights: list[tf.Tensor], x: tf.Tensor, place: Place | None) -> tf.Tensor:
-        place = place if self._dropout else None
-        x = tf.reshape(layers.as_float(x), [-1, *self._image])
-        x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, weights[0], 1, "VALID"), weights[1]))
+    def weight_names(self) -> WeightNames:
+        return WeightNames(layers.kernel_and_bias_names(self._kernel_shapes), non_trainable=[])
+
+    def predict(self, weights: Tensors, x: tf.Tensor, place: Place | None) -> tf.Tensor:
+        conv_1, conv_2, dense_1, dense_2 = layers.by_layer(weights)
+        dropout_place = place if self._uses_dropout else None
+
+        x = tf.reshape(layers.as_float(x), [-1, *self._image_shape])
+        x = tf.nn.conv2d(x, conv_1.kernel, strides=1, padding="VALID")
+        x = tf.nn.relu(tf.nn.bias_add(x, conv_1.bias))
+        x = tf.nn.conv2d(x, conv_2.kernel, strides=1, padding="VALID")
         # Pooling commutes with the bias and the ReLU, and leaves them a quarter of the work.
-        x = tf.nn.max_pool2d(tf.nn.conv2d(x, weights[2], 1, "VALID"), 2, 2, "VALID")
-        x = tf.reshape(tf.nn.relu(tf.nn.bias_add(x, weights[3])), [-1, self._features])
-        x = layers.dropout(x, 0.25, place, layer=0)
-        x = layers.dropout(tf.nn.relu(layers.dense(x, *weights[4:6])), 0.5, place, layer=1)
-        return layers.dense(x, *weights[6:8])
+        x = tf.nn.max_pool2d(x, ksize=2, strides=2, padding="VALID")
+        x = tf.nn.relu(tf.nn.bias_add(x, conv_2.bias))
 
-    def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> Any:
-        from tf_keras import layers as keras
+        x = tf.reshape(x, [-1, self._num_features])
+        x = layers.dropout(x, _DROPOUT_AFTER_POOLING, dropout_place, stream=0)
+        x = tf.nn.relu(layers.dense(x, dense_1))
+        x = layers.dropout(x, _DROPOUT_AFTER_DENSE, dropout_place, stream=1)
+        return layers.dense(x, dense_2)
+
+    def to_keras(
+        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
+    ) -> tf_keras.Model:
+        from tf_keras.layers import Conv2D, Dense, Dropout, Flatten, MaxPool2D, Reshape
+
+        def dropout(rate: float) -> Dropout:
+            return Dropout(rate if self._uses_dropout else 0.0)
 
         task = self._task
-        parts = [
-            keras.Reshape(self._image),
-            *(keras.Conv2D(filters, 3, activation="relu") for filters in (32, 64)),
-            *(keras.MaxPool2D(), keras.Flatten(), keras.Dropout(0.25 * self._dropout)),
-            *(keras.Dense(128, "relu"), keras.Dropout(0.5 * self._dropout)),
-            keras.Dense(task.num_outputs),
+        keras_layers = [
+            Reshape(self._image_shape),
+            Conv2D(32, 3, activation="relu", name="conv_1"),
+            Conv2D(64, 3, activation="relu", name="conv_2"),
+            MaxPool2D(),
+            Flatten(),
+            dropout(_DROPOUT_AFTER_POOLING),
+            Dense(128, "relu", name="dense_1"),
+            dropout(_DROPOUT_AFTER_DENSE),
+            Dense(task.num_outputs, name="dense_2"),
         ]
-        return layers.sequential(task.input_shape, task.input_dtype, parts, weights)
+        return layers.keras_sequential(task.input_shape, task.input_dtype, keras_layers, weights)

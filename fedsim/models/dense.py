@@ -1,48 +1,73 @@
-"""Fully connected models: linear, and the 2NN of McMahan et al. (2017)."""
+"""Fully connected models: the linear model, and the 2NN of McMahan et al. (2017)."""
+
+from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base.model import Model, Place
+from fedsim.base.model import Model, Place, WeightNames
 from fedsim.base.task import Task
-from fedsim.models import layers
+from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.layers import Tensors
+
+if TYPE_CHECKING:
+    import tf_keras
 
 
 class Dense(Model):
-    def __init__(self, task: Task, *hidden: int):
+    """Dense layers on the flattened example, with a ReLU after each hidden one."""
+
+    def __init__(self, task: Task, hidden_sizes: Sequence[int]):
         self._task = task
-        self._widths = (math.prod(task.input_shape), *hidden, task.num_outputs)
+        self._input_size = math.prod(task.input_shape)
+        self._hidden_sizes = hidden_sizes
+        self._layer_names = [f"dense_{i + 1}" for i in range(len(hidden_sizes) + 1)]
 
-    def initial_weights(self, seed: int) -> list[tf.Tensor]:
-        if len(self._widths) == 2:  # Glorot's large start would only have to be unlearnt.
-            return [
-                layers.kernel(self._widths, seed, 0, "RandomUniform"),
-                tf.zeros(self._widths[1]),
-            ]
-        return layers.with_biases(list(itertools.pairwise(self._widths)), seed)
+    def initial_weights(self, seed: int) -> Tensors:
+        sizes = [self._input_size, *self._hidden_sizes, self._task.num_outputs]
+        if self._hidden_sizes:
+            return initializers.kernels_and_biases(list(itertools.pairwise(sizes)), seed)
+        # A linear model would only have to unlearn Glorot's large first values.
+        kernel = initializers.kernel(sizes, seed, 0, initializers.random_uniform)
+        return [kernel, tf.zeros(self._task.num_outputs)]
 
-    def predict(self, weights: list[tf.Tensor], x: tf.Tensor, place: Place | None) -> tf.Tensor:
-        x = layers.as_float(x if x.shape.rank == 2 else tf.reshape(x, [-1, self._widths[0]]))
-        for i in range(0, len(weights) - 2, 2):
-            x = tf.nn.relu(layers.dense(x, *weights[i : i + 2]))
-        return layers.dense(x, *weights[-2:])
+    def weight_names(self) -> WeightNames:
+        return WeightNames(layers.kernel_and_bias_names(self._layer_names), non_trainable=[])
 
-    def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> Any:
-        from tf_keras import layers as keras
+    def predict(self, weights: Tensors, x: tf.Tensor, place: Place | None) -> tf.Tensor:
+        *hidden_layers, output_layer = layers.by_layer(weights)
+        if x.shape.rank != 2:
+            x = tf.reshape(x, [-1, self._input_size])
+        x = layers.as_float(x)
+        for layer in hidden_layers:
+            x = tf.nn.relu(layers.dense(x, layer))
+        return layers.dense(x, output_layer)
 
-        _, *hidden, outputs = self._widths
-        parts = [keras.Flatten(), *(keras.Dense(n, "relu") for n in hidden), keras.Dense(outputs)]
-        return layers.sequential(self._task.input_shape, self._task.input_dtype, parts, weights)
+    def to_keras(
+        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
+    ) -> tf_keras.Model:
+        import tf_keras
+
+        task = self._task
+        *hidden_names, output_name = self._layer_names
+        keras_layers = [tf_keras.layers.Flatten()]
+        for size, name in zip(self._hidden_sizes, hidden_names, strict=True):
+            keras_layers.append(tf_keras.layers.Dense(size, "relu", name=name))
+        keras_layers.append(tf_keras.layers.Dense(task.num_outputs, name=output_name))
+        return layers.keras_sequential(task.input_shape, task.input_dtype, keras_layers, weights)
 
 
 def linear(task: Task, _: ModelConfig) -> Dense:
-    return Dense(task)
+    """Builds logistic or linear regression."""
+    return Dense(task, hidden_sizes=())
 
 
 def two_hidden_layers(task: Task, _: ModelConfig) -> Dense:
-    return Dense(task, 200, 200)
+    """Builds McMahan et al.'s 2NN."""
+    return Dense(task, hidden_sizes=(200, 200))

@@ -1,64 +1,99 @@
 """The next-token model of Reddi et al. (2021): an embedding, recurrent layers and a dense layer."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base.model import Model, Place
+from fedsim.base.model import Model, Place, WeightNames
 from fedsim.base.task import Task
-from fedsim.models import layers
+from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.layers import KernelAndBias, Tensors
 from fedsim.models.recurrent import gru, lstm, rnn
-from fedsim.models.recurrent.stack import Stack, Tensors
+from fedsim.models.recurrent.stack import Stack
 
-# From a token for each row and the states: the next token's logits, and the next states.
-Stepper = Callable[[tf.Tensor, Tensors], tuple[tf.Tensor, Tensors]]
+if TYPE_CHECKING:
+    import tf_keras
 
-_CELLS = {"gru": gru.CELL, "rnn": rnn.CELL}
+_CELLS = {cell.name: cell for cell in (lstm.CELL, gru.CELL, rnn.CELL)}
+
+
+class _Parts(NamedTuple):
+    """The model's flat list of weights, taken apart."""
+
+    embeddings: tf.Tensor
+    recurrent: Tensors
+    output_layer: KernelAndBias
+
+    @classmethod
+    def of(cls, weights: Tensors) -> _Parts:
+        embeddings, *recurrent, kernel, bias = weights
+        return cls(embeddings, recurrent, KernelAndBias(kernel, bias))
 
 
 class LanguageModel(Model):
+    """The models `lstm`, `gru` and `rnn`, which differ only in their cell."""
+
     def __init__(self, task: Task, config: ModelConfig):
-        self._embedding = task.num_outputs, config.embedding_size
+        self._vocabulary_size = task.num_outputs
+        self._embedding_size = config.embedding_size
+        # The default model and the VAE's decoder name no cell, and are LSTMs.
         cell = _CELLS.get(str(config.model), lstm.CELL)
         self.stack = Stack(cell, config.rnn_size, config.num_layers)
 
     def initial_weights(self, seed: int) -> Tensors:
-        tokens, width = self._embedding
-        weights = [layers.kernel(self._embedding, seed, 0, "RandomUniform")]
-        weights += self.stack.initial_weights(width, seed, len(weights))
-        head = layers.kernel([self.stack.units, tokens], seed, len(weights))
-        return [*weights, head, tf.zeros(tokens)]
+        embeddings_shape = [self._vocabulary_size, self._embedding_size]
+        weights = [initializers.kernel(embeddings_shape, seed, 0, initializers.random_uniform)]
+        weights += self.stack.initial_weights(self._embedding_size, seed, len(weights))
+        kernel = initializers.kernel([self.stack.units, self._vocabulary_size], seed, len(weights))
+        return [*weights, kernel, tf.zeros(self._vocabulary_size)]
+
+    def weight_names(self) -> WeightNames:
+        names = ["embedding/embeddings", *self.stack.weight_names()]
+        names += layers.kernel_and_bias_names(["dense_1"])
+        return WeightNames(names, non_trainable=[])
 
     def predict(
-        self, weights: Tensors, x: tf.Tensor, place: Place | None, start: Sequence[tf.Tensor] = ()
+        self,
+        weights: Tensors,
+        x: tf.Tensor,
+        place: Place | None,
+        initial_outputs: Sequence[tf.Tensor] = (),
     ) -> tf.Tensor:
-        rows, length = tf.shape(x)[0], x.shape[1]
-        h = self.stack.read(weights[1:-2], weights[0], x, start)
-        logits = tf.reshape(layers.dense(h, *weights[-2:]), [length, rows, self._embedding[0]])
+        """Returns logits as [rows, time, vocabulary]. See `Stack.run` for `initial_outputs`."""
+        parts = _Parts.of(weights)
+        rows = tf.shape(x)[0]
+        length = x.shape[1]
+        outputs = self.stack.run(parts.recurrent, parts.embeddings, x, initial_outputs)
+        logits = layers.dense(outputs, parts.output_layer)
+        logits = tf.reshape(logits, [length, rows, self._vocabulary_size])
         return tf.transpose(logits, [1, 0, 2])
 
-    def stepper(self, weights: Tensors) -> Stepper:
-        recur = self.stack.stepper(weights[1:-2])
+    def step(
+        self, weights: Tensors, tokens: tf.Tensor, states: Tensors
+    ) -> tuple[tf.Tensor, Tensors]:
+        """Reads one token for each row. Returns the next token's logits, and the next states."""
+        parts = _Parts.of(weights)
+        inputs = tf.gather(parts.embeddings, tokens)
+        outputs, states = self.stack.step(parts.recurrent, inputs, states)
+        logits = tf.matmul(outputs, parts.output_layer.kernel) + parts.output_layer.bias
+        return logits, states
 
-        def step(tokens: tf.Tensor, states: Tensors) -> tuple[tf.Tensor, Tensors]:
-            h, states = recur(tf.gather(weights[0], tokens), states)
-            return tf.matmul(h, weights[-2]) + weights[-1], states
+    def to_keras(
+        self, weights: list[np.ndarray], non_trainable: list[np.ndarray]
+    ) -> tf_keras.Model:
+        from tf_keras.layers import Dense, Embedding
 
-        return step
-
-    def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> Any:
-        from tf_keras import layers as keras
-
-        name = self.stack.cell.keras_layer
-        weights = list(weights)
-        if name == "GRU":  # Keras's has a second bias, in the recurrent product.
-            weights[3:-2:3] = [np.stack([bias, np.zeros_like(bias)]) for bias in weights[3:-2:3]]
-        recurrent = (
-            getattr(keras, name)(self.stack.units, return_sequences=True)
-            for _ in range(self.stack.depth)
-        )
-        parts = [keras.Embedding(*self._embedding), *recurrent, keras.Dense(self._embedding[0])]
-        return layers.sequential((None,), "int32", parts, weights)
+        parts = _Parts.of(weights)
+        keras_layers = [
+            Embedding(self._vocabulary_size, self._embedding_size, name="embedding"),
+            *self.stack.keras_layers(),
+            Dense(self._vocabulary_size, name="dense_1"),
+        ]
+        recurrent = self.stack.keras_weights(parts.recurrent)
+        keras_weights = [parts.embeddings, *recurrent, *parts.output_layer]
+        return layers.keras_sequential([None], "int32", keras_layers, keras_weights)

@@ -1,80 +1,77 @@
-"""The pieces that the built-in models share."""
+"""The layers that the built-in models share, as functions of explicit weights."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base import seeds
 from fedsim.base.model import Place
-from fedsim.models import initializers
+from fedsim.base.task import Task
+from fedsim.models import random_draws
+
+if TYPE_CHECKING:
+    import tf_keras
+
+Tensors = list[tf.Tensor]
 
 
-def kernel(shape: Sequence[int], seed: int, index: int, rule: str = "GlorotUniform") -> tf.Tensor:
-    """Draws the `index`th kernel of a model by one of Keras's rules, statelessly."""
-    return initializers.RULES[rule](shape, [seeds.derive(seed, "weights", index) % 2**31, 0])
+class KernelAndBias(NamedTuple):
+    """The weights of a dense or convolutional layer."""
+
+    kernel: tf.Tensor
+    bias: tf.Tensor
 
 
-def with_biases(shapes: Sequence[Sequence[int]], seed: int) -> list[tf.Tensor]:
-    """Returns a kernel and a zero bias for each shape."""
-    pairs = [(kernel(shape, seed, i), tf.zeros(shape[-1])) for i, shape in enumerate(shapes)]
-    return [weight for pair in pairs for weight in pair]
+def by_layer(weights: Tensors) -> list[KernelAndBias]:
+    """Groups a flat list of kernels and biases by their layers."""
+    return [KernelAndBias(*weights[i : i + 2]) for i in range(0, len(weights), 2)]
+
+
+def kernel_and_bias_names(layer_names: Iterable[str]) -> list[str]:
+    """Returns the names of the weights of layers that each have a kernel and a bias."""
+    return [f"{layer}/{weight}" for layer in layer_names for weight in KernelAndBias._fields]
+
+
+def image_shape(task: Task) -> tuple[int, ...]:
+    """Returns the height, width and channels of a task's images. A grey image has one channel."""
+    return (*task.input_shape, 1)[:3]
 
 
 def as_float(x: tf.Tensor) -> tf.Tensor:
+    """Scales pixels of bytes to floats of 0 to 1. Returns any other examples as they are."""
     return tf.cast(x, tf.float32) / 255 if x.dtype == tf.uint8 else x
 
 
-def dense(x: tf.Tensor, weight: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(x, weight), bias)
+def dense(x: tf.Tensor, layer: KernelAndBias) -> tf.Tensor:
+    """Applies a fully connected layer, without an activation."""
+    return tf.nn.bias_add(tf.matmul(x, layer.kernel), layer.bias)
 
 
-def dropout(x: tf.Tensor, rate: float, place: Place | None, layer: int) -> tf.Tensor:
+def dropout(x: tf.Tensor, rate: float, place: Place | None, stream: int) -> tf.Tensor:
+    """Applies dropout in training. Each dropout layer of a model needs its own `stream`."""
     if place is None:
         return x
-    draws = uniform(tf.shape(x)[0], math.prod(x.shape[1:]), place, layer)
-    return x * tf.reshape(tf.cast(draws >= rate, x.dtype) / (1 - rate), tf.shape(x))
+    draws = random_draws.uniform(tf.shape(x)[0], math.prod(x.shape[1:]), place, stream)
+    scaled_mask = tf.cast(draws >= rate, x.dtype) / (1 - rate)
+    return x * tf.reshape(scaled_mask, tf.shape(x))
 
 
-def uniform(rows: tf.Tensor, width: int | tf.Tensor, place: Place, stream: int) -> tf.Tensor:
-    """Draws that are the same for an example however its batch is cut into windows."""
-    return _draw(tf.raw_ops.StatelessRandomUniformV2, rows, width, place, stream)
-
-
-def normal(rows: tf.Tensor, width: int | tf.Tensor, place: Place, stream: int) -> tf.Tensor:
-    """As `uniform`, from the standard normal distribution."""
-    return _draw(tf.raw_ops.StatelessRandomNormalV2, rows, width, place, stream)
-
-
-def _draw(
-    operation: Callable[..., tf.Tensor],
-    rows: tf.Tensor,
-    width: int | tf.Tensor,
-    place: Place,
-    stream: int,
-) -> tf.Tensor:
-    # Philox gives four numbers for each value of its counter, so starting the counter at the
-    # window's first row continues the batch's stream. The one before the first is the shuffle's.
-    counts = -(-width // 4)
-    stride = tf.cast(counts, tf.int64) if tf.is_tensor(counts) else counts
-    row, step = tf.cast(place.row, tf.int64), tf.cast(place.step, tf.int64)
-    return operation(
-        shape=[rows, 4 * counts],
-        key=tf.bitcast([place.key], tf.uint64),
-        counter=tf.bitcast([row * stride, step * 2**16 + (stream + 1)], tf.uint64),
-        alg=tf.random.Algorithm.PHILOX.value,
-    )[:, :width]
-
-
-def sequential(
-    shape: Sequence[int | None], dtype: str, parts: list[Any], weights: list[np.ndarray]
-) -> Any:
-    """A Keras 2 model that takes examples as the built-in models do."""
+def keras_sequential(
+    input_shape: Sequence[int | None],
+    input_dtype: str,
+    keras_layers: Sequence[tf_keras.layers.Layer],
+    weights: list[np.ndarray],
+) -> tf_keras.Model:
+    """Returns a Keras 2 model of these layers and weights, which scales bytes like `as_float`."""
     import tf_keras
 
-    scaling = [tf_keras.layers.Rescaling(1 / 255)] * (dtype == "uint8")
-    model = tf_keras.Sequential([tf_keras.Input(shape, dtype=dtype), *scaling, *parts])
+    first = [tf_keras.Input(input_shape, dtype=input_dtype)]
+    if input_dtype == "uint8":
+        first.append(tf_keras.layers.Rescaling(1 / 255))
+    model = tf_keras.Sequential([*first, *keras_layers])
     model.set_weights(weights)
     return model

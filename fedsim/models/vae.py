@@ -1,75 +1,129 @@
 """A sequence autoencoder (Bowman et al., 2016), made of LSTMs.
 
-The encoder's output after a row's last token gives a Gaussian. A draw from it sets the first
-output of each layer of the decoder, which is a language model and shares the embedding.
+The encoder's output after a row's last token gives a Gaussian, the posterior. A draw from it sets
+the initial output of each layer of the decoder, which is a language model and shares its
+embedding with the encoder.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from fedsim.base import seeds
-from fedsim.base.model import Forward, Model, Place
+from fedsim.base.model import Forward, Model, Place, WeightNames
 from fedsim.base.task import Task
-from fedsim.models import layers
+from fedsim.models import initializers, layers, random_draws
 from fedsim.models.config import ModelConfig
-from fedsim.models.language import LanguageModel, Stepper
-from fedsim.models.recurrent.stack import Tensors
+from fedsim.models.language import LanguageModel
+from fedsim.models.layers import KernelAndBias, Tensors
 
-_FIXED_DRAWS = 1021
+_NUM_EVALUATION_DRAWS = 1021  # A prime, so that a hash of the tokens spreads over them.
+_SMALLEST_UNIFORM = 2.0**-24  # The normal quantile of 0 is infinite.
+
+
+class Posterior(NamedTuple):
+    """A diagonal Gaussian over the latent, for each row."""
+
+    mean: tf.Tensor
+    log_variance: tf.Tensor
+
+
+class _Parts(NamedTuple):
+    """The model's flat list of weights, taken apart."""
+
+    decoder: Tensors
+    encoder: Tensors
+    to_posterior: KernelAndBias
+    from_latent: KernelAndBias
+
+    @property
+    def embeddings(self) -> tf.Tensor:
+        return self.decoder[0]
 
 
 class Vae(Model):
-    """The weights are the decoder's, the encoder's, the Gaussian's two and the start's two."""
+    """The model `vae`."""
 
     variational = True
 
     def __init__(self, task: Task, config: ModelConfig):
-        self._decoder, self._embedding_size = LanguageModel(task, config), config.embedding_size
-        self._stack, self.latent_size = self._decoder.stack, config.latent_size
-        self._split, self.kl_warmup_rounds = 3 * config.num_layers + 3, config.kl_warmup_rounds
+        self.latent_size = config.latent_size
+        self.kl_warmup_rounds = config.kl_warmup_rounds
+        self._embedding_size = config.embedding_size
+        self._decoder = LanguageModel(task, config)
+        self._stack = self._decoder.stack  # The encoder has the same form, and its own weights.
 
     def initial_weights(self, seed: int) -> Tensors:
-        units, weights = self._stack.units, self._decoder.initial_weights(seed)
+        weights = self._decoder.initial_weights(seed)
         weights += self._stack.initial_weights(self._embedding_size, seed, len(weights))
-        for shape in (units, 2 * self.latent_size), (self.latent_size, self._stack.depth * units):
-            weights += [layers.kernel(shape, seed, len(weights)), tf.zeros(shape[1])]
+        to_posterior = (self._stack.units, 2 * self.latent_size)
+        from_latent = (self.latent_size, self._stack.num_layers * self._stack.units)
+        for shape in (to_posterior, from_latent):
+            weights += [initializers.kernel(shape, seed, len(weights)), tf.zeros(shape[-1])]
         return weights
 
-    def encode(self, weights: Tensors, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns each row's mean and log variance. Padding, which is token 0, is not read."""
-        rows, h = tf.shape(x)[0], self._stack.read(weights[self._split : -4], weights[0], x)
-        last = tf.maximum(tf.math.count_nonzero(x, 1, dtype=tf.int32) - 1, 0)
-        gaussian = layers.dense(tf.gather(h, last * rows + tf.range(rows)), *weights[-4:-2])
-        mean, log_variance = tf.split(gaussian, 2, axis=1)
-        return mean, log_variance
+    def weight_names(self) -> WeightNames:
+        embeddings, *decoder = self._decoder.weight_names().trainable
+        names = [embeddings]
+        names += [f"decoder/{name}" for name in decoder]
+        names += [f"encoder/{name}" for name in self._stack.weight_names()]
+        names += layers.kernel_and_bias_names(["encoder/to_posterior", "decoder/from_latent"])
+        return WeightNames(names, non_trainable=[])
 
     def forward(
         self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor, place: Place | None
     ) -> Forward:
         mean, log_variance = self.encode(weights, x)
         latent = mean + tf.exp(log_variance / 2) * self._noise(x, place)
-        start = self._first_outputs(weights, latent)
-        logits = self._decoder.predict(weights[: self._split], x, place, start)
+        initial_outputs = self._initial_outputs(weights, latent)
+        logits = self._decoder.predict(self._parts(weights).decoder, x, place, initial_outputs)
         kl = tf.reduce_sum(tf.square(mean) + tf.exp(log_variance) - log_variance - 1) / 2
-        return Forward(logits, [], None, kl)
+        return Forward(logits, statistics=[], penalty=None, kl=kl)
 
-    def states(self, weights: Tensors, latent: tf.Tensor) -> Tensors:
-        """Where `stepper` starts."""
-        return [s for h in self._first_outputs(weights, latent) for s in (h, tf.zeros_like(h))]
+    def encode(self, weights: Tensors, x: tf.Tensor) -> Posterior:
+        """Returns the posterior of each row of tokens. Padding, which is token 0, is not read."""
+        parts = self._parts(weights)
+        rows = tf.shape(x)[0]
+        outputs = self._stack.run(parts.encoder, parts.embeddings, x)
+        last_time = tf.maximum(tf.math.count_nonzero(x, axis=1, dtype=tf.int32) - 1, 0)
+        last_outputs = tf.gather(outputs, last_time * rows + tf.range(rows))
+        return Posterior(*tf.split(layers.dense(last_outputs, parts.to_posterior), 2, axis=1))
 
-    def stepper(self, weights: Tensors) -> Stepper:
-        return self._decoder.stepper(weights[: self._split])
+    def initial_states(self, weights: Tensors, latent: tf.Tensor) -> Tensors:
+        """Returns the states from which `step` decodes each row of `latent`."""
+        states = []
+        for output in self._initial_outputs(weights, latent):
+            memory = tf.zeros_like(output)
+            states += [output, memory]
+        return states
 
-    def _first_outputs(self, weights: Tensors, latent: tf.Tensor) -> Tensors:
-        return tf.split(tf.tanh(layers.dense(latent, *weights[-2:])), self._stack.depth, axis=1)
+    def step(
+        self, weights: Tensors, tokens: tf.Tensor, states: Tensors
+    ) -> tuple[tf.Tensor, Tensors]:
+        """Takes one step of the decoder, as `LanguageModel.step` does."""
+        return self._decoder.step(self._parts(weights).decoder, tokens, states)
+
+    def _parts(self, weights: Tensors) -> _Parts:
+        encoder_start = len(self._decoder.weight_names().trainable)
+        encoder_end = encoder_start + len(self._stack.weight_names())
+        to_posterior, from_latent = layers.by_layer(weights[encoder_end:])
+        return _Parts(
+            weights[:encoder_start], weights[encoder_start:encoder_end], to_posterior, from_latent
+        )
+
+    def _initial_outputs(self, weights: Tensors, latent: tf.Tensor) -> Tensors:
+        of_all_layers = tf.tanh(layers.dense(latent, self._parts(weights).from_latent))
+        return tf.split(of_all_layers, self._stack.num_layers, axis=1)
 
     def _noise(self, x: tf.Tensor, place: Place | None) -> tf.Tensor:
+        """Returns a standard normal draw of the latent's size for each row."""
         if place is not None:
-            uniform = layers.uniform(tf.shape(x)[0], self.latent_size, place, stream=0)
-            return tf.math.ndtri(tf.maximum(uniform, 2.0**-24))
-        # In evaluation a row's tokens choose its draw, so its score is the same in any company.
-        draws = seeds.generator(0, "latent").standard_normal(
-            (_FIXED_DRAWS, self.latent_size), np.float32
-        )
-        places = tf.range(1, tf.shape(x, tf.int64)[1] + 1)
-        return tf.gather(draws, tf.reduce_sum(tf.cast(x, tf.int64) * places, 1) % _FIXED_DRAWS)
+            uniform = random_draws.uniform(tf.shape(x)[0], self.latent_size, place, stream=0)
+            return tf.math.ndtri(tf.maximum(uniform, _SMALLEST_UNIFORM))
+        # In evaluation a row's tokens choose its draw, so its score is the same in any batch.
+        shape = (_NUM_EVALUATION_DRAWS, self.latent_size)
+        draws = seeds.generator(0, "latent").standard_normal(shape, np.float32)
+        positions = tf.range(1, tf.shape(x, tf.int64)[1] + 1)
+        hashes = tf.reduce_sum(tf.cast(x, tf.int64) * positions, axis=1)
+        return tf.gather(draws, hashes % _NUM_EVALUATION_DRAWS)

@@ -1,6 +1,7 @@
 """A language model in a loop: the next tokens of many rows at once, with their states carried."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -8,14 +9,27 @@ import tensorflow as tf
 from fedsim.base.model import Model
 from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import PAD, Vocabulary
-from fedsim.models.language import LanguageModel, Stepper
-from fedsim.models.recurrent.stack import Tensors
+from fedsim.models.language import LanguageModel
+from fedsim.models.layers import Tensors
 from fedsim.models.vae import Vae
 
 States = list[np.ndarray]  # The first axis of each is the row.
 
+_SMALLEST_TEMPERATURE = 1e-30  # One that float32 does not round to zero.
+
+
+class _DrawingLoop(NamedTuple):
+    """The variables of the loop that draws tokens."""
+
+    num_steps: tf.Tensor
+    last_tokens: tf.Tensor
+    states: Tensors
+    drawn: tf.TensorArray
+
 
 class Decoder:
+    """Draws tokens from a built-in language model, a VAE's decoder or a user's Keras model."""
+
     def __init__(
         self,
         model: Model,
@@ -25,93 +39,118 @@ class Decoder:
         temperature: float,
         top_k: int | None,
     ):
-        self.model, self._length, self._vocabulary = model, task.input_shape[0], vocabulary
-        self._weights, self._others = (list(map(tf.constant, part)) for part in weights)
-        self._temperature = temperature or 1.0
-        self._top_k = min(top_k or vocabulary.size, vocabulary.size) if temperature else 1
-        rows = [tf.TensorSpec([None, *s.shape[1:]], s.dtype) for s in self._start(1, None)]
-        tokens, draws = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None])
-        self._feed = tf.function(self._fed, [tokens, rows], autograph=False)
-        self._draw = tf.function(self._drawn, [tokens, rows, draws], autograph=False)
+        """`weights` holds the trainable weights, and then the others."""
+        trainable, non_trainable = weights
+        self.model = model
+        self._weights = [tf.constant(weight) for weight in trainable]
+        self._non_trainable = [tf.constant(weight) for weight in non_trainable]
+        self._sequence_length = task.input_shape[0]
+        self._vocabulary = vocabulary
+        if temperature:
+            self._temperature = max(temperature, _SMALLEST_TEMPERATURE)
+            self._top_k = min(top_k or vocabulary.size, vocabulary.size)
+        else:  # Always take the likeliest token.
+            self._temperature = 1.0
+            self._top_k = 1
 
-    def start(self, rows: int, tokens: np.ndarray, latents: np.ndarray | None) -> States:
-        """The states after `tokens`, which all rows share."""
-        shared = self._feed(tokens, self._start(1 if latents is None else rows, latents))
-        return [np.broadcast_to(state, (rows, *state.shape[1:])) for state in shared]
+        states = self._initial_states(rows=1, latents=None)
+        state_specs = [tf.TensorSpec([None, *state.shape[1:]], state.dtype) for state in states]
+        tokens = tf.TensorSpec([None], tf.int32)
+        draws = tf.TensorSpec([None, None], tf.float32)
+        self._read = tf.function(self._read_loop, [tokens, state_specs], autograph=False)
+        self._draw = tf.function(self._draw_loop, [tokens, state_specs, draws], autograph=False)
+
+    def start(self, rows: int, prompt: np.ndarray, latents: np.ndarray | None) -> States:
+        """Returns the states after a prompt that all rows share. A VAE takes a latent a row."""
+        distinct_rows = 1 if latents is None else rows
+        states = self._read(prompt, self._initial_states(distinct_rows, latents))
+        return [np.broadcast_to(state, (rows, *state.shape[1:])) for state in states]
 
     def draw(
-        self, last: np.ndarray, states: States, draws: np.ndarray
+        self, last_tokens: np.ndarray, states: States, draws: np.ndarray
     ) -> tuple[np.ndarray, States]:
         """Takes a step for each column of uniform `draws`. Returns the tokens, and the states."""
-        tokens, after = self._draw(last, states, draws)
-        return tokens.numpy(), [state.numpy() for state in after]
+        tokens, next_states = self._draw(last_tokens, states, draws)
+        return tokens.numpy(), [state.numpy() for state in next_states]
 
     def latent(self, text: str) -> np.ndarray:
-        """A VAE's mean for as much of a text as one example holds."""
+        """Returns a VAE's posterior mean for as much of a text as one example holds."""
         assert isinstance(self.model, Vae)
-        tokens = [self._vocabulary.begin, *self._vocabulary.encode(text)][: self._length]
-        return self.model.encode(self._weights, tf.constant([tokens], tf.int32))[0][0].numpy()
+        tokens = [self._vocabulary.begin, *self._vocabulary.encode(text)]
+        x = tf.constant([tokens[: self._sequence_length]], tf.int32)
+        return self.model.encode(self._weights, x).mean[0].numpy()
 
-    def _start(self, rows: int, latents: np.ndarray | None) -> Tensors:
+    def _initial_states(self, rows: int, latents: np.ndarray | None) -> Tensors:
         if isinstance(self.model, Vae):
-            zeros = np.zeros((rows, self.model.latent_size), np.float32)
-            return self.model.states(
-                self._weights, tf.constant(zeros if latents is None else latents)
-            )
+            if latents is None:
+                latents = np.zeros((rows, self.model.latent_size), np.float32)
+            return self.model.initial_states(self._weights, tf.constant(latents))
         if isinstance(self.model, LanguageModel):
-            return self.model.stack.zeros(rows)
-        return [tf.fill([rows, self._length], PAD), tf.zeros(rows, tf.int32)]
+            return self.model.stack.zero_states(rows)
+        context = tf.fill([rows, self._sequence_length], PAD)
+        num_read = tf.zeros(rows, tf.int32)
+        return [context, num_read]
 
-    def _stepper(self) -> Stepper:
+    def _step(self, tokens: tf.Tensor, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        """Reads one token for each row. Returns the next token's logits, and the next states."""
         if isinstance(self.model, LanguageModel | Vae):
-            return self.model.stepper(self._weights)
-        return self._reread
+            logits, next_states = self.model.step(self._weights, tokens, states)
+        else:
+            logits, next_states = self._step_by_rereading(tokens, states)
+        # A loop's variables must keep their static shapes.
+        pairs = zip(next_states, states, strict=True)
+        return logits, [tf.ensure_shape(new, old.shape) for new, old in pairs]
 
-    def _reread(self, tokens: tf.Tensor, states: Tensors) -> tuple[tf.Tensor, Tensors]:
-        """A Keras model has no state to carry, so it reads its last tokens again at each step."""
-        window, count = states
-        is_full, at = count[0] >= self._length, tf.minimum(count[0], self._length - 1)
-        window = tf.roll(window, -tf.cast(is_full, tf.int32), 1)
-        window = tf.where(tf.equal(tf.range(self._length), at), tokens[:, None], window)
-        window = tf.ensure_shape(window, [None, self._length])
-        logits = self.model.forward(self._weights, self._others, window, None).outputs
-        return logits[:, at], [window, count + 1]
+    def _step_by_rereading(self, tokens: tf.Tensor, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+        """Steps a Keras model, which has no state to carry, by reading its last tokens again."""
+        context, num_read = states
+        length = self._sequence_length
+        is_full = num_read[0] >= length
+        position = tf.minimum(num_read[0], length - 1)
+        context = tf.roll(context, shift=-tf.cast(is_full, tf.int32), axis=1)
+        context = tf.where(tf.equal(tf.range(length), position), tokens[:, None], context)
+        context = tf.ensure_shape(context, [None, length])
+        logits = self.model.forward(self._weights, self._non_trainable, context, None).outputs
+        return logits[:, position], [context, num_read + 1]
 
-    def _fed(self, tokens: tf.Tensor, states: Tensors) -> Tensors:
-        step, rows = self._stepper(), tf.shape(states[0])[:1]
+    def _read_loop(self, prompt: tf.Tensor, states: Tensors) -> Tensors:
+        rows = tf.shape(states[0])[:1]
 
-        def feed(i: tf.Tensor, before: Tensors) -> tuple[tf.Tensor, Tensors]:
-            return i + 1, _shaped(step(tf.fill(rows, tokens[i]), before)[1], before)
+        def read_token(index: tf.Tensor, states: Tensors) -> tuple[tf.Tensor, Tensors]:
+            _, states = self._step(tf.fill(rows, prompt[index]), states)
+            return index + 1, states
 
-        return tf.while_loop(lambda i, _: i < tf.size(tokens), feed, (0, states))[1]
+        _, states = tf.while_loop(lambda index, _: index < tf.size(prompt), read_token, (0, states))
+        return states
 
-    def _drawn(
-        self, last: tf.Tensor, states: Tensors, draws: tf.Tensor
+    def _draw_loop(
+        self, last_tokens: tf.Tensor, states: Tensors, draws: tf.Tensor
     ) -> tuple[tf.Tensor, Tensors]:
-        step, steps = self._stepper(), tf.shape(draws)[1]
+        total_steps = tf.shape(draws)[1]
 
-        def draw(i: tf.Tensor, token: tf.Tensor, before: Tensors, drawn: tf.TensorArray) -> tuple:
-            logits, after = step(token, before)
-            token = tf.ensure_shape(self._choose(logits, draws[:, i]), [None])
-            return i + 1, token, _shaped(after, before), drawn.write(i, token)
+        def draw_token(loop: _DrawingLoop) -> list[_DrawingLoop]:
+            logits, states = self._step(loop.last_tokens, loop.states)
+            tokens = tf.ensure_shape(self._choose(logits, draws[:, loop.num_steps]), [None])
+            drawn = loop.drawn.write(loop.num_steps, tokens)
+            return [_DrawingLoop(loop.num_steps + 1, tokens, states, drawn)]
 
-        start = 0, last, states, tf.TensorArray(tf.int32, steps)
-        *_, states, drawn = tf.while_loop(lambda i, *_: i < steps, draw, start)
-        return tf.transpose(drawn.stack()), states
+        start = _DrawingLoop(0, last_tokens, states, tf.TensorArray(tf.int32, total_steps))
+        [end] = tf.while_loop(lambda loop: loop.num_steps < total_steps, draw_token, [start])
+        return tf.transpose(end.drawn.stack()), end.states
 
     def _choose(self, logits: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
-        size, places = self._vocabulary.size, None
-        logits += np.where(np.isin(np.arange(size), [PAD, self._vocabulary.begin]), -np.inf, 0)
-        if self._top_k < size:
-            logits, places = tf.math.top_k(logits, self._top_k)
-        logits -= tf.reduce_max(logits, 1, keepdims=True)
-        running = tf.cumsum(tf.exp(logits / max(self._temperature, 1e-30)), 1)
+        """Turns each row's uniform draw into a token, by the temperature and the top k."""
+        all_tokens = np.arange(self._vocabulary.size)
+        is_forbidden = np.isin(all_tokens, [PAD, self._vocabulary.begin])
+        logits += np.where(is_forbidden, -np.inf, 0)
+        if self._top_k == self._vocabulary.size:
+            return self._sample_index(logits, draws)
+        top_logits, top_tokens = tf.math.top_k(logits, self._top_k)
+        return tf.gather(top_tokens, self._sample_index(top_logits, draws), batch_dims=1)
+
+    def _sample_index(self, logits: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
+        logits -= tf.reduce_max(logits, axis=1, keepdims=True)
+        cumulative = tf.cumsum(tf.exp(logits / self._temperature), axis=1)
         # A draw is below 1, so it never passes the last token that has a chance.
-        chosen = tf.math.count_nonzero(
-            running <= draws[:, None] * running[:, -1:], 1, dtype=tf.int32
-        )
-        return chosen if places is None else tf.gather(places, chosen, batch_dims=1)
-
-
-def _shaped(tensors: Tensors, like: Tensors) -> Tensors:
-    return [tf.ensure_shape(new, old.shape) for new, old in zip(tensors, like, strict=True)]
+        thresholds = draws[:, None] * cumulative[:, -1:]
+        return tf.math.count_nonzero(cumulative <= thresholds, axis=1, dtype=tf.int32)

@@ -94,6 +94,127 @@ def _(tf):
     assert found.optimization_options == expected.optimization_options
 
 
+def keras_versions():
+    import keras
+    import tf_keras
+
+    return keras, tf_keras
+
+
+@checks("eager_random_state", "set_eager_random_state")
+def _(tf):
+    original = tf_internals.eager_random_state()
+    try:
+        tf.random.set_seed(3)
+        expected = [float(tf.random.uniform([])) for _ in range(2)]
+        tf.random.set_seed(3)
+        first = float(tf.random.uniform([]))
+        state = tf_internals.eager_random_state()
+        tf.random.set_seed(4)
+        tf_internals.set_eager_random_state(*state)
+        assert [first, float(tf.random.uniform([]))] == expected
+    finally:
+        tf_internals.set_eager_random_state(*original)
+
+
+@checks("autograph_enabled")
+def _(tf):
+    with tf_internals.autograph_enabled():
+        assert tf.__internal__.autograph.control_status_ctx().status.name == "ENABLED"
+
+
+@checks("is_plain_variable")
+def _(tf):
+    _, tf_keras = keras_versions()
+    mixed = tf_keras.layers.Dense(1, dtype=tf_keras.mixed_precision.Policy("mixed_bfloat16"))
+    mixed.build([None, 1])
+    assert tf_internals.is_plain_variable(tf.Variable(1.0))
+    assert not tf_internals.is_plain_variable(mixed.kernel)
+
+
+@checks("variables_replaced")
+def _(tf):
+    variable = tf.Variable([1.0, 2.0])
+    with tf_internals.variables_replaced([variable], [tf.constant([3.0, 4.0])]):
+        assert (2 * variable).numpy().tolist() == [6, 8]
+        variable.assign_add([1.0, 1.0])
+        assert tf.gather(variable, 1).numpy() == 5
+    assert variable.numpy().tolist() == [1, 2]
+
+
+@checks("keras_compile_arguments", "keras_metric_names")
+def _(tf):
+    for keras in keras_versions():
+        layer = keras.layers.Dense(1)
+        layer.tracker = keras.metrics.Mean(name="seen")
+        assert tf_internals.keras_metric_names(layer) == ["seen"]
+        model = keras.Sequential([layer])
+        assert tf_internals.keras_compile_arguments(model) == {}
+        model.compile("sgd", "hinge")
+        assert tf_internals.keras_compile_arguments(model)["loss"] == "hinge"
+
+
+@checks("keras2_sublayers")
+def _(tf):
+    _, tf_keras = keras_versions()
+    inner = tf_keras.layers.GRU(1)
+    outer = tf_keras.layers.TimeDistributed(inner)
+    assert tf_internals.keras2_sublayers(outer, recursive=False) == [inner]
+    assert tf_internals.keras2_sublayers(outer, recursive=True) == [inner, inner.cell]
+
+
+@checks("keras2_use_plain_operations")
+def _(tf):
+    _, tf_keras = keras_versions()
+    lstm = tf_keras.layers.LSTM(1)
+    assert lstm._could_use_gpu_kernel
+    tf_internals.keras2_use_plain_operations(lstm)
+    assert not lstm._could_use_gpu_kernel
+
+    dropout = tf_keras.layers.Dropout(0.5, force_generator=True)
+    tf_internals.keras2_use_plain_operations(dropout)
+    traced = tf.function(lambda: dropout(tf.ones([2]), training=True), autograph=False)
+    graph = traced.get_concrete_function().graph
+    assert "RandomUniform" in {operation.type for operation in graph.get_operations()}
+
+
+@checks("keras2_share_dropout_masks")
+def _(tf):
+    _, tf_keras = keras_versions()
+    cell = tf_keras.layers.GRUCell(1, dropout=0.5, recurrent_dropout=0.5)
+    tf_internals.keras2_share_dropout_masks(cell)
+    for get_mask in (cell.get_dropout_mask_for_cell, cell.get_recurrent_dropout_mask_for_cell):
+        outside = get_mask(tf.ones([1, 1]), training=True)
+        with tf.Graph().as_default():
+            assert get_mask(tf.ones([1, 1]), training=True) is outside
+
+
+@checks("keras_seed_state", "set_keras_seed_state")
+def _(tf):
+    from fedsim.models.keras.session import seeded
+
+    for keras in keras_versions():
+        with seeded(1):
+            state = tf_internals.keras_seed_state(keras)
+            assert any(state.values())
+            keras.utils.set_random_seed(2)
+            assert tf_internals.keras_seed_state(keras) != state
+            tf_internals.set_keras_seed_state(keras, state)
+            assert tf_internals.keras_seed_state(keras) == state
+
+
+@checks("keras_names", "set_keras_names")
+def _(tf):
+    for keras in keras_versions():
+        keras.layers.Dense(1)
+        names = tf_internals.keras_names(keras)
+        following = keras.layers.Dense(1).name
+        tf_internals.set_keras_names(keras, tf_internals.KerasNames())
+        assert keras.layers.Dense(1).name == "dense"
+        tf_internals.set_keras_names(keras, names)
+        assert keras.layers.Dense(1).name == following
+
+
 def public_functions():
     functions = inspect.getmembers(tf_internals, inspect.isfunction)
     return [

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from fedsim.algorithms import gradients
 from fedsim.base.errors import InputError
-from fedsim.base.model import Place
+from fedsim.base.model import Model, Place
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.models import layers
 from fedsim.models.config import build_model
@@ -54,7 +54,7 @@ def test_loss_and_gradient_are_those_of_the_same_model_in_keras(name):
     model = build_model(config_of(model=name, **options), task)
     weights = [w + rng.normal(0, 0.05, w.shape) for w in model.initial_weights(0)]
     batch = gradients.Batch(tf.constant(x), y, place(), 1.0, 1.0)
-    slopes, totals, _ = gradients.at_once(model, task)(weights, [], batch)
+    found, totals, _ = gradients.at_once(model, task)(weights, [], batch)
 
     twin = tf.keras.Sequential([tf.keras.Input(task.input_shape), *TWINS[name]()])
     # Keras's GRU has a second row of biases, which fedsim's holds at zero.
@@ -66,7 +66,7 @@ def test_loss_and_gradient_are_those_of_the_same_model_in_keras(name):
         real = y != NO_LABEL
         loss = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(y[real], twin(x)[real]))
     expected = map(tf.convert_to_tensor, tape.gradient(loss, twin.weights))
-    assert_close(slopes, [g[0] if d else g for g, d in zip(expected, doubled, strict=True)], 1e-5)
+    assert_close(found, [g[0] if d else g for g, d in zip(expected, doubled, strict=True)], 1e-5)
     assert_close([model.to_keras(list(map(np.array, weights)), [])(x)], [twin(x)])
     right = (twin(x).numpy().argmax(-1) == y).sum()
     assert totals.numpy().tolist()[:4] == pytest.approx([float(loss), right, real.sum(), 3])
@@ -85,10 +85,37 @@ def test_models_have_the_published_number_of_parameters(name, task, count):
     assert sum(np.size(weight) for weight in weights) == count
 
 
-def test_initial_weights_depend_on_the_seed_alone():
+def test_another_seed_changes_every_number_of_a_kernel():
     model = build_model(config_of(model="linear"), IMAGES)
-    first, again, other = (model.initial_weights(seed)[0].numpy() for seed in (1, 1, 2))
-    assert (first == again).all() and (first != other).all()
+    first, other = (model.initial_weights(seed)[0].numpy() for seed in (1, 2))
+    assert (first != other).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "expected"),
+    [
+        ("linear", IMAGES, "dense_1"),
+        ("cnn", IMAGES, "conv_1 conv_2 dense_1 dense_2"),
+        ("gru", TEXT, "embedding gru_1 gru_2 dense_1"),
+        (
+            "vae",
+            TEXT,
+            "embedding decoder/lstm_1 decoder/lstm_2 decoder/dense_1 encoder/lstm_1 "
+            "encoder/lstm_2 encoder/to_posterior decoder/from_latent",
+        ),
+    ],
+)
+def test_layers_keep_their_names(name, task, expected):
+    names = build_model(config_of(model=name), task).weight_names().trainable
+    assert list(dict.fromkeys(name.rpartition("/")[0] for name in names)) == expected.split()
+
+
+def test_a_model_that_names_no_weights_has_them_numbered():
+    class Unnamed(Model):
+        def initial_weights(self, seed):
+            return [tf.zeros(1), tf.zeros(2)]
+
+    assert Unnamed().weight_names() == (["model/weight_1", "model/weight_2"], [])
 
 
 def test_dropout_depends_on_an_examples_place_and_not_on_its_window():

@@ -37,7 +37,7 @@ def keras_lstm(weights, inputs, **call):
 
 def test_a_vaes_loss_and_gradient_are_the_bound_written_with_keras_layers(vae):
     model, weights, batch = vae
-    slopes, totals, _ = gradients.at_once(model, TEXT)(weights, [], batch)
+    found, totals, _ = gradients.at_once(model, TEXT)(weights, [], batch)
     x, y, real = batch.x, batch.y, batch.y != NO_LABEL
     with tf.GradientTape() as tape:
         tape.watch(weights)
@@ -57,7 +57,7 @@ def test_a_vaes_loss_and_gradient_are_the_bound_written_with_keras_layers(vae):
         kl = tf.reduce_sum((deviation**2 + mean**2) / 2 - 0.5 - tf.math.log(deviation))
         objective = loss + 0.3 * kl
     assert totals.numpy()[[0, 5]] == pytest.approx([float(loss), float(kl)], 1e-5)
-    assert_close(slopes, map(tf.convert_to_tensor, tape.gradient(objective, weights)), 2e-5)
+    assert_close(found, map(tf.convert_to_tensor, tape.gradient(objective, weights)), 2e-5)
 
 
 def test_a_vaes_draws_are_normal_and_do_not_depend_on_windows(vae):

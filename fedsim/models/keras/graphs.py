@@ -1,9 +1,17 @@
-"""Copies parts of a traced graph into the graph that is being built."""
+"""Reads a traced graph, and copies parts of it into the graph that is being built.
+
+In a graph, "node:1" names a node's second output, "node" its first, and "^node" a control input.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import tensorflow as tf
+
+if TYPE_CHECKING:
+    from tensorflow.core.framework.function_pb2 import FunctionDef
 
 GraphDef: TypeAlias = tf.compat.v1.GraphDef
 NodeDef: TypeAlias = tf.compat.v1.NodeDef
@@ -19,12 +27,23 @@ def tensor_of(name: str) -> str:
     return name if ":" in name or name.startswith("^") else f"{name}:0"
 
 
+def data_inputs(node: NodeDef) -> list[str]:
+    """Returns a node's inputs without its control inputs."""
+    return [name for name in node.input if not name.startswith("^")]
+
+
+def output_shape(node: NodeDef) -> tf.TensorShape:
+    """Returns what the trace knew of the shape of a node's first output."""
+    shapes = node.attr.get("_output_shapes")
+    return tf.TensorShape(shapes.list.shape[0] if shapes else None)
+
+
 def needed_nodes(
     graph: GraphDef, wanted: Iterable[str], given: Collection[str] = ()
 ) -> list[NodeDef]:
     """Returns the nodes that compute the wanted tensors from the given ones, in their order."""
     by_name = {node.name: node for node in graph.node}
-    seen = {*given, *(f"^{node_of(name)}" for name in given)}
+    seen = {*given, *_control_inputs_of(given)}
     needed = set()
     pending = list(wanted)
     while pending:
@@ -36,14 +55,17 @@ def needed_nodes(
     return [node for node in graph.node if node.name in needed]
 
 
-def function_references(node: NodeDef) -> Iterator[Any]:
+def function_references(node: NodeDef) -> Iterator[tf.compat.v1.NameAttrList]:
     """Yields the functions that a node names, with branches in the order of their tracing."""
     for name in sorted(node.attr, reverse=True):  # "then_branch" comes before "else_branch".
         attribute = node.attr[name]
-        yield from [attribute.func] if attribute.HasField("func") else attribute.list.func
+        if attribute.HasField("func"):
+            yield attribute.func
+        else:
+            yield from attribute.list.func
 
 
-def needed_functions(graph: GraphDef, nodes: Iterable[NodeDef]) -> list[Any]:
+def needed_functions(graph: GraphDef, nodes: Iterable[NodeDef]) -> list[FunctionDef]:
     """Returns the functions that the nodes call, directly or not."""
     library = {function.signature.name: function for function in graph.library.function}
     needed = {}
@@ -78,27 +100,35 @@ def make_portable(graph: GraphDef) -> None:
 def copy(
     graph: GraphDef, given: Mapping[str, tf.Tensor], wanted: Sequence[str]
 ) -> dict[str, tf.Tensor]:
-    """Adds the nodes that compute `wanted` to the default graph. Returns all known tensors."""
+    """Adds the nodes that compute `wanted` from `given` to the default graph.
+
+    Returns the given and the wanted tensors, by their names in `graph`.
+    """
     missing = [name for name in dict.fromkeys(wanted) if name not in given]
     if not missing:
         return dict(given)
     nodes = needed_nodes(graph, missing, given)
-    part = GraphDef(versions=graph.versions)
-    part.library.function.extend(needed_functions(graph, nodes))
-    if part.library.function:
+    subgraph = GraphDef(versions=graph.versions)
+    subgraph.library.function.extend(needed_functions(graph, nodes))
+    if subgraph.library.function:
         with tf.init_scope():  # Makes the bodies of loops known to the runtime.
-            tf.graph_util.import_graph_def(part)
-    part.node.extend(nodes)
-    done = {f"^{node_of(name)}" for name in given}
-    for node in part.node:
-        node.input[:] = [name for name in node.input if name not in done]
-    used = {tensor_of(name) for node in part.node for name in node.input}
+            tf.graph_util.import_graph_def(subgraph)
+
+    subgraph.node.extend(nodes)
+    satisfied = _control_inputs_of(given)
+    for node in subgraph.node:
+        node.input[:] = [name for name in node.input if name not in satisfied]
+    used = {tensor_of(name) for node in subgraph.node for name in node.input}
     inputs = {name: _captured(tensor) for name, tensor in given.items() if name in used}
-    found = tf.graph_util.import_graph_def(part, inputs, missing, name="keras")
-    return {**given, **dict(zip(missing, found, strict=True))}
+    copied = tf.graph_util.import_graph_def(subgraph, inputs, missing, name="keras")
+    return {**given, **dict(zip(missing, copied, strict=True))}
+
+
+def _control_inputs_of(tensor_names: Iterable[str]) -> set[str]:
+    return {f"^{node_of(name)}" for name in tensor_names}
 
 
 def _captured(tensor: tf.Tensor) -> tf.Tensor:
-    """An import, unlike an operation, does not fetch a tensor from an enclosing graph."""
+    """Brings a tensor in from an enclosing graph, which an operation does and an import not."""
     is_here = tf.is_symbolic_tensor(tensor) and tensor.graph is tf.compat.v1.get_default_graph()
     return tensor if is_here else tf.identity(tensor)

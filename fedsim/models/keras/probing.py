@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.models.keras import graphs
+from fedsim.models.keras.network import WeightValues
 from fedsim.models.keras.tracing import Trace
 
 Arrays = list[np.ndarray]
@@ -14,22 +15,32 @@ Arrays = list[np.ndarray]
 class Probe:
     """Computes the named tensors of a trace. Every call makes the same random draws."""
 
-    def __init__(self, trace: Trace, names: Sequence[str], weights: Arrays, spec: tf.TensorSpec):
-        def run(*inputs: tf.Tensor) -> list[tf.Tensor]:
+    def __init__(
+        self, trace: Trace, names: Sequence[str], weights: WeightValues, spec: tf.TensorSpec
+    ):
+        """`spec` describes a batch of examples."""
+
+        def run(*weights_and_examples: tf.Tensor) -> list[tf.Tensor]:
             place = [tf.constant(1, tf.int64), tf.constant(0), tf.constant(0)]
-            given = dict(zip(trace.inputs, [*inputs, *place], strict=True))
-            found = graphs.copy(trace.graph, given, names)
-            return [found[name] for name in names if found[name].dtype != tf.variant]
+            given = dict(zip(trace.inputs, [*weights_and_examples, *place], strict=True))
+            copied = graphs.copy(trace.graph, given, names)
+            return [copied[name] for name in names if copied[name].dtype != tf.variant]
 
-        specs = [tf.TensorSpec(weight.shape, weight.dtype) for weight in weights]
-        self._function = tf.compat.v1.wrap_function(run, [*specs, spec])
-        self._weights = weights
+        self.weights = weights
+        all_weights = [*weights.trainable, *weights.non_trainable]
+        weight_specs = [tf.TensorSpec(weight.shape, weight.dtype) for weight in all_weights]
+        self._function = tf.compat.v1.wrap_function(run, [*weight_specs, spec])
 
-    def __call__(self, x: np.ndarray, trainable: Sequence[np.ndarray] = ()) -> Arrays | None:
-        """Returns None if the model rejects such values, as an index or an assertion may."""
-        weights = [*trainable, *self._weights[len(trainable) :]]
+    def __call__(self, x: np.ndarray, trainable: Arrays | None = None) -> Arrays | None:
+        """Runs on the examples `x`, with other trainable weights if they are given.
+
+        Returns None if the model rejects such values, as an index or an assertion may.
+        """
+        if trainable is None:
+            trainable = self.weights.trainable
+        arguments = [*trainable, *self.weights.non_trainable, x]
         try:
-            found = self._function(*map(tf.constant, [*weights, x]))
+            tensors = self._function(*map(tf.constant, arguments))
         except tf.errors.InvalidArgumentError:
             return None
-        return [np.asarray(tensor.numpy()) for tensor in found]
+        return [np.asarray(tensor.numpy()) for tensor in tensors]

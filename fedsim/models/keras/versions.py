@@ -7,39 +7,31 @@ import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import tf_keras
 
 from fedsim.base.errors import InputError
-from fedsim.models.keras import legacy
-from fedsim.models.keras.network import Network
+from fedsim.models.keras import keras2
+from fedsim.models.keras.network import EitherModel, Network
 
 
-def network_of(model: Any, flag: str) -> Network:
-    """Chooses by the model's class, whatever name the file imported it under."""
+def network_of(model: object, flag: str) -> Network:
+    """Wraps what a user's function returned, according to its class, or refuses it."""
     if isinstance(model, tf_keras.Model):
-        return legacy.LegacyNetwork(model)
+        return keras2.Keras2Network(model)
     keras = sys.modules.get("keras")
     if keras is None or not isinstance(model, keras.Model):
         raise InputError(f"{flag} returned a {type(model).__name__}. Return a keras.Model.")
     _check_backend(flag)
-    from fedsim.models.keras.stateless import StatelessNetwork
+    from fedsim.models.keras.keras3 import Keras3Network
 
-    return StatelessNetwork(model)
-
-
-def set_random_seed(seed: int) -> None:
-    """Seeds Python, NumPy, TensorFlow and each version of Keras that is in use."""
-    if keras := sys.modules.get("keras"):
-        keras.utils.set_random_seed(seed)
-    tf_keras.utils.set_random_seed(seed)
+    return Keras3Network(model)
 
 
-def save(model: Any, path: Path) -> None:
+def save(model: EitherModel, path: Path) -> None:
     """Writes a .keras file. Raises Keras's error if the model's own version cannot load it."""
     if isinstance(model, tf_keras.Model):
-        legacy.save(model, path)
+        keras2.save(model, path)
         tf_keras.models.load_model(str(path))
     else:
         model.save(path)
@@ -52,14 +44,19 @@ def backend_blamed(flag: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
-        if any(frame.f_globals.get("__name__", "").startswith("keras.") for frame, _ in frames):
+        if _passed_through_keras3(error.__cause__ or error):
             _check_backend(flag)
         raise
 
 
+def _passed_through_keras3(error: BaseException) -> bool:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(frame.f_globals.get("__name__", "").startswith("keras.") for frame in frames)
+
+
 def _check_backend(flag: str) -> None:
-    if (backend := _backend()) != "tensorflow":
+    backend = _keras3_backend()
+    if backend != "tensorflow":
         raise InputError(
             f'{flag} is a Keras 3 model, and Keras is set to the backend "{backend}", but fedsim '
             "needs TensorFlow's. Set KERAS_BACKEND=tensorflow before Keras is imported; it "
@@ -67,11 +64,12 @@ def _check_backend(flag: str) -> None:
         )
 
 
-def _backend() -> str:
+def _keras3_backend() -> str:
     if keras := sys.modules.get("keras"):
         return keras.backend.backend()
-    if named := os.environ.get("KERAS_BACKEND"):  # The import failed, so look where Keras does.
-        return named
+    # The import failed, so look where Keras does.
+    if backend := os.environ.get("KERAS_BACKEND"):
+        return backend
     settings = Path(os.environ.get("KERAS_HOME", "~/.keras"), "keras.json").expanduser()
     try:
         return json.loads(settings.read_text()).get("backend", "tensorflow")

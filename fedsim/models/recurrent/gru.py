@@ -1,46 +1,57 @@
-"""The GRU, in Keras's form: update, reset and candidate gates, with the reset after the product."""
+"""The GRU in Keras's form, which applies the reset gate after the product `h @ kernel`.
 
-from collections.abc import Callable
-from typing import Any
+The gates are in Keras's order: update `z`, reset `r` and candidate `n`.
+"""
 
 import tensorflow as tf
 
 from fedsim.models.recurrent import cell
-from fedsim.models.recurrent.cell import Tensors
+from fedsim.models.recurrent.cell import TensorTuple
 
 
-def _step(kernel: tf.Tensor, before: Tensors, projected: tf.Tensor) -> Tensors:
-    h = before[0]
-    x_z, x_r, x_n = tf.split(projected, 3, axis=1)
-    h_z, h_r, h_n = tf.split(tf.matmul(h, kernel), 3, axis=1)
-    z, r = tf.sigmoid(x_z + h_z), tf.sigmoid(x_r + h_r)
-    n = tf.tanh(x_n + r * h_n)
-    return n + z * (h - n), h_n, tf.concat([z, r, n], 1)
+def _step(kernel: tf.Tensor, states: TensorTuple, inputs: tf.Tensor) -> TensorTuple:
+    (h,) = states
+    input_z, input_r, input_n = tf.split(inputs, 3, axis=1)
+    product_z, product_r, product_n = tf.split(tf.matmul(h, kernel), 3, axis=1)
+    z = tf.sigmoid(input_z + product_z)
+    r = tf.sigmoid(input_r + product_r)
+    n = tf.tanh(input_n + r * product_n)
+    h = n + z * (h - n)
+    return h, product_n, tf.concat([z, r, n], axis=1)
 
 
 @tf.custom_gradient
-def _recur(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-    h, h_n, gates = cell.forward(_step, inputs, kernel, states=1, results=3)
+def _run(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, cell.Gradient]:
+    h, product_n, gates = cell.run_forward(_step, inputs, kernel, num_states=1, num_results=3)
 
-    def gradient(d_outputs: tf.Tensor) -> Tensors:
+    def gradient(d_outputs: tf.Tensor) -> TensorTuple:
         z, r, n = tf.split(gates, 3, axis=2)
-        h_before, by_n = cell.delayed(h), tf.raw_ops.TanhGrad(y=n, dy=1 - z)
-        by_z = tf.raw_ops.SigmoidGrad(y=z, dy=h_before - n)
-        by_r = tf.raw_ops.SigmoidGrad(y=r, dy=by_n * h_n)
-        by_product, back = tf.concat([by_z, by_r, by_n * r], 2), tf.transpose(kernel)
+        h_previous = cell.previous(h)
+        # The derivatives of a step's output by each gate's input need no loop over time.
+        h_by_n = cell.through_tanh(n, 1 - z)
+        h_by_z = cell.through_sigmoid(z, h_previous - n)
+        h_by_r = cell.through_sigmoid(r, h_by_n * product_n)
+        h_by_products = tf.concat([h_by_z, h_by_r, h_by_n * r], axis=2)
+        transposed = tf.transpose(kernel)
 
-        def backward(after: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
-            (d_product, kept), (by_product, d_output, update) = after, now
-            d_h = d_output + kept + tf.matmul(d_product, back)
-            d_product = tf.concat([d_h, d_h, d_h], 1) * by_product
-            return (d_product, d_h * update), (d_product, d_h)
+        def step_back(later: TensorTuple, now: TensorTuple) -> tuple[TensorTuple, TensorTuple]:
+            d_later_product, d_h_kept = later
+            h_by_product, d_output, z = now
+            d_h = d_output + d_h_kept + tf.matmul(d_later_product, transposed)
+            d_product = tf.concat([d_h, d_h, d_h], axis=1) * h_by_product
+            return (d_product, d_h * z), (d_product, d_h)
 
-        start = (tf.zeros_like(gates[0]), tf.zeros_like(h[0]))
-        d_products, d_h, _ = cell.scan(backward, (by_product, d_outputs, z), start, reverse=True)
-        d_inputs = tf.concat([d_products[:, :, : 2 * kernel.shape[0]], d_h * by_n], 2)
-        return d_inputs, cell.by_kernel(h_before, d_products, kernel)
+        after_the_end = (tf.zeros_like(gates[0]), tf.zeros_like(h[0]))
+        sequences = (h_by_products, d_outputs, z)
+        d_products, d_h, _ = cell.scan(step_back, sequences, after_the_end, reverse=True)
+        # The inputs have the products' gradient, except that the reset gate does not scale them.
+        units = kernel.shape[0]
+        d_inputs = tf.concat([d_products[:, :, : 2 * units], d_h * h_by_n], axis=2)
+        return d_inputs, cell.kernel_gradient(h_previous, d_products, kernel)
 
     return h, gradient
 
 
-CELL = cell.Cell((0.0, 0.0, 0.0), 1, _step, _recur, "GRU")
+CELL = cell.Cell(
+    name="gru", keras_layer="GRU", gate_biases=(0.0, 0.0, 0.0), num_states=1, step=_step, run=_run
+)

@@ -1,34 +1,36 @@
-"""The plain recurrence: h = tanh(input + h @ kernel)."""
-
-from collections.abc import Callable
-from typing import Any
+"""The plain recurrence: h = tanh(inputs + h @ kernel)."""
 
 import tensorflow as tf
 
 from fedsim.models.recurrent import cell
-from fedsim.models.recurrent.cell import Tensors
+from fedsim.models.recurrent.cell import TensorTuple
 
 
-def _step(kernel: tf.Tensor, before: Tensors, projected: tf.Tensor) -> Tensors:
-    return (tf.tanh(projected + tf.matmul(before[0], kernel)),)
+def _step(kernel: tf.Tensor, states: TensorTuple, inputs: tf.Tensor) -> TensorTuple:
+    (h,) = states
+    return (tf.tanh(inputs + tf.matmul(h, kernel)),)
 
 
 @tf.custom_gradient
-def _recur(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-    (h,) = cell.forward(_step, inputs, kernel, states=1, results=1)
+def _run(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, cell.Gradient]:
+    (h,) = cell.run_forward(_step, inputs, kernel, num_states=1, num_results=1)
 
-    def gradient(d_outputs: tf.Tensor) -> Tensors:
-        back = tf.transpose(kernel)
+    def gradient(d_outputs: tf.Tensor) -> TensorTuple:
+        transposed = tf.transpose(kernel)
 
-        def backward(after: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
+        def step_back(later: TensorTuple, now: TensorTuple) -> tuple[TensorTuple, TensorTuple]:
+            (d_later_input,) = later
             d_output, output = now
-            d_total = tf.raw_ops.TanhGrad(y=output, dy=d_output + tf.matmul(after[0], back))
-            return (d_total,), (d_total,)
+            d_input = cell.through_tanh(output, d_output + tf.matmul(d_later_input, transposed))
+            return (d_input,), (d_input,)
 
-        d_totals, _ = cell.scan(backward, (d_outputs, h), (tf.zeros_like(h[0]),), reverse=True)
-        return d_totals, cell.by_kernel(cell.delayed(h), d_totals, kernel)
+        after_the_end = (tf.zeros_like(h[0]),)
+        d_inputs, _ = cell.scan(step_back, (d_outputs, h), after_the_end, reverse=True)
+        return d_inputs, cell.kernel_gradient(cell.previous(h), d_inputs, kernel)
 
     return h, gradient
 
 
-CELL = cell.Cell((0.0,), 1, _step, _recur, "SimpleRNN")
+CELL = cell.Cell(
+    name="rnn", keras_layer="SimpleRNN", gate_biases=(0.0,), num_states=1, step=_step, run=_run
+)

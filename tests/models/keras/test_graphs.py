@@ -6,8 +6,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.python.framework import config
 
+from fedsim.base import tf_internals
 from fedsim.base.model import Place
 from fedsim.base.task import Task
 from fedsim.models.config import build_model
@@ -49,7 +49,7 @@ def test_draws_are_stateless_and_of_a_constant_width_even_with_deterministic_ope
         model = build_model(config_of(model=f"{examples.__file__}:{name}"), task)
         step = step_of(model, task)
     finally:
-        config.disable_op_determinism()
+        tf_internals.disable_op_determinism()
     assert not list(filter(UNWANTED.search, operations_in(step)))
     draws = [op for op in step.graph.get_operations() if op.type.startswith("StatelessRandom")]
     assert {op.type for op in draws} <= {"StatelessRandomUniformV2", "StatelessRandomNormalV2"}

@@ -9,7 +9,7 @@ import tensorflow as tf
 from fedsim.base.errors import InputError
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
-from fedsim.models.keras.building import seeded
+from fedsim.models.keras.session import seeded
 from fedsim.runtime.compiler.graphs import Graph
 from fedsim.training import cohorts
 from tests.models.keras import examples
