@@ -8,6 +8,8 @@ from fedsim.base.options import Config, option
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReportConfig(Config):
+    """The options of `fedsim report`."""
+
     root_output_dir: str = option(dataclasses.MISSING, "The folder that holds the runs.")
     output_dir: str | None = option(
         None, "Where to write the report. By default the folder report, beside the runs."

@@ -9,95 +9,136 @@ import jinja2
 
 from fedsim.base import files
 from fedsim.data.files import streams
-from fedsim.report import drawing, edges, reference
+from fedsim.report import drawing, grid_edges, reference
+from fedsim.report.analysis import Analysis
 from fedsim.report.config import ReportConfig
 from fedsim.report.labels import plain
+from fedsim.report.reference import Reference
 from fedsim.report.sections import (
+    client_spread,
     comparison,
     curves,
-    health,
     heat_map,
-    inventory,
-    spread,
+    run_list,
     summary,
     target,
+    windows,
 )
-from fedsim.report.study import Study
+from fedsim.report.sections.parts import Section
 
 PAGE = "report.html"
-_MANIFEST = ".report.json"
+_MANIFEST = ".report.json"  # Lists the files that a report wrote.
+_MANIFEST_VERSION = 1
+_TERMINAL_WIDTH = 100
 
 
 class Report:
-    """Everything is computed before anything is written, so a refusal leaves no trace."""
+    """The report on a folder of runs.
+
+    Everything is computed before anything is written, so a refusal leaves no trace.
+    """
 
     def __init__(self, config: ReportConfig):
-        study, published = Study(config), None
+        analysis = Analysis(config)
         self._root = Path(config.root_output_dir).expanduser()
         self.folder = Path(config.output_dir or self._root / "report").expanduser()
+        published = None
         if config.reference is not None:
-            published = reference.load(Path(config.reference).expanduser(), study)
+            published = reference.load(Path(config.reference).expanduser(), analysis)
         with drawing.styled():
-            # These two can refuse a flag, so they come before the slow drawing of the rest.
-            compared, mapped = comparison.section(study), heat_map.section(study)
-            scores = [
-                target.section(study, published if study.race else None),
-                summary.section(study, None if study.race else published),
-            ]
-            found = [*scores, curves.section(study), mapped, compared, spread.section(study)]
-            found += [health.section(study), inventory.section(study)]
-        self.overview = plain(inventory.overview(study))
-        warnings = edges.of_tuned_axes(study)
-        if mapped is None:  # A sweep, or one axis.
-            warnings += edges.of_whole_grid(study, study.axes)
-        warnings += [warning for section in found if section for warning in section.warnings]
-        if published and published.unmatched:
-            warnings.append(f"Rows of {config.reference} that fit no run: {published.unmatched}.")
-        self.warnings = list(map(plain, warnings))
-        self.sections = [s for s in found if s and (s.tables or s.pictures)]
+            sections, has_heat_map = _make_sections(analysis, published)
+
+        warnings = grid_edges.tuned_axis_warnings(analysis)
+        if not has_heat_map:  # A sweep, or one axis. A heat map has these warnings itself.
+            warnings += grid_edges.best_setting_warnings(analysis, analysis.axes)
+        for section in sections:
+            warnings += section.warnings
+        if published and published.num_unmatched:
+            warnings.append(
+                f"Rows of {config.reference} that fit no run: {published.num_unmatched}."
+            )
+
+        self.overview = plain(run_list.overview(analysis))
+        self.warnings = [plain(warning) for warning in warnings]
+        self.sections = [section for section in sections if section.tables or section.pictures]
 
     def text(self) -> str:
-        blocks = [textwrap.fill(self.overview, 100)]
-        for table in (section.tables[0] for section in self.sections if section.printed):
-            blocks += [textwrap.fill(plain(table.caption), 100), table.text()]
-        blocks += [textwrap.fill(f"Warning: {warning}", 100) for warning in self.warnings]
+        """Returns the overview, the main tables and the warnings, for the terminal."""
+        blocks = [textwrap.fill(self.overview, _TERMINAL_WIDTH)]
+        for section in self.sections:
+            if section.printed:
+                table = section.tables[0]
+                blocks.append(textwrap.fill(plain(table.caption), _TERMINAL_WIDTH))
+                blocks.append(table.text())
+        for warning in self.warnings:
+            blocks.append(textwrap.fill(f"Warning: {warning}", _TERMINAL_WIDTH))
         return "\n\n".join(blocks)
 
     def write(self) -> Path:
-        """Returns the page. Files of an earlier report that this one lacks are removed."""
+        """Writes the files, and returns the page. An earlier report's other files are removed."""
+        contents = self._contents()
+        stale = self._earlier_files() - contents.keys()
+        manifest = {"format_version": _MANIFEST_VERSION, "files": list(contents)}
+        contents[_MANIFEST] = json.dumps(manifest).encode()
+        with files.writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for path in list(self.folder.iterdir()):
+                if path.name in stale:
+                    path.unlink()
+        for name, content in contents.items():
+            with files.atomic(self.folder / name) as file:
+                file.write(content)
+        return self.folder / PAGE
+
+    def _contents(self) -> dict[str, bytes]:
+        """Returns the content of each file, by its name."""
         contents = {}
         for section in self.sections:
             for table in section.tables:
                 contents[f"{table.name}.csv"] = table.csv()
                 contents[f"{table.name}.md"] = table.markdown().encode()
                 contents[f"{table.name}.tex"] = table.latex().encode()
-            for name, _, png, pdf in section.pictures:
-                contents |= {f"{name}.png": png, f"{name}.pdf": pdf}
+            for picture in section.pictures:
+                contents[f"{picture.name}.png"] = picture.png
+                contents[f"{picture.name}.pdf"] = picture.pdf
         contents[PAGE] = self._page().encode()
-        stale = self._earlier_files() - contents.keys()
-        contents[_MANIFEST] = json.dumps({"format_version": 1, "files": list(contents)}).encode()
-        with files.writing(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for path in [path for path in self.folder.iterdir() if path.name in stale]:
-                path.unlink()
-        for name, content in contents.items():
-            with files.atomic(self.folder / name) as file:
-                file.write(content)
-        return self.folder / PAGE
+        return contents
 
     def _earlier_files(self) -> set[str]:
         path = self.folder / _MANIFEST
         with streams.reading(path, "the list of a report's files", KeyError, TypeError):
-            return set(json.loads(path.read_bytes())["files"]) if path.exists() else set()
+            if not path.exists():
+                return set()
+            return set(json.loads(path.read_bytes())["files"])
 
     def _page(self) -> str:
-        pages = jinja2.Environment(
+        environment = jinja2.Environment(
             loader=jinja2.PackageLoader("fedsim.report"),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
-        pages.filters["plain"] = plain
-        return pages.get_template("page.html").render(report=self, title=self._root.resolve().name)
+        environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+        environment.filters["plain"] = plain
+        template = environment.get_template("page.html")
+        return template.render(report=self, title=self._root.resolve().name)
+
+
+def _make_sections(analysis: Analysis, published: Reference | None) -> tuple[list[Section], bool]:
+    """Returns the sections in the page's order, and whether the heat map is among them."""
+    # These two can refuse a flag, so they come before the slow drawing of the rest.
+    comparison_section = comparison.section(analysis)
+    heat_map_section = heat_map.section(analysis)
+    sections = [
+        # Published figures stand beside whatever ranks the settings.
+        target.section(analysis, published if analysis.ranking_target else None),
+        summary.section(analysis, None if analysis.ranking_target else published),
+        curves.section(analysis),
+        heat_map_section,
+        comparison_section,
+        client_spread.section(analysis),
+        windows.section(analysis),
+        run_list.section(analysis),
+    ]
+    return [section for section in sections if section], heat_map_section is not None

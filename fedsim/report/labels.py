@@ -1,71 +1,110 @@
 """Short names for axes, values and settings."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from fedsim.report.settings import NAME, Setting, chosen_by_algorithm, default_of
+from fedsim.report.run_files import HparamValue
+from fedsim.report.settings import (
+    RUN_NAME,
+    Setting,
+    chosen_by_algorithm,
+    default_of,
+    is_full_batch,
+)
 
-_SHORT = {"client_epochs_per_round": "E", "client_batch_size": "B", NAME: "run"}
-_SPEAK_FOR_THEMSELVES = ("data", "model", "partition", "algorithm", NAME)
-_MOST_AXES = 4
+_SHORT_HEADINGS = {"client_epochs_per_round": "E", "client_batch_size": "B", RUN_NAME: "run"}
+# A value of these axes needs no name before it: "fedavg", and not "algorithm=fedavg".
+_SELF_EXPLANATORY = ("data", "model", "partition", "algorithm", RUN_NAME)
+_MAX_AXES_IN_FULL = 4
+_MIN_DIGITS = 3
+_MAX_DIGITS = 17  # These tell any two floats apart.
 
 
 def plain(text: str) -> str:
-    """Users' text on one line, with nothing that a terminal or a renderer would act on."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    """Returns users' text on one line, with nothing that a terminal or a renderer would act on."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def heading(axis: str) -> str:
-    return _SHORT.get(axis) or axis.replace("learning_rate", "lr").replace("_", " ")
+    """Returns the short name of an axis, such as "client lr"."""
+    return _SHORT_HEADINGS.get(axis) or axis.replace("learning_rate", "lr").replace("_", " ")
 
 
 class Labels:
-    """With many axes, as in an ablation, a label gives only what departs from the usual."""
+    """Names the settings of one report.
+
+    Attributes:
+      is_sparse: Whether there are so many axes, as in an ablation, that a label gives only the
+        values that depart from the usual ones.
+    """
 
     def __init__(self, axes: Sequence[str], settings: Sequence[Setting]):
-        self._axes, self._digits, self._usual = list(axes), {}, {}
-        self.is_sparse = len(axes) > _MOST_AXES
+        self.is_sparse = len(axes) > _MAX_AXES_IN_FULL
+        self._axes = list(axes)
+        self._digits: dict[str, int] = {}
+        self._usual: dict[str, HparamValue] = {}
         for axis in axes:
-            values = [s.values[axis] for s in settings if axis in s.values]
-            floats = {value for value in values if isinstance(value, float)}
-            self._digits[axis] = next(
-                n for n in range(3, 18) if len({f"{v:.{n}g}" for v in floats}) == len(floats)
-            )
-            commonest, count = collections.Counter(values).most_common(1)[0]
-            if count > len(values) / 2 and axis not in _SPEAK_FOR_THEMSELVES:
-                self._usual[axis] = default_of(axis) if default_of(axis) in values else commonest
+            values = [setting.values[axis] for setting in settings if axis in setting.values]
+            self._digits[axis] = _digits_to_tell_apart(values)
+            [(commonest, count)] = collections.Counter(values).most_common(1)
+            if count > len(values) / 2 and axis not in _SELF_EXPLANATORY:
+                default = default_of(axis)
+                self._usual[axis] = default if default in values else commonest
 
     def value(self, axis: str, setting: Setting) -> str:
+        """Returns the text of the setting's value on the axis, which is empty if it has none."""
         if axis not in setting.values:
             return ""
-        value = setting.values[axis]
-        if (axis, value) == ("client_batch_size", -1):
-            return "∞"
-        if isinstance(value, float):
-            return str(float(f"{value:.{self._digits[axis]}g}")).removesuffix(".0")
-        return "none" if value is None else plain(str(value))
+        return self._value_text(axis, setting.values[axis])
 
     def of(self, setting: Setting, axes: Sequence[str] | None = None) -> str:
-        present = [a for a in (self._axes if axes is None else axes) if a in setting.values]
-        said = [self._said(a, setting) for a in present if not self._goes_unsaid(a, setting)]
-        return ", ".join(said) or ("usual values" if self._axes else _shared_name(setting))
+        """Returns the setting's label, such as "fedavg, B=10", on the given axes or on all."""
+        if not self._axes:
+            return plain(setting.runs[0].name) if len(setting.runs) == 1 else "all seeds"
+        if axes is None:
+            axes = self._axes
+        terms = [
+            self._term(axis, setting.values[axis])
+            for axis in axes
+            if axis in setting.values and not self._is_left_out(axis, setting)
+        ]
+        return ", ".join(terms) or "usual values"
 
     @property
     def usual(self) -> str:
-        """The values that labels leave out."""
-        given = {axis: value for axis, value in self._usual.items() if value is not None}
-        return ", ".join(self._said(axis, Setting(given, [])) for axis in given) * self.is_sparse
+        """The text of the usual values, if labels leave them out."""
+        if not self.is_sparse:
+            return ""
+        return ", ".join(
+            self._term(axis, value) for axis, value in self._usual.items() if value is not None
+        )
 
-    def _said(self, axis: str, setting: Setting) -> str:
-        value = self.value(axis, setting)
-        return value if axis in _SPEAK_FOR_THEMSELVES else f"{plain(heading(axis))}={value}"
+    def _value_text(self, axis: str, value: HparamValue) -> str:
+        if value is None:
+            return "none"
+        if is_full_batch(axis, value):
+            return "∞"
+        if isinstance(value, float):
+            rounded = float(f"{value:.{self._digits[axis]}g}")
+            return str(rounded).removesuffix(".0")
+        return plain(str(value))
 
-    def _goes_unsaid(self, axis: str, setting: Setting) -> bool:
+    def _term(self, axis: str, value: HparamValue) -> str:
+        text = self._value_text(axis, value)
+        return text if axis in _SELF_EXPLANATORY else f"{plain(heading(axis))}={text}"
+
+    def _is_left_out(self, axis: str, setting: Setting) -> bool:
         value = setting.values[axis]
         if not self.is_sparse:
             return value is None
-        return value == chosen_by_algorithm(setting.runs[0]).get(axis, self._usual.get(axis))
+        expected = chosen_by_algorithm(setting.runs[0]).get(axis, self._usual.get(axis))
+        return value == expected
 
 
-def _shared_name(setting: Setting) -> str:
-    return plain(setting.runs[0].name) if len(setting.runs) == 1 else "all seeds"
+def _digits_to_tell_apart(values: Collection[HparamValue]) -> int:
+    """Returns the significant digits with which no two floats among the values read the same."""
+    floats = {value for value in values if isinstance(value, float)}
+    for digits in range(_MIN_DIGITS, _MAX_DIGITS):
+        if len({f"{value:.{digits}g}" for value in floats}) == len(floats):
+            return digits
+    return _MAX_DIGITS

@@ -20,16 +20,24 @@ def load_results(root_output_dir: str | os.PathLike[str]) -> pd.DataFrame:
     """
     runs = read_runs(root_output_dir)
     refuse_damaged(runs)  # A table has no place to say that a run is missing.
-    runs = [run for run in runs if len(run.results)]
+    runs = [run for run in runs if run.has_results]
+
+    identity = {
+        settings.RUN_NAME: [run.name for run in runs],
+        "status": [run.status for run in runs],
+    }
+    by_round = pd.concat([run.results.reset_index() for run in runs], ignore_index=True)
+    by_round = by_round.rename(columns={name: f"results/{name}" for name in identity})
+
+    by_run = pd.DataFrame(identity)
     axes, _ = settings.find_settings(runs)
-    names = dict.fromkeys(["seed", *axes, *settings.varying(runs)])
-    names.pop(settings.NAME, None)
-    own = {settings.NAME: [run.name for run in runs], "status": [run.status for run in runs]}
-    rounds = pd.concat([run.results.reset_index() for run in runs], ignore_index=True)
-    rounds = rounds.rename(columns={name: f"results/{name}" for name in own})
-    facts = pd.DataFrame(own)
-    for name in names:
-        column = f"hparams/{name}" if name in rounds or name in own else name
-        facts[column] = [run.hparams.get(name) for run in runs]
-    facts = facts.loc[facts.index.repeat([len(run.results) for run in runs])]
-    return pd.concat([facts.reset_index(drop=True), rounds], axis="columns")
+    for name in dict.fromkeys(["seed", *axes, *settings.varying_hparams(runs)]):
+        if name == settings.RUN_NAME:
+            continue
+        is_taken = name in by_round or name in identity
+        column = f"hparams/{name}" if is_taken else name
+        by_run[column] = [run.hparams.get(name) for run in runs]
+
+    rows_per_run = [len(run.results) for run in runs]
+    repeated = by_run.loc[by_run.index.repeat(rows_per_run)].reset_index(drop=True)
+    return pd.concat([repeated, by_round], axis="columns")

@@ -9,13 +9,13 @@ from fedsim.base.errors import InputError, did_you_mean
 from fedsim.report.runs import ACCURACY, Run
 from fedsim.report.statistics import Estimate
 
-_ERROR = "eval/mean_absolute_error"
+_MEAN_ERROR = "eval/mean_absolute_error"
 _LOWER_IS_BETTER = re.compile(
     r"loss|error|perplexity|bits|reconstruction|epsilon|\b(r?mse|mae|kl)\b|shrinks"
     r"|^(bytes|time)/|^clients/(?!trained)",
     re.IGNORECASE,
 )
-_SPLITS = {
+_SPLIT_NAMES = {
     "eval": "Test",
     "train": "Training",
     "validation": "Validation",
@@ -23,7 +23,8 @@ _SPLITS = {
     "unseen_validation": "Unseen clients' validation",
     "personalized": "Personalized test",
 }
-_SCORES = {
+# A column by client holds the task's score, whose name takes the place of {}.
+_SCORE_NAMES = {
     "sparse_categorical_accuracy": "accuracy",
     "accuracy": "accuracy",
     "loss": "loss",
@@ -33,61 +34,95 @@ _SCORES = {
     "by_client/p10": "{}, worst tenth",
     "by_client/worst": "{}, worst client",
 }
+_SIGNIFICANT_DIGITS = 4
+# Numbers of these orders of magnitude are written out in full, and others with an exponent.
+_PLAIN_MAGNITUDES = range(-4, 12)
 
 
 @dataclasses.dataclass(frozen=True)
 class Metric:
+    """How a column of the results is named, ranked and written."""
+
     column: str
     name: str
     maximize: bool = True
-    percent: bool = False
+    percent: bool = False  # Whether its values are fractions that are shown as percentages.
 
     @property
     def label(self) -> str:
-        return self.name + " (%)" * self.percent
+        """The name, with its unit."""
+        return f"{self.name} (%)" if self.percent else self.name
 
     @property
     def scale(self) -> int:
+        """The factor from a stored value to a shown one."""
         return 100 if self.percent else 1
 
     def text(self, value: Estimate) -> str:
-        mean, margin = value.mean * self.scale, value.margin * self.scale
+        """Writes a mean, and its margin if it has one, as in "97.10 ± 0.25"."""
         if not value.n:
             return ""
-        size = max(abs(mean), margin if value.n > 1 else 0)
-        digits = 3 - math.floor(math.log10(size)) if 0 < size < math.inf else 0
-        form = ".2f" if self.percent else f",.{max(digits, 0)}f" if -9 < digits < 8 else ".3g"
-        form = ",.1f" if self is ROUNDS and value.n > 1 else ",.0f" if self is ROUNDS else form
-        return f"{mean:{form}}" + f" ± {margin:{form}}" * (value.n > 1)
+        mean = value.mean * self.scale
+        margin = value.margin * self.scale
+        if value.n == 1:
+            return format(mean, self._format_spec(abs(mean), has_margin=False))
+        spec = self._format_spec(max(abs(mean), margin), has_margin=True)
+        return f"{mean:{spec}} ± {margin:{spec}}"
+
+    def _format_spec(self, size: float, has_margin: bool) -> str:
+        if self is ROUNDS:
+            return ",.1f" if has_margin else ",.0f"
+        if self.percent:
+            return ".2f"
+        if not 0 < size < math.inf:
+            return ",.0f"
+        magnitude = math.floor(math.log10(size))
+        if magnitude not in _PLAIN_MAGNITUDES:
+            return ".3g"
+        decimals = max(_SIGNIFICANT_DIGITS - 1 - magnitude, 0)
+        return f",.{decimals}f"
 
 
 ROUNDS = Metric("rounds_to_target", "Rounds", maximize=False)
 
 
-def columns_of(runs: Sequence[Run]) -> list[str]:
-    names = dict.fromkeys(name for run in runs for name in run.results)
-    return [name for name in names if any(len(run.series(name)) for run in runs)]
+def numeric_columns(runs: Sequence[Run]) -> list[str]:
+    """Returns the columns in which some run has a finite number."""
+    columns = dict.fromkeys(column for run in runs for column in run.results)
+    return [column for column in columns if _has_numbers(column, runs)]
 
 
 def default_column(columns: Sequence[str]) -> str:
-    evaluated = [name for name in columns if name.startswith("eval/")]
-    for name in (ACCURACY, _ERROR, "eval/accuracy", "eval/loss", *evaluated, *columns):
-        if name in columns:
-            return name
+    """Returns the column that ranks the settings if the user names none."""
+    test_columns = [column for column in columns if column.startswith("eval/")]
+    for column in (ACCURACY, _MEAN_ERROR, "eval/accuracy", "eval/loss", *test_columns, *columns):
+        if column in columns:
+            return column
     raise InputError("The results hold no numbers yet. Wait for a round that records some.")
 
 
 def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metric:
-    if not any(len(run.series(column)) for run in runs):
-        columns = columns_of(runs)
+    """Returns a column's metric. Unless `goal` is "max" or "min", its name says what is good."""
+    if not _has_numbers(column, runs):
+        columns = numeric_columns(runs)
         raise InputError(
             f'--metrics: no run has numbers in "{column}". Choose from: {", ".join(columns)}.'
             + did_you_mean(column, columns)
         )
-    split, _, score = column.partition("/")
-    name = f"{_SPLITS[split]} {_SCORES[score]}" if split in _SPLITS and score in _SCORES else column
-    if name != column:
-        name = name.format("error" if any(_ERROR in run.results for run in runs) else "accuracy")
+    name = _readable_name(column, runs)
     maximize = goal == "max" if goal else not _LOWER_IS_BETTER.search(name)
     percent = "accuracy" in name and all(run.series(column).between(0, 1).all() for run in runs)
     return Metric(column, name, maximize, percent)
+
+
+def _has_numbers(column: str, runs: Sequence[Run]) -> bool:
+    return any(len(run.series(column)) for run in runs)
+
+
+def _readable_name(column: str, runs: Sequence[Run]) -> str:
+    split, _, score = column.partition("/")
+    if split not in _SPLIT_NAMES or score not in _SCORE_NAMES:
+        return column
+    is_regression = any(_MEAN_ERROR in run.results for run in runs)
+    score_name = _SCORE_NAMES[score].format("error" if is_regression else "accuracy")
+    return f"{_SPLIT_NAMES[split]} {score_name}"

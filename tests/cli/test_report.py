@@ -12,8 +12,29 @@ from tests.report.folders import reaching, write_run
 
 ROOT = Path(__file__).parents[2]
 
+# Loads and reports a folder in a new interpreter, whose user has settings of their own.
+GUEST = """
+import sys
+import matplotlib, pandas
+from absl import flags
+import fedsim
+from fedsim.cli.main import main
 
-def test_mcmahans_comparison_stands_beside_the_paper_without_tensorflow(tmp_path):
+def settings():
+    options = pandas.describe_option("", False)
+    return dict(matplotlib.rcParams.copy().items()), options, list(flags.FLAGS)
+
+matplotlib.use("svg")
+matplotlib.rcParams["font.size"] = 31
+before = settings()
+fedsim.load_results(sys.argv[1])
+assert main(["report", *sys.argv[1:]]) == 0
+assert settings() == before
+assert not {"tensorflow", "matplotlib.pyplot"} & sys.modules.keys()
+"""
+
+
+def test_mcmahans_comparison_stands_beside_the_paper_and_the_interpreter_is_left_alone(tmp_path):
     rounds = {"iid": {0.03: 9, 0.1: 4, 0.3: 6}, "shards": {0.03: 30, 0.1: 20, 0.3: 12}}
     shared = {"model": "2nn", "clients_per_round": 10, "client_batch_size": 10}
     for partition, epochs, rate in itertools.product(rounds, (1, 2), (0.03, 0.1, 0.3)):
@@ -21,13 +42,9 @@ def test_mcmahans_comparison_stands_beside_the_paper_without_tensorflow(tmp_path
         curve = [0.5] * (rounds[partition][rate] // epochs) + [0.97]
         name = f"{partition}{epochs}{rate}"
         write_run(tmp_path, name, curve, client_learning_rate=rate, **own | shared)
-    script = (
-        "import sys, fedsim; from fedsim.cli.main import main; fedsim.load_results(sys.argv[1]);"
-        "sys.exit(main(['report', *sys.argv[1:]]) or 'tensorflow' in sys.modules)"
-    )
     flag = "--reference=experiments/mcmahan_published.csv"
     done = subprocess.run(
-        [sys.executable, "-c", script, tmp_path, flag], capture_output=True, cwd=ROOT, timeout=200
+        [sys.executable, "-c", GUEST, tmp_path, flag], capture_output=True, cwd=ROOT, timeout=200
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"grid's edge: it is the highest tried for shards" in done.stdout
@@ -49,7 +66,8 @@ def test_users_text_stays_text_in_a_self_contained_page(tmp_path, capsys):
     for index, text in enumerate(texts):
         write_run(tmp_path, f"<i>{index}", reaching(2), **{"<u>$^$": text})
     assert main(["report", f"--root_output_dir={tmp_path}"]) == 0
-    assert "\x1b" not in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert r"\x1b[2J" in printed and "\x1b" not in printed
     tags, data, parser = [], [], html.parser.HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = data.append

@@ -38,7 +38,8 @@ def test_help_and_refusals_come_before_tensorflow_loads(argument, status, tmp_pa
     traced = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     done = fedsim("train", *flags_of(tmp_path), argument, env=traced)
     assert done.returncode == status
-    assert "fedsim.cli.flags" in done.stderr and "tensorflow" not in done.stderr
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "fedsim.cli.flags" in imported and "tensorflow" not in imported
 
 
 def test_help_explains_every_flag():

@@ -3,9 +3,9 @@
 import csv
 import json
 
+from fedsim.report.analysis import Analysis
 from fedsim.report.config import ReportConfig
 from fedsim.report.runs import ACCURACY
-from fedsim.report.study import Study
 from fedsim.training.outputs.results import ResultsFile, to_csv
 
 
@@ -29,8 +29,8 @@ def reaching(rounds):
     return [0.1] * rounds + [0.9]
 
 
-def study_of(root, **options):
-    return Study(ReportConfig(root_output_dir=root, **options))
+def analysis_of(root, **options):
+    return Analysis(ReportConfig(root_output_dir=root, **options))
 
 
 def records(table):

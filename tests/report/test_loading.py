@@ -6,7 +6,7 @@ import pytest
 
 import fedsim
 from fedsim.report.runs import ACCURACY, read_runs
-from tests.report.folders import study_of, write_run
+from tests.report.folders import analysis_of, write_run
 
 
 def test_real_runs_load_as_they_were_returned(train, tmp_path):
@@ -20,7 +20,7 @@ def test_real_runs_load_as_they_were_returned(train, tmp_path):
         rows = loaded[loaded.algorithm == name].reset_index(drop=True)
         pd.testing.assert_frame_equal(rows[expected.columns], expected)
     assert set(loaded.server_optimizer) == {"sgd", "adam"}
-    assert study_of(tmp_path).axes == ["algorithm"]
+    assert analysis_of(tmp_path).axes == ["algorithm"]
 
 
 def test_a_hooks_runs_load_with_their_own_names_and_text(tmp_path):
@@ -35,7 +35,7 @@ def test_a_hooks_runs_load_with_their_own_names_and_text(tmp_path):
         {"experiment_name": n, "note": note, "hparams/loss": n, "phase": "-warm"} | shared
         for n, note in (("a", "=1+1"), ("b", "007"))
     ]
-    metric = study_of(tmp_path).metric
+    metric = analysis_of(tmp_path).metric
     assert (metric.column, metric.maximize) == ("eval/mse", False)
 
 

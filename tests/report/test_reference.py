@@ -2,7 +2,7 @@ import pytest
 
 import fedsim
 from fedsim.report import reference
-from tests.report.folders import reaching, study_of, write_run
+from tests.report.folders import analysis_of, reaching, write_run
 
 
 @pytest.fixture
@@ -13,8 +13,8 @@ def load(tmp_path):
 
     def load(text, **options):
         (tmp_path / "paper.csv").write_bytes(text.encode())
-        found = reference.load(tmp_path / "paper.csv", study_of(tmp_path, **options))
-        return {s.runs[0].name: value for s, value in found.values.items()}, found.unmatched
+        found = reference.load(tmp_path / "paper.csv", analysis_of(tmp_path, **options))
+        return {s.runs[0].name: value for s, value in found.values.items()}, found.num_unmatched
 
     return load
 

@@ -2,123 +2,190 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from fedsim.base.errors import InputError
-from fedsim.report import drawing, parts, selection, statistics
+from fedsim.report import drawing, selection, statistics
+from fedsim.report.analysis import Analysis
 from fedsim.report.metrics import ROUNDS, Metric
-from fedsim.report.settings import Setting
-from fedsim.report.study import Study
+from fedsim.report.run_files import HparamValue
+from fedsim.report.sections import parts
+from fedsim.report.settings import Setting, count_distinct
 from fedsim.report.tables import Cell, Table
 
+_TITLE = "Paired comparison"
+_SMALLEST_P_SHOWN = 0.001
 
-def section(study: Study) -> parts.Section | None:
-    pairs = _pairs(study)
-    differences = [_differences(study, *pair) for pair in pairs]
-    if not any(differences):
-        warning = "Nothing is compared: no seed has a value in both --baseline and another setting."
-        return (
-            parts.Section("Paired comparison", warnings=[warning])
-            if study.config.baseline
-            else None
+
+class _Comparison(NamedTuple):
+    """One setting against its baseline, both by their labels."""
+
+    candidate: str
+    baseline: str
+    differences: list[float]  # The candidate minus the baseline, for each seed that both have.
+
+
+def section(analysis: Analysis) -> parts.Section | None:
+    """Compares settings with --baseline. Without that flag, it compares exactly two settings."""
+    comparisons = [
+        _Comparison(
+            analysis.labels.of(candidate),
+            analysis.labels.of(baseline),
+            _differences(analysis, candidate, baseline),
         )
-    metric = ROUNDS if study.race else study.metric
-    p_values = list(map(statistics.p_value, differences))
-    names = [tuple(map(study.labels.of, pair)) for pair in pairs]
-    shared = len({baseline for _, baseline in names}) == 1
-    rows = [
-        _row(metric, shared, *row)
-        for row in zip(names, differences, p_values, statistics.holm(p_values), strict=True)
+        for candidate, baseline in _pairs(analysis)
     ]
-    rows = [row if len(rows) > 1 else row[:-1] for row in rows]
-    what = f"{metric.label} over the last {study.config.last_rounds} rounds"
-    if study.race:
-        what = f"Rounds to {study.race.text}, for the seeds with which both got there"
-    what += f": each setting minus {names[0][1] if shared else 'its baseline'}, paired by seed."
-    caption = f"{what}{parts.interval_note(study)} p is that of a two-sided paired t-test."
-    caption += " Holm's p allows for the number of comparisons." * (len(rows) > 1)
-    most = drawing.MOST_ROWS
-    what += f" The first {most} are drawn." * (len(rows) > most)
-    picture = _picture(metric, [name for name, _ in names[:most]], differences[:most], what)
-    table = Table("comparison", caption + parts.tuning(study), rows)
-    return parts.Section("Paired comparison", [table], [picture], printed=True)
+    if not any(comparison.differences for comparison in comparisons):
+        if not analysis.config.baseline:
+            return None
+        warning = "Nothing is compared: no seed has a value in both --baseline and another setting."
+        return parts.Section(_TITLE, warnings=[warning])
+
+    if analysis.ranking_target:
+        metric = ROUNDS
+        quantity = (
+            f"Rounds to {analysis.ranking_target.text}, for the seeds with which both got there"
+        )
+    else:
+        metric = analysis.metric
+        quantity = f"{metric.label} over the last {analysis.config.last_rounds} rounds"
+    has_one_baseline = len({comparison.baseline for comparison in comparisons}) == 1
+    baseline_name = comparisons[0].baseline if has_one_baseline else "its baseline"
+    description = f"{quantity}: each setting minus {baseline_name}, paired by seed."
+
+    table_caption = parts.caption(
+        description,
+        parts.interval_note(analysis),
+        "p is that of a two-sided paired t-test.",
+        "Holm's p allows for the number of comparisons." if len(comparisons) > 1 else "",
+        parts.settings_note(analysis),
+    )
+    table = Table("comparison", table_caption, _rows(metric, comparisons, has_one_baseline))
+    return parts.Section(
+        _TITLE, [table], [_picture(metric, comparisons, description)], printed=True
+    )
 
 
-def _pairs(study: Study) -> list[tuple[Setting, Setting]]:
-    """Each candidate with its baseline."""
-    config = study.config
+def _pairs(analysis: Analysis) -> list[tuple[Setting, Setting]]:
+    """Returns each candidate with its baseline."""
+    config = analysis.config
     if not config.baseline:
-        return [(study.shown[1], study.shown[0])] if len(study.shown) == 2 else []
-    baselines = _matching(study, "baseline", config.baseline)
-    chosen = _matching(study, "candidate", config.candidate) if config.candidate else study.shown
-    candidates = [setting for setting in chosen if setting not in baselines]
+        if len(analysis.shown) != 2:
+            return []
+        baseline, candidate = analysis.shown
+        return [(candidate, baseline)]
+    baselines = _matching_settings(analysis, "baseline", config.baseline)
+    candidates = analysis.shown
+    if config.candidate:
+        candidates = _matching_settings(analysis, "candidate", config.candidate)
+    candidates = [setting for setting in candidates if setting not in baselines]
     if not candidates:
         raise InputError("--baseline leaves no other setting to compare. Narrow or remove it.")
-    return [(candidate, _nearest(study, candidate, baselines)) for candidate in candidates]
+    return [(candidate, _baseline_for(analysis, candidate, baselines)) for candidate in candidates]
 
 
-def _matching(study: Study, flag: str, terms: Sequence[str]) -> list[Setting]:
-    """The settings that the terms describe, each at the best of the tuned values left open."""
-    runs = set(selection.select(flag, terms, [run for s in study.settings for run in s.runs]))
-    families = ([s for s in family if runs.intersection(s.runs)] for family in study.families)
-    return [study.best(family) for family in families if family]
+def _matching_settings(analysis: Analysis, flag: str, terms: Sequence[str]) -> list[Setting]:
+    """Returns the settings that the terms describe, at the best of the tuned values left open."""
+    all_runs = [run for setting in analysis.settings for run in setting.runs]
+    selected_runs = set(selection.select(flag, terms, all_runs))
+    best_of_each_group = []
+    for group in analysis.tuning_groups:
+        matching = [setting for setting in group if selected_runs.intersection(setting.runs)]
+        if matching:
+            best_of_each_group.append(analysis.best(matching))
+    return best_of_each_group
 
 
-def _nearest(study: Study, candidate: Setting, baselines: Sequence[Setting]) -> Setting:
-    apart = [a for a in study.compared if len({setting.key([a]) for setting in baselines}) > 1]
-    alike = [setting for setting in baselines if setting.key(apart) == candidate.key(apart)]
-    if not alike:
-        raise InputError(
-            f"--baseline fits {len(baselines)} settings, and none is like "
-            f"{study.labels.of(candidate)}. Give it values for {', '.join(apart)} too, or narrow "
-            "the comparison with --candidate."
-        )
-    return alike[0]
+def _baseline_for(analysis: Analysis, candidate: Setting, baselines: Sequence[Setting]) -> Setting:
+    """Returns the baseline that agrees with the candidate wherever the baselines differ."""
+    axes = [axis for axis in analysis.compared_axes if count_distinct(baselines, [axis]) > 1]
+    for baseline in baselines:
+        if baseline.key(axes) == candidate.key(axes):
+            return baseline
+    raise InputError(
+        f"--baseline fits {len(baselines)} settings, and none is like "
+        f"{analysis.labels.of(candidate)}. Give it values for {', '.join(axes)} too, or narrow "
+        "the comparison with --candidate."
+    )
 
 
-def _differences(study: Study, candidate: Setting, baseline: Setting) -> list[float]:
-    def by_seed(setting: Setting) -> dict[Any, float]:
-        if study.race:
-            return {run.seed: study.race.round_of(run) for run in setting.runs}
-        return {run.seed: study.last(run, study.metric) for run in setting.runs if run.finished}
-
-    ours, theirs = by_seed(candidate), by_seed(baseline)
-    differences = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
+def _differences(analysis: Analysis, candidate: Setting, baseline: Setting) -> list[float]:
+    baseline_values = _values_by_seed(analysis, baseline)
+    differences = [
+        value - baseline_values[seed]
+        for seed, value in _values_by_seed(analysis, candidate).items()
+        if seed in baseline_values
+    ]
     return [difference for difference in differences if not math.isnan(difference)]
 
 
-def _row(
-    metric: Metric, shared: bool, names: Sequence[str], found: list[float], p: float, holm: float
-) -> list[Cell]:
-    def p_cell(heading: str, name: str, value: float) -> Cell:
-        text = "" if math.isnan(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
-        return Cell(heading, text, {name: value})
-
-    mean, margin, n = value = statistics.estimate(found)
-    better = sum(d > 0 if metric.maximize else d < 0 for d in found)
-    data = {"difference": mean, "low": mean - margin, "high": mean + margin}
-    return [
-        Cell("Setting", names[0], {"setting": names[0]}, False),
-        Cell("Baseline", "" if shared else names[1], {"baseline": names[1]}, False),
-        Cell("Better in", f"{better}/{n}", {"better": better, "pairs": n}),
-        Cell("Difference", "+" * (mean > 0) + metric.text(value), data),
-        p_cell("p", "p", p),
-        p_cell("Holm's p", "p_holm", holm),
-    ]
+def _values_by_seed(analysis: Analysis, setting: Setting) -> dict[HparamValue, float]:
+    if analysis.ranking_target:
+        return {run.seed: analysis.ranking_target.round_of(run) for run in setting.runs}
+    finished = [run for run in setting.runs if run.finished]
+    return {run.seed: analysis.run_value(run, analysis.metric) for run in finished}
 
 
-def _picture(
-    metric: Metric, names: Sequence[str], differences: Sequence[list[float]], what: str
-) -> drawing.Picture:
-    figure, (panel,) = drawing.rows_figure(names)
+def _rows(
+    metric: Metric, comparisons: Sequence[_Comparison], has_one_baseline: bool
+) -> list[list[Cell]]:
+    p_values = [statistics.p_value(comparison.differences) for comparison in comparisons]
+    rows = []
+    for comparison, p, holm_p in zip(comparisons, p_values, statistics.holm(p_values), strict=True):
+        # The caption names a baseline that all rows share.
+        baseline_text = "" if has_one_baseline else comparison.baseline
+        row = [
+            parts.text_cell("Setting", "setting", comparison.candidate),
+            Cell("Baseline", baseline_text, {"baseline": comparison.baseline}, is_number=False),
+            _wins_cell(metric, comparison.differences),
+            _difference_cell(metric, comparison.differences),
+            _p_cell("p", "p", p),
+        ]
+        if len(comparisons) > 1:
+            row.append(_p_cell("Holm's p", "p_holm", holm_p))
+        rows.append(row)
+    return rows
+
+
+def _wins_cell(metric: Metric, differences: Sequence[float]) -> Cell:
+    sign = 1 if metric.maximize else -1
+    wins = sum(sign * difference > 0 for difference in differences)
+    num_pairs = len(differences)
+    return Cell("Better in", f"{wins}/{num_pairs}", {"better": wins, "pairs": num_pairs})
+
+
+def _difference_cell(metric: Metric, differences: Sequence[float]) -> Cell:
+    value = statistics.estimate(differences)
+    plus_sign = "+" if value.mean > 0 else ""
+    data = {"difference": value.mean, "low": value.low, "high": value.high}
+    return Cell("Difference", plus_sign + metric.text(value), data)
+
+
+def _p_cell(heading: str, column: str, p: float) -> Cell:
+    if math.isnan(p):
+        text = ""
+    elif p < _SMALLEST_P_SHOWN:
+        text = f"< {_SMALLEST_P_SHOWN}"
+    else:
+        text = f"{p:.3f}"
+    return Cell(heading, text, {column: p})
+
+
+def _picture(metric: Metric, comparisons: Sequence[_Comparison], caption: str) -> drawing.Picture:
+    if len(comparisons) > drawing.MAX_ROWS:
+        comparisons = comparisons[: drawing.MAX_ROWS]
+        caption += f" The first {drawing.MAX_ROWS} are drawn."
+    figure, (panel,) = drawing.rows_figure([comparison.candidate for comparison in comparisons])
     panel.axvline(0, color="0.3", linewidth=0.8)
-    mean = drawing.dots(panel, list(map(statistics.estimate, differences)), metric.scale)
-    points = [(d * metric.scale, row) for row, found in enumerate(differences) for d in found]
-    seeds = (
-        panel.scatter(*zip(*points, strict=True), marker="|", color="0.2", lw=0.7, zorder=3)
-        if points
-        else mean
-    )
-    panel.set_xlabel(drawing.fitted(f"{metric.label}, minus the baseline's", 60))
-    drawing.legend(figure, {"Mean and 95% interval": mean, "Each seed": seeds})
-    return drawing.finish("comparison", what, figure)
+    estimates = [statistics.estimate(comparison.differences) for comparison in comparisons]
+    means = drawing.draw_estimates(panel, estimates, metric.scale)
+    differences = []
+    rows = []
+    for row, comparison in enumerate(comparisons):
+        for difference in comparison.differences:
+            differences.append(difference * metric.scale)
+            rows.append(row)
+    seeds = panel.scatter(differences, rows, marker="|", color="0.2", lw=0.7, zorder=3)
+    panel.set_xlabel(drawing.wrap_label(f"{metric.label}, minus the baseline's", 60))
+    drawing.legend(figure, {"Mean and 95% interval": means, "Each seed": seeds})
+    return drawing.finish("comparison", caption, figure)
