@@ -1,59 +1,84 @@
-"""Submits Jobs through the official client, and waits for them."""
+"""Submits Jobs through the official Kubernetes client, and waits for them."""
 
 import contextlib
 import json
 import threading
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from typing import Any
+from http import HTTPStatus
+from typing import Any, NamedTuple, TypeVar
 
 from fedsim.base.errors import FedsimError, InputError
 from fedsim.jobs.template import Manifest
 
-# From a manifest, and a function that says whether its result is on the shared volume.
+Result = TypeVar("Result")
+
+# Starts a Job, given its manifest and a function that says whether its result is on the volume.
 Submit = Callable[[Manifest, Callable[[], bool]], futures.Future[None]]
 
-_SECONDS_BETWEEN_LOOKS = 1
-_LOOKS_FOR_A_FILE = 65  # NFS may hide a new file for a minute.
-_LOOKS_WITHOUT_AN_ANSWER = 60
+_POLL_SECONDS = 1
+_MAX_POLLS_FOR_RESULT = 65  # After the Job has ended. NFS may hide a new file for a minute.
+_MAX_FAILED_REQUESTS = 60  # In a row.
+_REQUEST_TIMEOUT_SECONDS = 20
+_NO_ANSWER = 0  # Stands in for an HTTP status.
 
 
 class JobError(FedsimError):
+    """A Job disappeared, or ended without leaving its result."""
+
     exit_status = 1
 
 
-class _Refused(InputError):
-    status = 0  # Of HTTP, or 0 if there was no answer.
+class _RequestError(InputError):
+    """The API server refused a request, or did not answer it."""
+
+    status = _NO_ANSWER
 
     @property
-    def may_pass(self) -> bool:
-        return self.status in (0, 408, 429) or self.status >= 500
+    def is_worth_retrying(self) -> bool:
+        if self.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            return True
+        return self.status in (_NO_ANSWER, HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+class _Ending(NamedTuple):
+    """How a Job ended, according to its status."""
+
+    has_failed: bool
+    message: str | None
 
 
 @contextlib.contextmanager
 def connected(example: Manifest, slots: int) -> Iterator[Submit]:
-    """Has the server check `example` first. On the way out, it deletes the unfinished Jobs."""
+    """Yields a function that submits Jobs, of which at most `slots` run at once.
+
+    The server first checks `example`, so that a bad template fails before any work starts.
+    Leaving the block deletes the Jobs that have not finished.
+    """
     cluster = _Cluster(example["metadata"].get("namespace"))
-    with _unless(409):
-        cluster.call("create", body=example, dry_run="All", field_validation="Strict")
+    with _ignoring(HTTPStatus.CONFLICT):
+        cluster.request("create", body=example, dry_run="All", field_validation="Strict")
     print(f"Submitting Jobs to the namespace {cluster.namespace}.", flush=True)
     with futures.ThreadPoolExecutor(slots) as threads:
         try:
             yield lambda manifest, has_result: threads.submit(cluster.run, manifest, has_result)
         finally:
-            cluster.leaving.set()
+            cluster.stopping.set()
 
 
 @contextlib.contextmanager
-def _unless(status: int) -> Iterator[None]:
+def _ignoring(status: HTTPStatus) -> Iterator[None]:
+    """Suppresses a request's failure with this status."""
     try:
         yield
-    except _Refused as error:
+    except _RequestError as error:
         if error.status != status:
             raise
 
 
 class _Cluster:
+    """The Jobs of one namespace, on the cluster that kubectl would use."""
+
     def __init__(self, namespace: str | None):
         try:
             from kubernetes import client, config
@@ -66,84 +91,100 @@ class _Cluster:
         settings.retries = 0
         try:
             config.load_kube_config(client_configuration=settings)
-            context = config.list_kube_config_contexts()[1]["context"]
+            _, current = config.list_kube_config_contexts()
+            context = current["context"]
         except Exception as error:  # It reads files and runs plug-ins, which fail in any manner.
+            cause = " ".join(str(error).split())
             raise InputError(
-                f"Cannot load a kubeconfig: {' '.join(str(error).split())} Set KUBECONFIG, as for "
-                "kubectl."
+                f"Cannot load a kubeconfig: {cause} Set KUBECONFIG, as for kubectl."
             ) from error
         # The typed API would judge a manifest by its own version of the schema, not the server's.
-        self._api, self._host = client.CustomObjectsApi(client.ApiClient(settings)), settings.host
+        self._api = client.CustomObjectsApi(client.ApiClient(settings))
+        self._host = settings.host
         self.namespace = namespace or context.get("namespace") or "default"
-        self.leaving = threading.Event()
+        self.stopping = threading.Event()
 
-    def call(self, verb: str, **arguments: Any) -> Any:
+    def request(self, verb: str, **arguments: object) -> dict[str, Any]:
+        """Asks the server to create, get or delete a Job, and returns its answer."""
         import urllib3
         from kubernetes.client.exceptions import ApiException
 
         method = getattr(self._api, f"{verb}_namespaced_custom_object")
+        resource = ("batch", "v1", self.namespace, "jobs")
         try:
-            return method("batch", "v1", self.namespace, "jobs", _request_timeout=20, **arguments)
+            return method(*resource, _request_timeout=_REQUEST_TIMEOUT_SECONDS, **arguments)
         except ApiException as error:
             message = error.reason
             with contextlib.suppress(LookupError, TypeError, ValueError):
                 message = json.loads(error.body or "")["message"]
-            refused = _Refused(
+            refusal = _RequestError(
                 f"{self._host} would not {verb} a Job: {message}. Check --job_template and your "
                 "kubeconfig."
             )
-            refused.status = error.status or 0
-            raise refused from error
+            refusal.status = error.status or _NO_ANSWER
+            raise refusal from error
         except urllib3.exceptions.HTTPError as error:
-            raise _Refused(
+            raise _RequestError(
                 f"{self._host} does not answer: {error}. Check your kubeconfig."
             ) from error
 
     def run(self, manifest: Manifest, has_result: Callable[[], bool]) -> None:
+        """Submits a Job, and returns when its result is there or the command is stopping."""
         name = manifest["metadata"]["name"]
-        with _unless(404):
-            # An earlier try that is still going is taken over.
-            if self._retried(lambda: self._ending(name)):
-                self._retried(lambda: self._delete(name))
-        with _unless(409):
-            self._retried(lambda: self.call("create", body=manifest))
-        complete = unanswered = 0
+        # An earlier Job of this name is replaced if it has ended, and taken over if it has not.
+        with _ignoring(HTTPStatus.NOT_FOUND):
+            if self._with_retries(lambda: self._ending(name)):
+                self._with_retries(lambda: self._delete(name))
+        with _ignoring(HTTPStatus.CONFLICT):
+            self._with_retries(lambda: self.request("create", body=manifest))
+        self._wait(name, has_result)
+
+    def _wait(self, name: str, has_result: Callable[[], bool]) -> None:
+        polls_since_end = 0
+        failed_requests = 0
         while not has_result():
-            if self.leaving.wait(_SECONDS_BETWEEN_LOOKS):
+            if self.stopping.wait(_POLL_SECONDS):
                 self._delete(name)
                 return
+            ending = None
             try:
-                ending, unanswered = self._ending(name), 0
-            except _Refused as error:
-                ending, unanswered = None, unanswered + 1
-                if error.status == 404 or unanswered > _LOOKS_WITHOUT_AN_ANSWER:
+                ending = self._ending(name)
+                failed_requests = 0
+            except _RequestError as error:
+                failed_requests += 1
+                if error.status == HTTPStatus.NOT_FOUND or failed_requests > _MAX_FAILED_REQUESTS:
                     raise JobError(
                         f"The Job {name} is lost. Give the command again. ({error})"
                     ) from error
-            complete += bool(ending)
-            has_failed = ending and ending["type"] == "Failed"
-            if (has_failed or complete > _LOOKS_FOR_A_FILE) and not has_result():
-                cause = ending.get("message") if has_failed else "is the volume shared?"
+            if ending is None:
+                continue
+            polls_since_end += 1
+            is_hopeless = ending.has_failed or polls_since_end > _MAX_POLLS_FOR_RESULT
+            if is_hopeless and not has_result():
+                cause = ending.message if ending.has_failed else "is the volume shared?"
                 raise JobError(
                     f"The Job {name} left no result ({cause}). See: kubectl logs "
                     f"--namespace={self.namespace} job/{name}"
                 )
 
-    def _retried(self, request: Callable[[], Any]) -> Any:
-        """A grid goes on submitting for hours, and must outlast a busy or restarting server."""
-        for _ in range(_LOOKS_WITHOUT_AN_ANSWER):
+    def _with_retries(self, request: Callable[[], Result]) -> Result:
+        """Outlasts a busy or restarting server, since a grid goes on submitting for hours."""
+        for _ in range(_MAX_FAILED_REQUESTS):
             try:
                 return request()
-            except _Refused as error:
-                if not error.may_pass or self.leaving.wait(_SECONDS_BETWEEN_LOOKS):
+            except _RequestError as error:
+                if not error.is_worth_retrying or self.stopping.wait(_POLL_SECONDS):
                     raise
         return request()
 
-    def _ending(self, name: str) -> Any:
-        conditions = self.call("get", name=name).get("status", {}).get("conditions") or []
-        ended = (c for c in conditions if c["type"] in ("Complete", "Failed"))
-        return next((condition for condition in ended if condition["status"] == "True"), None)
+    def _ending(self, name: str) -> _Ending | None:
+        """Returns how the Job ended, or None if it is still going."""
+        status = self.request("get", name=name).get("status", {})
+        for condition in status.get("conditions") or []:
+            if condition["type"] in ("Complete", "Failed") and condition["status"] == "True":
+                return _Ending(condition["type"] == "Failed", condition.get("message"))
+        return None
 
     def _delete(self, name: str) -> None:
-        with _unless(404):
-            self.call("delete", name=name, propagation_policy="Background")
+        with _ignoring(HTTPStatus.NOT_FOUND):
+            self.request("delete", name=name, propagation_policy="Background")

@@ -7,6 +7,8 @@ from fedsim.base.options import Config, option, when
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LaunchConfig(Config):
+    """The options of every command that can hand its work to Kubernetes."""
+
     launcher: str = option(
         "local",
         "Do the work here, or as Jobs on the cluster that kubectl would use.",

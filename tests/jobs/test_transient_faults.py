@@ -89,7 +89,7 @@ def test_a_job_is_submitted_although_the_server_is_busy(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         # The client reads KUBECONFIG once, when it is imported.
         monkeypatch.setattr(kube_config, "KUBE_CONFIG_DEFAULT_LOCATION", str(tmp_path / "config"))
-        monkeypatch.setattr(cluster, "_SECONDS_BETWEEN_LOOKS", 0)
+        monkeypatch.setattr(cluster, "_POLL_SECONDS", 0)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         job = {"metadata": {"name": "job"}}
         try:
