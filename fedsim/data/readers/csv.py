@@ -79,7 +79,7 @@ def read_chunks(
             # Columns without a name are the row numbers of pandas and R, or stray separators.
             kept = [i for i, name in enumerate(names) if name]
             for index in (i for i in range(1, form.width) if not names[i]):
-                if not pc.all(pc.equal(cells.words(arrays[index]), ""), min_count=0).as_py():
+                if not pc.all(pc.equal(cells.trimmed(arrays[index]), ""), min_count=0).as_py():
                     raise InputError(f"Column {index + 1} of {one.path} has no name. Give it one.")
             columns = chunks.named([names[i] for i in kept], [arrays[i] for i in kept], one)
             yield Chunk(
@@ -177,7 +177,7 @@ def _open(one: Input, build: Build, form: dialect.Dialect) -> Any:
 def _without_blank_rows(batch: Any) -> Any:
     blank = True
     for column in batch.columns:
-        blank = pc.and_(blank, pc.equal(cells.words(column), ""))
+        blank = pc.and_(blank, pc.equal(cells.trimmed(column), ""))
         if not pc.any(blank).as_py():
             return batch
     return batch.filter(pc.invert(blank))
@@ -188,7 +188,7 @@ def _without_total(batches: Iterator[Any], one: Input, build: Build) -> Iterator
     ended: Iterator[Any] = itertools.chain((batch for batch in batches if len(batch)), [None])
     for batch, following in itertools.pairwise(ended):
         if following is None and batch.num_columns > 1 and not build.config.text_column:
-            first = cells.words(batch.column(0))
+            first = cells.trimmed(batch.column(0))
             word = first[-1].as_py()
             if (
                 fold(word.rstrip(":")) in _TOTALS

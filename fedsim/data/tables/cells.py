@@ -1,170 +1,236 @@
-"""A column's cells as numbers or as words, however the sheet's locale wrote them."""
+"""Reads a column's cells as numbers or as text, whatever the locale in which they were saved."""
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+# The cells that stand for a missing value, in lower case, unless --missing_values is given.
 MISSING = ("", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none")
 
-# Python and Arrow both read these patterns.
-_SPACES = " '\u2019\u00a0\u202f"
-_SIGNS = "-+\u2212"
-NUMBER = rf"^[{_SIGNS}($€£ ]*[.,]?\d[\d.,{_SPACES}]*([eE][-+]?\d+)?[ %$€£)]*$"
-_PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+# The patterns below are read by both Python and Arrow.
+_DIGIT_SPACERS = " '\u2019\u00a0\u202f"  # Spaces and apostrophes, which may group thousands.
+_MINUS_SIGN = "\u2212"
+_SIGNS = f"-+{_MINUS_SIGN}"
+_EXPONENT = r"([eE][-+]?\d+)?"
+# Whatever looks like a number to a person, such as "$1,250.00", "(3)" or "12 %".
+NUMBER = rf"^[{_SIGNS}($€£ ]*[.,]?\d[\d.,{_DIGIT_SPACERS}]*{_EXPONENT}[ %$€£)]*$"
+# A number as a program writes it.
+_PLAIN_NUMBER = rf"^[-+]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
 
 
-def _only_decimal(mark: str, other: str) -> str:
+def _proof_of_decimal(mark: str, other: str) -> str:
     """Matches the numbers in which `mark` cannot be a thousands separator, or `other` must be."""
-    whole = rf"(\d{{1,3}}([{other}{_SPACES}]\d{{3}})+|\d{{4,}}|0?)"
-    return (
-        rf"^[-+]?({whole}[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}})|\d{{1,3}}([{other}]\d{{3}}){{2,}})"
-        r"([eE][-+]?\d+)?$"
-    )
+    grouped = rf"\d{{1,3}}([{other}{_DIGIT_SPACERS}]\d{{3}})+"
+    by_whole_part = rf"({grouped}|\d{{4,}}|0?)[{mark}]\d+"  # 1,234.567 or 1234.567 or 0.567
+    by_fraction = rf"\d+[{mark}](\d\d?|\d{{4,}})"  # 1.5 or 1.2345
+    by_other_mark = rf"\d{{1,3}}([{other}]\d{{3}}){{2,}}"  # 1,234,567
+    return rf"^[-+]?({by_whole_part}|{by_fraction}|{by_other_mark}){_EXPONENT}$"
 
 
-DECIMAL = {"comma": _only_decimal(",", "."), "point": _only_decimal(".", ",")}
-# The numbers in which a mark may be either.
-EITHER = {"comma": r"^[-+]?[1-9]\d{0,2},\d{3}$", "point": r"^[-+]?[1-9]\d{0,2}\.\d{3}$"}
+# For each mark, the numbers which prove that it is the decimal mark.
+PROVES_DECIMAL = {"comma": _proof_of_decimal(",", "."), "point": _proof_of_decimal(".", ",")}
+# For each mark, the numbers in which it may as well separate thousands, such as 1.250.
+AMBIGUOUS = {"comma": r"^[-+]?[1-9]\d{0,2},\d{3}$", "point": r"^[-+]?[1-9]\d{0,2}\.\d{3}$"}
 
-_EXACT = 2**53  # float64 holds every whole number up to this.
+_MAX_EXACT_INTEGER = 2**53  # float64 holds every whole number up to this.
+# Rounding does no harm to numbers whose range spans over this many steps of float64.
+_ENOUGH_STEPS = 4096
 
 
 class BadCell(ValueError):
+    """A cell cannot be used. `row` counts from 0 within the column that was given."""
+
     def __init__(self, row: int, problem: str, fix: str | None = None):
         super().__init__(problem)
         self.row = row
-        self.fix = fix  # In place of the advice that suits most bad cells.
+        self.fix = fix  # This replaces the caller's advice, which suits most bad cells.
 
 
-def is_text(cells: Any) -> bool:
-    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+def is_text(column: pa.Array) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
-def is_nested(cells: Any) -> bool:
-    return bool(pa.types.is_nested(cells.type))
+def is_nested(column: pa.Array) -> bool:
+    """Returns whether the cells are lists or structs."""
+    return bool(pa.types.is_nested(column.type))
 
 
-def matching(text: Any, pattern: str) -> Any:
+def matching(text: pa.Array, pattern: str) -> pa.Array:
+    """Returns the cells in which a regular expression is found."""
     return text.filter(pc.match_substring_regex(text, pattern))
 
 
-def words(cells: Any) -> Any:
-    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+def any_match(text: pa.Array, pattern: str) -> bool:
+    """Returns whether a regular expression is found in any cell."""
+    return len(matching(text, pattern)) > 0
 
 
-def present(cells: Any, missing: Sequence[str] | None = None) -> Any:
-    """The cells as trimmed text, null where a number is missing. `missing` is --missing_values."""
-    text = words(cells)
+def trimmed(column: pa.Array) -> pa.Array:
+    """Returns the cells as text with no spaces around it. A null becomes the empty text."""
+    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+
+def with_nulls(column: pa.Array, missing: Sequence[str] | None = None) -> pa.Array:
+    """Returns the cells as trimmed text, with a null for each missing value.
+
+    `missing` is --missing_values, which replaces MISSING.
+    """
+    text = trimmed(column)
     if missing is None:
-        return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
-    return pc.if_else(pc.is_in(text, pa.array(["", *missing])), None, text)
+        is_missing = pc.is_in(pc.utf8_lower(text), pa.array(MISSING))
+    else:
+        is_missing = pc.is_in(text, pa.array(["", *missing]))
+    return pc.if_else(is_missing, None, text)
 
 
-def ids(cells: Any) -> Any:
-    """The cells as client ids, which are text even where they look like numbers or gaps."""
-    text = words(cells)
+def ids(column: pa.Array) -> pa.Array:
+    """Returns the cells as client ids, which are text even where they look numeric or missing."""
+    text = trimmed(column)
     require_ids(text)
     return text
 
 
-def require_ids(text: Any) -> None:
-    if (row := pc.index(text, "").as_py()) >= 0:
-        raise BadCell(row, "there is no client id. Fill it in, or remove the row")
+def require_ids(text: pa.Array) -> None:
+    """Raises BadCell for the first empty cell."""
+    first_empty = pc.index(text, "").as_py()
+    if first_empty >= 0:
+        raise BadCell(first_empty, "there is no client id. Fill it in, or remove the row")
 
 
-def numeric_share(columns: list[Any], missing: Sequence[str] | None = None) -> float:
-    """How many of the values that are present look like numbers."""
-    # A nested column is refused when it is converted, which can name the fix.
-    columns = [cells for cells in columns if not is_nested(cells)]
-    if all(map(_typed, columns)):
+def numeric_share(parts: list[pa.Array], missing: Sequence[str] | None = None) -> float:
+    """Returns the fraction of a column's values that look like numbers. Missing ones do not count.
+
+    The column may come in several parts.
+    """
+    # A nested column is refused later, when it is converted, where the message can name the fix.
+    parts = [part for part in parts if not is_nested(part)]
+    if all(map(_has_numeric_type, parts)):
         return 1.0
     try:
-        text = pa.chunked_array([words(cells) for cells in columns])
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # So are bytes that are no text.
-        return 0.0
-    share = pc.mean(pc.match_substring_regex(present(text, missing), NUMBER)).as_py()
-    if share is None:  # Nothing but gaps, unless they differ, as the categories "-" and "." do.
-        return float(len(set(pc.unique(text).to_pylist()) - {""}) < 2)
-    return float(share)
+        text = pa.chunked_array([trimmed(part) for part in parts])
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return 0.0  # Bytes that are not text are also refused later.
+    share = pc.mean(pc.match_substring_regex(with_nulls(text, missing), NUMBER)).as_py()
+    if share is not None:
+        return float(share)
+    # Every cell looks missing. If they differ, they may be categories, such as "-" and ".".
+    spellings = set(pc.unique(text).to_pylist()) - {""}
+    return 0.0 if len(spellings) > 1 else 1.0
 
 
-def marks_shown(text: Any) -> list[str]:
-    """The marks that some cell shows to be decimal."""
-    return [mark for mark, only in DECIMAL.items() if len(matching(text, only))]
-
-
-def two_ways(text: Any, cell: str) -> BadCell:
-    problem = f"{cell} can be read two ways; set --decimal_mark to point or comma"
-    return BadCell(pc.index(text, cell).as_py(), problem, fix="")
+def proven_marks(text: pa.Array) -> list[str]:
+    """Returns those of "comma" and "point" that some cell proves to be a decimal mark."""
+    return [mark for mark, proof in PROVES_DECIMAL.items() if any_match(text, proof)]
 
 
 def numbers(
-    cells: Any, mark: str | None, forced: str | None, missing: Sequence[str] | None = None
+    column: pa.Array, mark: str | None, forced: str | None, missing: Sequence[str] | None = None
 ) -> np.ndarray:
-    """Returns float64, NaN where missing. `mark` is the decimal mark that the file suggests."""
-    mark = forced or mark
-    values = _cast(cells) if _typed(cells) or mark != "comma" else None
-    if values is None:
-        cells = present(cells, missing)
-        values = _cast(cells) if mark != "comma" else None
-    if values is None:
-        plain = _plain(cells, mark, forced)
-        if (values := _cast(plain)) is None:
-            valid = pc.match_substring_regex(plain, _PLAIN)
-            row = pc.index(valid, False).as_py()
-            raise BadCell(row, f"{cells[row].as_py()[:40]!r} is not a plain number")
-    if missing:  # -999 also stands for -999.0.
-        markers = [float(marker) for marker in missing if re.fullmatch(_PLAIN, marker)]
+    """Returns the cells as float64, with NaN where a value is missing. Raises BadCell.
+
+    `mark` is the decimal mark that the file suggests, which the column's own cells may overrule.
+    `forced` is --decimal_mark, which nothing overrules, and `missing` is --missing_values.
+    """
+    values = _parse(column, forced or mark, forced, missing)
+    if missing:  # The marker -999 also stands for -999.0.
+        markers = [float(marker) for marker in missing if re.fullmatch(_PLAIN_NUMBER, marker)]
         values = np.where(np.isin(values, markers), np.nan, values)
-    if (huge := np.abs(values) > np.finfo(np.float32).max).any():
-        raise BadCell(int(huge.argmax()), f"{values[huge.argmax()]} is too large a number")
+    is_too_large = np.abs(values) > np.finfo(np.float32).max
+    if is_too_large.any():
+        row = int(is_too_large.argmax())
+        raise BadCell(row, f"{values[row]} is too large a number")
     return values
 
 
-def check_digits(cells: Any, values: np.ndarray) -> None:
+def check_digits(column: pa.Array, values: np.ndarray) -> None:
     """Refuses whole numbers that differ only in digits which even float64 does not hold."""
-    large = np.abs(values) >= _EXACT
-    if not large.any() or np.spacing(np.abs(values[large]).max()) < np.ptp(values[large]) / 4096:
+    is_inexact = np.abs(values) >= _MAX_EXACT_INTEGER
+    if not is_inexact.any():
         return
-    digits = matching(words(cells).filter(large), r"^-?\d+$")
-    if len(pc.unique(digits)) > len(np.unique(values[large])):
+    inexact = values[is_inexact]
+    step = np.spacing(np.abs(inexact).max())
+    if step < np.ptp(inexact) / _ENOUGH_STEPS:
+        return
+    as_written = matching(trimmed(column).filter(is_inexact), r"^-?\d+$")
+    if len(pc.unique(as_written)) > len(np.unique(inexact)):
         raise BadCell(
-            int(large.argmax()),
+            int(is_inexact.argmax()),
             "the numbers differ only after their 15th digit, which would be lost",
             " Subtract the smallest from them all, or put the column in --ignore_columns.",
         )
 
 
-def _plain(text: Any, mark: str | None, forced: str | None) -> Any:
-    text = pc.replace_substring(text, "\u2212", "-")
-    shown = marks_shown(text)
-    if len(shown) == 2 and not forced and len(either := matching(text, "|".join(EITHER.values()))):
-        raise two_ways(text, either[0].as_py())
-    mark = forced or (shown[0] if len(shown) == 1 else mark)
-    separators = f"[{'.' if mark == 'comma' else ','}{_SPACES}]"
-    grouped = pc.match_substring_regex(
-        text, rf"^[-+]?[1-9]\d{{0,2}}({separators}\d{{3}})+([.,]\d*)?$"
+def _parse(
+    column: pa.Array, mark: str | None, forced: str | None, missing: Sequence[str] | None
+) -> np.ndarray:
+    """Tries the cheapest way first: a cast, a cast without the missing values, and a rewrite."""
+    can_cast_text = mark != "comma"  # Arrow would take the 1.250 of such a file for 1.25.
+    if can_cast_text or _has_numeric_type(column):
+        values = _try_cast(column)
+        if values is not None:
+            return values
+    text = with_nulls(column, missing)
+    if can_cast_text:
+        values = _try_cast(text)
+        if values is not None:
+            return values
+    plain = _to_plain_numbers(text, mark, forced)
+    values = _try_cast(plain)
+    if values is None:
+        is_valid = pc.match_substring_regex(plain, _PLAIN_NUMBER)
+        row = pc.index(is_valid, False).as_py()
+        raise BadCell(row, f"{text[row].as_py()[:40]!r} is not a plain number")
+    return values
+
+
+def _to_plain_numbers(text: pa.Array, mark: str | None, forced: str | None) -> pa.Array:
+    """Rewrites numbers with a decimal point, an ASCII minus and no thousands separators."""
+    text = pc.replace_substring(text, _MINUS_SIGN, "-")
+    if not forced:
+        mark = _mark_of_column(text, default=mark)
+    thousands_mark = "." if mark == "comma" else ","
+    separator = f"[{thousands_mark}{_DIGIT_SPACERS}]"
+    is_grouped = pc.match_substring_regex(
+        text, rf"^[-+]?[1-9]\d{{0,2}}({separator}\d{{3}})+([.,]\d*)?$"
     )
-    unsure = pc.index(pc.and_(grouped, pc.match_substring(text, ",")), True).as_py()
-    if mark is None and unsure >= 0:
-        raise two_ways(text, text[unsure].as_py())
-    text = pc.if_else(grouped, pc.replace_substring_regex(text, separators, ""), text)
-    return pc.replace_substring(text, ",", ".") if mark == "comma" else text
+    if mark is None:
+        is_ambiguous = pc.and_(is_grouped, pc.match_substring(text, ","))
+        row = pc.index(is_ambiguous, True).as_py()
+        if row >= 0:
+            raise _ambiguous_cell(text, text[row].as_py())
+    text = pc.if_else(is_grouped, pc.replace_substring_regex(text, separator, ""), text)
+    if mark == "comma":
+        text = pc.replace_substring(text, ",", ".")
+    return text
 
 
-def _typed(cells: Any) -> bool:
-    kind = cells.type
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
+def _mark_of_column(text: pa.Array, default: str | None) -> str | None:
+    """Returns the decimal mark that the cells prove, or `default` unless they prove just one."""
+    proven = proven_marks(text)
+    if len(proven) == 1:
+        return proven[0]
+    if proven:  # The cells contradict each other, so nothing can settle an ambiguous one.
+        ambiguous = matching(text, "|".join(AMBIGUOUS.values()))
+        if len(ambiguous):
+            raise _ambiguous_cell(text, ambiguous[0].as_py())
+    return default
 
 
-def _cast(cells: Any) -> np.ndarray | None:
+def _ambiguous_cell(text: pa.Array, cell: str) -> BadCell:
+    problem = f"{cell} can be read two ways; set --decimal_mark to point or comma"
+    return BadCell(pc.index(text, cell).as_py(), problem, fix="")
+
+
+def _has_numeric_type(column: pa.Array) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return any(test(column.type) for test in tests)
+
+
+def _try_cast(column: pa.Array) -> np.ndarray | None:
     try:
-        return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None

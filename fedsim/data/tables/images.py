@@ -2,12 +2,10 @@
 
 import contextlib
 import io
-import os
-import re
-import urllib.parse
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,82 +17,64 @@ from fedsim.data.files import streams
 from fedsim.data.reader_interface import Build, Input
 from fedsim.data.store import linked
 from fedsim.data.tables import cells
+from fedsim.data.tables.image_paths import IMAGE_SUFFIX, ImageFinder
 from fedsim.data.tables.spool import Spool
 
+if TYPE_CHECKING:
+    import PIL.Image
+
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_SUFFIX = r"(?i)\.(png|jpe?g|bmp|gif|tiff?|webp|p[gp]m)$"
-# Kaggle's tables name an image without its suffix.
-_SUFFIXES_TRIED = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".PNG", ".JPG", ".JPEG")
+_GREY_MODES = ("1", "L", "LA")
+_DEEP_MODE_PREFIXES = ("I", "F")  # Pillow's modes with over 8 bits a channel start with these.
+_HUGGING_FACE_FIELDS = {"bytes", "path"}
 _SPARK_FIELDS = {"height", "width", "nChannels", "mode", "data"}
-# For each of OpenCV's types of 8 bits a channel: Pillow's mode, and the order of the bytes.
-_SPARK_MODES = {0: ("L", "L"), 16: ("RGB", "BGR"), 24: ("RGB", "BGRX")}
-_MOST_SUBFOLDERS = 100  # Of a folder in which an image is looked for.
 
 
-def holds_bytes(column: Any) -> bool:
-    """Whether this is Hugging Face's or Spark's struct for an image, or a column of image files."""
-    from PIL import Image
+class _PixelFormat(NamedTuple):
+    mode: str  # Pillow's mode for the image.
+    byte_order: str  # It has a letter for each byte of a pixel.
 
-    if _is_spark(column):
+
+# Spark's modes are OpenCV's types. These are the ones with 8 bits a channel.
+_SPARK_PIXEL_FORMATS = {
+    0: _PixelFormat("L", "L"),
+    16: _PixelFormat("RGB", "BGR"),
+    24: _PixelFormat("RGB", "BGRX"),
+}
+
+
+def holds_bytes(column: pa.Array) -> bool:
+    """Returns whether a column holds image files, or Hugging Face's or Spark's image structs."""
+    if _has_fields(column, _SPARK_FIELDS):
         return True
-    if _is_struct(column):
+    if _has_fields(column, _HUGGING_FACE_FIELDS):
         column = column.field("bytes")
-        if column.null_count == len(column):
+        if column.null_count == len(column):  # The structs give only paths.
             return True
-    if not _is_binary(column) or not len(column := column.drop_null()):
+    if not _is_binary(column):
         return False
-    try:
-        Image.open(io.BytesIO(column[0].as_py()), formats=_FORMATS).close()
-    except Image.DecompressionBombError:
-        return True
-    except (OSError, ValueError, SyntaxError):
-        return False
-    return True
+    files = column.drop_null()
+    return len(files) > 0 and _is_image_file(files[0].as_py())
 
 
-def holds_paths(column: Any) -> bool:
+def holds_paths(column: pa.Array) -> bool:
+    """Returns whether a column holds the names of image files."""
     if not cells.is_text(column):
         return False
-    if len(column) > 1 and not holds_paths(column[:1]):  # Most columns show it at once.
+    if len(column) > 1 and not holds_paths(column[:1]):  # One cell rules out most columns.
         return False
-    names = cells.present(column).drop_null()
+    names = cells.with_nulls(column).drop_null()
     # A few names that repeat, such as those of icons, are categories.
     is_varied = len(pc.unique(names)) > len(names) / 2
-    return is_varied and len(cells.matching(names, _SUFFIX)) == len(names)
-
-
-def _is_struct(column: Any) -> bool:
-    return pa.types.is_struct(column.type) and {"bytes", "path"} <= {f.name for f in column.type}
-
-
-def _is_spark(column: Any) -> bool:
-    return pa.types.is_struct(column.type) and {f.name for f in column.type} >= _SPARK_FIELDS
-
-
-def _spark_file(cell: dict[str, Any], row: int) -> bytes:
-    """Spark's image source saves bare pixels, blue first. Returns them as an image file."""
-    from PIL import Image
-
-    size = (cell["width"] or 0, cell["height"] or 0)
-    mode, order = _SPARK_MODES.get(cell["mode"], ("", ""))
-    if not mode or min(size) < 1 or len(cell["data"] or b"") != size[0] * size[1] * len(order):
-        raise cells.BadCell(
-            row, "there is no image of 8 bits a channel", " Load it with Spark's dropInvalid."
-        )
-    file = io.BytesIO()
-    Image.frombytes(mode, size, cell["data"], "raw", order).save(file, "PPM")
-    return file.getvalue()
-
-
-def _is_binary(column: Any) -> bool:
-    kinds = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
-    return any(is_kind(column.type) for is_kind in kinds)
+    return is_varied and len(cells.matching(names, IMAGE_SUFFIX)) == len(names)
 
 
 class _Image(NamedTuple):
+    """Where an image is, and which row names it."""
+
     content: Path | range  # A file, or a place in the spool.
     table: Path
-    row: int
+    row: int  # It is counted from 1, for messages.
 
     def __str__(self) -> str:
         if isinstance(self.content, Path):
@@ -109,73 +89,80 @@ class Images:
         self._build = build
         self._spool = spool
         self._images: list[_Image] = []
-        self._finders: dict[Input, _Finder] = {}
-        self.shape: tuple[int, ...] = ()
+        self._finders: dict[Input, ImageFinder] = {}
+        self.shape: tuple[int, ...] = ()  # The height and the width, and then 3 for colour.
 
-    def add(self, column: Any, source: Input, rows_before: int) -> None:
-        is_spark = _is_spark(column)
-        if not (is_spark or _is_struct(column) or _is_binary(column)):
-            column = cells.words(column)
-        added = []
-        for row, cell in enumerate(column.to_pylist()):
-            if isinstance(cell, dict):
-                cell = _spark_file(cell, row) if is_spark else cell["bytes"] or cell["path"]
+    def add(self, column: pa.Array, source: Input, rows_before: int) -> None:
+        """Locates and checks the images of a chunk that has `rows_before` above it in its file."""
+        images = []
+        for row, cell in enumerate(_files_or_paths(column)):
             if not cell:
                 raise cells.BadCell(row, "there is no image")
             if isinstance(cell, bytes):
                 content: Path | range = self._spool.put(cell)
             else:
                 content = self._find(cell, source, row)
-            added.append(_Image(content, source.path, rows_before + row + 1))
-        linked.add(self._build.scratch, (i.content for i in added if isinstance(i.content, Path)))
-        for image in added:
+            images.append(_Image(content, source.path, rows_before + row + 1))
+        paths = (image.content for image in images if isinstance(image.content, Path))
+        linked.add(self._build.scratch, paths)
+        for image in images:
             self._images.append(image)
             self._check(image)
 
-    def pixels(self, rows: np.ndarray) -> np.ndarray:
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Decodes the images of some rows, which are counted within the whole table."""
+        mode = "RGB" if len(self.shape) == 3 else "L"
         pixels = np.empty((len(rows), *self.shape), np.uint8)
-        for place, row in enumerate(rows):
+        for index, row in enumerate(rows):
             with self._open(self._images[row]) as opened:
-                pixels[place] = opened.convert("RGB" if len(self.shape) == 3 else "L")
+                pixels[index] = opened.convert(mode)
         return pixels
 
     def _find(self, name: str, source: Input, row: int) -> Path:
         if source not in self._finders:
-            self._finders[source] = _Finder(source, self._build)
+            self._finders[source] = ImageFinder(source, self._build)
         try:
             return self._finders[source].find(name)
         except LookupError as error:
             raise cells.BadCell(row, str(error)) from error
 
     def _check(self, image: _Image) -> None:
+        """Reads an image's header, refuses an image that does not fit, and updates `shape`."""
         with self._open(image) as opened:
-            size = (opened.height, opened.width)
+            width, height = opened.size
             mode = opened.mode
-        self.shape = self.shape or size
-        if size != self.shape[:2]:
+        if not self.shape:
+            self.shape = (height, width)
+        first_height, first_width, *_ = self.shape
+        if (height, width) != (first_height, first_width):
             raise InputError(
-                f"The images differ in size: {image} is {size[1]}x{size[0]} pixels but "
-                f"{self._images[0]} is {self.shape[1]}x{self.shape[0]}. Resize them to one size."
+                f"The images differ in size: {image} is {width}x{height} pixels but "
+                f"{self._images[0]} is {first_width}x{first_height}. Resize them to one size."
             )
-        if mode.startswith(("I", "F")):
+        if mode.startswith(_DEEP_MODE_PREFIXES):
             raise InputError(f"There are over 8 bits a channel in {image}. Save it with 8.")
-        if mode not in ("1", "L", "LA"):
-            self.shape = (*size, 3)
-        values = int(np.prod(self.shape))
-        if values > limits.MAX_INPUTS or values * len(self._images) > limits.MAX_BYTES:
+        if mode not in _GREY_MODES:
+            self.shape = (height, width, 3)
+        image_bytes = math.prod(self.shape)
+        if image_bytes > limits.MAX_INPUTS or image_bytes * len(self._images) > limits.MAX_BYTES:
             raise InputError(
                 f"{image.table} has images of shape {list(self.shape)}. The limits are "
                 f"{limits.MAX_INPUTS:,} numbers an example and {limits.MAX_BYTES >> 30} GiB."
             )
 
     @contextlib.contextmanager
-    def _open(self, image: _Image) -> Iterator[Any]:
+    def _open(self, image: _Image) -> Iterator["PIL.Image.Image"]:
+        """Opens an image, and turns a failure to read or decode it into an InputError."""
         from PIL import Image
 
-        content = image.content
-        file = content if isinstance(content, Path) else io.BytesIO(self._spool.get(content))
-        path = content if isinstance(content, Path) else image.table
-        what = "an image" if isinstance(content, Path) else f"images (data row {image.row})"
+        if isinstance(image.content, Path):
+            file: Path | io.BytesIO = image.content
+            path = image.content
+            what = "an image"
+        else:
+            file = io.BytesIO(self._spool.get(image.content))
+            path = image.table
+            what = f"images (data row {image.row})"
         with streams.reading(path, what, Image.DecompressionBombError, SyntaxError):
             try:
                 with Image.open(file, formats=_FORMATS) as opened:
@@ -184,50 +171,60 @@ class Images:
                 raise ValueError(f"it is none of {', '.join(_FORMATS)}") from error
 
 
-class _Finder:
-    """Finds the files that one table names, from its own folder or one around or within it."""
+def _files_or_paths(column: pa.Array) -> Iterator[bytes | str | None]:
+    """Yields the bytes of each row's image file, or its path, however the column holds them."""
+    if _has_fields(column, _SPARK_FIELDS):
+        for row, struct in enumerate(column.to_pylist()):
+            yield None if struct is None else _spark_image_to_file(struct, row)
+    elif _has_fields(column, _HUGGING_FACE_FIELDS):
+        for struct in column.to_pylist():
+            yield None if struct is None else struct["bytes"] or struct["path"]
+    elif _is_binary(column):
+        yield from column.to_pylist()
+    else:
+        yield from cells.trimmed(column).to_pylist()
 
-    def __init__(self, source: Input, build: Build):
-        root = next((r for r in build.roots if source.path.is_relative_to(r.path)), build.roots[0])
-        # An archive is someone else's, and is not to reach the files of this machine.
-        self._fence = root.path if root.path != root.given else None
-        folder = source.path.absolute().parent
-        around = [up for up in folder.parents if up.is_relative_to(root.path.absolute())]
-        # FedScale's tables lie in a folder beside the files, and may be given by themselves.
-        self._folders = [folder, *(around or ([] if self._fence else [folder.parent]))]
-        self._searched = list(dict.fromkeys([folder, *around]))
-        # train.csv may name the files of train/, and test.csv those of test/.
-        own = source.path.name.partition(".")[0]
-        self._folders += [folder / own for folder in self._folders]
 
-    def find(self, name: str) -> Path:
-        relative = name.replace("\\", "/")
-        if relative.startswith("file:"):  # As Spark writes a path.
-            relative = urllib.parse.unquote(urllib.parse.urlsplit(relative).path)
-        names = [relative]
-        if not re.search(_SUFFIX, relative):
-            names += [relative + suffix for suffix in _SUFFIXES_TRIED]
-        found = self._files(self._folders, names)[:1] or self._files(self._subfolders(), names)
-        if len(found) > 1:
-            raise LookupError(f"{name} is in both {found[0][0]} and {found[1][0]}")
-        if not found:
-            raise LookupError(f"there is no file {name[:200]} in or beside {self._folders[0]}")
-        folder, relative = found[0]
-        if folder not in self._folders:
-            self._folders.append(folder)
-        return folder / relative
+def _spark_image_to_file(struct: dict[str, Any], row: int) -> bytes:
+    """Returns the bare pixels that Spark's image source saves, blue first, as an image file."""
+    from PIL import Image
 
-    def _files(self, folders: Iterable[Path], names: list[str]) -> list[tuple[Path, str]]:
-        """Each of these folders that has a file by one of the names, with the first such name."""
-        found = ((f, next((n for n in names if self._has(f, n)), None)) for f in folders)
-        return [(folder, name) for folder, name in found if name]
+    width = struct["width"] or 0
+    height = struct["height"] or 0
+    pixels = struct["data"] or b""
+    pixel_format = _SPARK_PIXEL_FORMATS.get(struct["mode"])
+    if (
+        pixel_format is None
+        or min(width, height) < 1
+        or len(pixels) != width * height * len(pixel_format.byte_order)
+    ):
+        raise cells.BadCell(
+            row, "there is no image of 8 bits a channel", " Load it with Spark's dropInvalid."
+        )
+    image = Image.frombytes(
+        pixel_format.mode, (width, height), pixels, "raw", pixel_format.byte_order
+    )
+    file = io.BytesIO()
+    image.save(file, "PPM")
+    return file.getvalue()
 
-    def _has(self, folder: Path, relative: str) -> bool:
-        path = os.path.normpath(folder / relative)
-        is_allowed = self._fence is None or Path(path).is_relative_to(self._fence)
-        return is_allowed and os.path.isfile(folder / relative)  # noqa: PTH113 (it never raises)
 
-    def _subfolders(self) -> Iterator[Path]:
-        for folder in self._searched:
-            inside = sorted(path for path in folder.iterdir() if path.is_dir())
-            yield from inside[:_MOST_SUBFOLDERS]
+def _is_image_file(content: bytes) -> bool:
+    from PIL import Image
+
+    try:
+        Image.open(io.BytesIO(content), formats=_FORMATS).close()
+    except Image.DecompressionBombError:
+        return True  # It is refused when it is read, with a message about its size.
+    except (OSError, ValueError, SyntaxError):
+        return False
+    return True
+
+
+def _has_fields(column: pa.Array, names: set[str]) -> bool:
+    return pa.types.is_struct(column.type) and names <= {field.name for field in column.type}
+
+
+def _is_binary(column: pa.Array) -> bool:
+    tests = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
+    return any(test(column.type) for test in tests)

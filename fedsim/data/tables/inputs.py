@@ -1,10 +1,10 @@
-"""A table's columns of numbers and categories. A category is a code, and a missing value NaN."""
+"""A table's input columns, of numbers and categories."""
 
 import collections
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
@@ -12,93 +12,110 @@ from fedsim.data.names import listed
 from fedsim.data.reader_interface import Build
 from fedsim.data.store.precision import Rounding
 from fedsim.data.tables import cells
+from fedsim.data.tables.categories import Categories, note_guesses
 from fedsim.data.tables.chunks import Cursor
 from fedsim.data.tables.roles import Roles
 from fedsim.data.tables.spool import Spool
-from fedsim.data.tables.words import Words, note
 
-_SPELLINGS = 10  # Of one category on average, beyond which the limit is surely passed.
+# Merging is not expected to join more spellings than this into one category, on average.
+_MAX_SPELLINGS_PER_CATEGORY = 10
+# Above this many categories, a column that is mostly distinct values is taken to hold ids or text.
+_ALWAYS_ALLOWED_CATEGORIES = 50
 _FIX = " Correct it, or put the column in --categorical_columns or --ignore_columns."
 
 
 class Inputs:
+    """Converts the inputs to a matrix, in which a category is its index and a gap is NaN."""
+
     def __init__(self, roles: Roles, build: Build, spool: Spool):
         self._names = roles.inputs
         self._build = build
         self._spool = spool
-        self._words = {
-            name: Words(name, build) for name in self._names if name in roles.categorical
+        self._categories = {
+            name: Categories(name, build) for name in self._names if name in roles.categorical
         }
-        self._places: dict[int, np.ndarray] = {}  # For a column of categories, each code's place.
+        # By the index of a categorical column: for each code, its category's index or NaN.
+        self._category_of_code: dict[int, np.ndarray] = {}
         self._rounding = Rounding(len(self._names))
-        self._dtype: Any = np.float32
-        self._gaps: collections.Counter[str] = collections.Counter()
+        self._dtype: type[np.floating] = np.float32
+        self._missing_counts: collections.Counter[str] = collections.Counter()
 
-    def add(self, cursor: Cursor, numbers: Callable[[str, Any], np.ndarray]) -> range:
-        """Converts a chunk's cells, and returns where they wait."""
+    def add(self, cursor: Cursor, parse_numbers: Callable[[str, pa.Array], np.ndarray]) -> range:
+        """Converts a chunk's cells, and returns their place in the spool.
 
-        def convert(name: str, column: Any) -> np.ndarray:
-            if name in self._words:
-                return self._words[name].add(column, typed=cursor.chunk.typed)
-            values = numbers(name, column)
-            cells.check_digits(column, values)
-            return values
-
-        x = np.empty((len(self._names), cursor.chunk.rows))
+        `parse_numbers` converts a numeric column, given its name and its cells.
+        """
+        chunk = cursor.chunk
+        by_column = np.empty((len(self._names), chunk.rows))
         for index, name in enumerate(self._names):
             with cursor.reading(name, _FIX) as column:
-                x[index] = convert(name, column)
-        for name, words in self._words.items():
-            if len(words.codes) > _SPELLINGS * limits.MAX_CATEGORIES:
-                raise self._too_many(name, f"over {limits.MAX_CATEGORIES:,} values")
-        if cursor.chunk.source.split == "train":
-            self._rounding.add(x.T)
-        return self._spool.put(x.tobytes())
+                if name in self._categories:
+                    values = self._categories[name].add(column, typed=chunk.typed)
+                else:
+                    values = parse_numbers(name, column)
+                    cells.check_digits(column, values)
+                by_column[index] = values
+        # A column of ids or of text is refused early, before its spellings fill the memory.
+        for name, categories in self._categories.items():
+            if len(categories.codes) > _MAX_SPELLINGS_PER_CATEGORY * limits.MAX_CATEGORIES:
+                raise self._too_many_categories(name, f"over {limits.MAX_CATEGORIES:,} values")
+        if chunk.source.split == "train":
+            self._rounding.add(by_column.T)
+        return self._spool.put(by_column.tobytes())
 
-    def settle(self, rows: int) -> None:
+    def settle(self, num_rows: int) -> None:
+        """Fixes each column's categories and the matrix's type, once all chunks are added."""
         columns: dict[str, list[str] | None] = dict.fromkeys(self._names)
         for index, name in enumerate(self._names):
-            if name not in self._words:
-                continue
-            words, places = self._words[name].settle()
-            if len(words) > limits.MAX_CATEGORIES:
-                raise self._too_many(name, f"over {limits.MAX_CATEGORIES:,} values")
-            if len(words) > max(50, rows / 2):
-                raise self._too_many(name, f"{len(words)} values in {rows} rows")
-            columns[name] = words
-            self._places[index] = np.where(places < 0, np.nan, places)
-        note(self._words.values(), self._build)
+            if name in self._categories:
+                columns[name] = self._settle_categories(index, name, num_rows)
+        note_guesses(self._categories.values(), self._build)
         self._build.traits["columns"] = columns
-        if fine := [self._names[index] for index in np.flatnonzero(self._rounding.matters())]:
+        need_float64 = [self._names[index] for index in np.flatnonzero(self._rounding.matters())]
+        if need_float64:
             self._dtype = np.float64
             self._build.notes.append(
-                f"Columns whose differences float32 would round away: {listed(fine)}. They are "
-                "kept exact for --scaling=standard; --scaling=none rounds them."
+                f"Columns whose differences float32 would round away: {listed(need_float64)}. They "
+                "are kept exact for --scaling=standard; --scaling=none rounds them."
             )
 
     def take(self, place: range, rows: np.ndarray) -> np.ndarray:
-        """Returns these rows of the chunk that waits at `place`."""
-        waiting = np.frombuffer(self._spool.get(place)).reshape(len(self._names), -1)
-        x = waiting.astype(self._dtype).T[rows]
-        for index, places in self._places.items():
-            x[:, index] = places[x[:, index].astype(int)]
-        gaps = np.isnan(x).sum(axis=0)
-        self._gaps.update({self._names[index]: gaps[index] for index in np.flatnonzero(gaps)})
+        """Returns some rows of the chunk that `add` put at `place`."""
+        by_column = np.frombuffer(self._spool.get(place)).reshape(len(self._names), -1)
+        x = by_column.astype(self._dtype).T[rows]
+        for index, category_of_code in self._category_of_code.items():
+            x[:, index] = category_of_code[x[:, index].astype(int)]
+        missing_counts = np.isnan(x).sum(axis=0)
+        for index in np.flatnonzero(missing_counts):
+            self._missing_counts[self._names[index]] += missing_counts[index]
         return x
 
-    def note_gaps(self) -> None:
-        for is_category, title in (
-            (False, "Missing numbers, filled with their column's training mean"),
-            (True, "Missing categories, encoded as all zeros"),
-        ):
-            names = [name for name in self._names if (name in self._words) == is_category]
-            if counts := [f'{self._gaps[n]:,} in "{n[:28]}"' for n in names if self._gaps[n]]:
-                self._build.notes.append(f"{title}: {listed(counts)}.")
+    def note_missing_values(self) -> None:
+        """Notes how many values were missing from the rows that were taken."""
+        numeric = [name for name in self._names if name not in self._categories]
+        self._note_missing("Missing numbers, filled with their column's training mean", numeric)
+        self._note_missing("Missing categories, encoded as all zeros", list(self._categories))
 
-    def _too_many(self, name: str, values: str) -> InputError:
-        # With --label_column, --text_column is refused.
-        text = "" if self._build.config.label_column else " To learn its text, set --text_column."
-        return InputError(
-            f'The column "{name}" has {values}, too many for categories. Put it in '
-            f"--ignore_columns, or in --client_column if it names clients.{text}"
+    def _note_missing(self, title: str, names: list[str]) -> None:
+        missing = self._missing_counts
+        counts = [f'{missing[name]:,} in "{name[:28]}"' for name in names if missing[name]]
+        if counts:
+            self._build.notes.append(f"{title}: {listed(counts)}.")
+
+    def _settle_categories(self, index: int, name: str, num_rows: int) -> list[str]:
+        categories, index_of_code = self._categories[name].settle()
+        if len(categories) > limits.MAX_CATEGORIES:
+            raise self._too_many_categories(name, f"over {limits.MAX_CATEGORIES:,} values")
+        if len(categories) > max(_ALWAYS_ALLOWED_CATEGORIES, num_rows / 2):
+            raise self._too_many_categories(name, f"{len(categories)} values in {num_rows} rows")
+        self._category_of_code[index] = np.where(index_of_code < 0, np.nan, index_of_code)
+        return categories
+
+    def _too_many_categories(self, name: str, how_many: str) -> InputError:
+        message = (
+            f'The column "{name}" has {how_many}, too many for categories. Put it in '
+            "--ignore_columns, or in --client_column if it names clients."
         )
+        if not self._build.config.label_column:  # With that flag, --text_column is refused.
+            message += " To learn its text, set --text_column."
+        return InputError(message)

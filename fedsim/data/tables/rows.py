@@ -1,4 +1,8 @@
-"""From a table's chunks to batches, in two passes: what a cell means can depend on a later one."""
+"""Turns a table's chunks into batches of examples.
+
+It takes two passes, since what a cell means can depend on a later one. The first converts each
+chunk as far as it can, and the second yields the rows once everything is settled.
+"""
 
 import collections
 import functools
@@ -6,7 +10,7 @@ import itertools
 import math
 import tempfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,223 +21,288 @@ from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.names import fold, listed
 from fedsim.data.reader_interface import Batch, Build, Input
-from fedsim.data.tables import cells, roles, splits
+from fedsim.data.tables import cells, splits
 from fedsim.data.tables.chunks import Chunk, ChunkReader, Cursor
 from fedsim.data.tables.clients import Clients
+from fedsim.data.tables.decimal_marks import DecimalMarks
 from fedsim.data.tables.images import Images
 from fedsim.data.tables.inputs import Inputs
-from fedsim.data.tables.marks import Marks
+from fedsim.data.tables.roles import SAMPLE_ROWS, Roles, assign
+from fedsim.data.tables.splits import SPLITS
 from fedsim.data.tables.spool import Spool
 from fedsim.data.tables.targets import Target
 
+# The options that every reader of tables uses.
 OPTIONS = (
-    *("client_column", "label_column", "text_column", "image_column", "label_type"),
-    *("ignore_columns", "categorical_columns", "decimal_mark", "missing_values", "spellings"),
+    "client_column",
+    "label_column",
+    "text_column",
+    "image_column",
+    "label_type",
+    "ignore_columns",
+    "categorical_columns",
+    "decimal_mark",
+    "missing_values",
+    "spellings",
     *splits.OPTIONS,
 )
 
-_SPLITS = ("train", "validation", "test")
-_IN_MEMORY_BYTES = 16 << 20  # Of the spool, and of a batch of images.
+_IN_MEMORY_BYTES = 16 << 20  # The most that the spool, or a batch of images, holds in memory.
+_TEXT_SCHEMA = pa.schema({"text": pa.string()})
 
 
 def batches(build: Build, read: ChunkReader) -> Iterator[Batch]:
-    stream = (chunk for one in build.inputs for chunk in read(one) if chunk.rows)
-    sample: list[Chunk] = []
-    rows = 0
-    while rows < roles.SAMPLE_ROWS and (chunk := next(stream, None)):
-        sample.append(chunk)
-        rows += chunk.rows
-    if not sample:
+    """Yields the examples in all of the build's files, which `read` cuts into chunks."""
+    chunks = (chunk for source in build.inputs for chunk in read(source) if chunk.rows)
+    first_chunks = _take_sample(chunks)
+    if not first_chunks:
         return
-    assigned = roles.assign(sample, build)
-    _say_where(assigned, build)
+    roles = assign(first_chunks, build)
+    _describe_roles(roles, build)
     progress = tqdm.tqdm(unit=" rows", unit_scale=True, delay=0.5, leave=False, disable=None)
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(build.scratch)) as file:
-        table = _Table(assigned, build, Spool(file, build.scratch))
+        table = _Table(roles, build, Spool(file, build.scratch))
         with progress:
-            for chunk in itertools.chain(sample, stream):
+            for chunk in itertools.chain(first_chunks, chunks):
                 table.add(chunk)
                 progress.update(chunk.rows)
         yield from table.batches()
-    if assigned.client is None:  # A file without rows is still a client.
-        empty = (one for one in build.inputs if one.client and not table.rows[one])
-        yield from (Batch([], None, one.client, one.split) for one in empty)
+    if roles.client is None:
+        for source in build.inputs:
+            if source.client and not table.rows_by_file[source]:  # An empty file is still a client.
+                yield Batch([], None, source.client, source.split)
 
 
-def _say_where(assigned: roles.Roles, build: Build) -> None:
-    inputs = assigned.inputs or [assigned.image or assigned.target]
+def _take_sample(chunks: Iterator[Chunk]) -> list[Chunk]:
+    """Consumes as many chunks as it takes to decide the columns' roles."""
+    sample = []
+    num_rows = 0
+    for chunk in chunks:
+        sample.append(chunk)
+        num_rows += chunk.rows
+        if num_rows >= SAMPLE_ROWS:
+            break
+    return sample
+
+
+def _describe_roles(roles: Roles, build: Build) -> None:
+    """Tells the user where the inputs, the label and the clients come from."""
+    inputs = roles.inputs or [roles.image or roles.target]
     if len(inputs) == 1:
         build.found_in["inputs"] = f'the column "{inputs[0]}"'
     else:
         build.found_in["inputs"] = f"the {len(inputs):,} columns {listed(inputs, most=8)}"
     if not build.config.text_column:
-        build.found_in["label"] = f'the column "{assigned.target}"'
-    files_are_clients = any(one.client for one in build.inputs)
-    if assigned.client:
-        build.found_in["clients"] = f'the column "{assigned.client}"'
+        build.found_in["label"] = f'the column "{roles.target}"'
+    files_are_clients = any(source.client for source in build.inputs)
+    if roles.client:
+        build.found_in["clients"] = f'the column "{roles.client}"'
     elif files_are_clients:
         build.found_in.setdefault("clients", "the names of the files or their folders")
-    if assigned.client and files_are_clients and not build.config.client_column:
+    if roles.client and files_are_clients and not build.config.client_column:
         build.notes.append(
-            f'The column "{assigned.client}" names the clients. To make each file a client '
+            f'The column "{roles.client}" names the clients. To make each file a client '
             "instead, put it in --ignore_columns."
         )
 
 
-class _Part(NamedTuple):
+class _ConvertedChunk(NamedTuple):
     """What the first pass keeps of a chunk."""
 
     source: Input
-    rows: range  # Among those of the whole table.
-    clients: Any  # What `Clients.add` gave, or None.
-    splits: np.ndarray | None  # For each row, a place in _SPLITS.
-    place: range  # Of its inputs or texts in the spool.
+    rows: range  # Its rows among those of the whole table.
+    clients: pa.DictionaryArray | None  # What `Clients.add` returned, if a column has the ids.
+    split_indices: np.ndarray | None  # Each row's index in SPLITS, if a column has the splits.
+    place: range  # Where its inputs or its texts are in the spool.
+
+
+class _Selection(NamedTuple):
+    """The rows of one batch."""
+
+    split: str
+    chunk: _ConvertedChunk
+    rows: np.ndarray  # They are counted within the chunk.
 
 
 class _Table:
-    def __init__(self, assigned: roles.Roles, build: Build, spool: Spool):
-        self.rows: collections.Counter[Input] = collections.Counter()
-        self._roles = assigned
+    """All files of a corpus as one table. `add` is the first pass, and `batches` the second."""
+
+    def __init__(self, roles: Roles, build: Build, spool: Spool):
+        self.rows_by_file: collections.Counter[Input] = collections.Counter()
+        self._roles = roles
         self._build = build
         self._spool = spool
-        self._parts: list[_Part] = []
-        self._total = 0
-        self._marks = Marks(build)
+        self._chunks: list[_ConvertedChunk] = []
+        self._num_rows = 0
+        self._decimal_marks = DecimalMarks(build)
         self._clients = Clients(build)
-        self._splitter = splits.Splitter(build, assigned.split or "")
-        self._target = Target(assigned.target, assigned.target_is_number, build)
-        self._inputs = Inputs(assigned, build, spool)
+        self._splitter = splits.Splitter(build, roles.split or "")
+        self._target = Target(roles.target, roles.target_is_number, build)
+        self._inputs = Inputs(roles, build, spool)
         self._images = Images(build, spool)
-        self._has_text: list[np.ndarray] = []
+        self._has_text: list[np.ndarray] = []  # For each chunk, which rows have a text.
 
     def add(self, chunk: Chunk) -> None:
-        cursor = Cursor(chunk, self.rows[chunk.source])
-        client, split = self._check_columns(cursor)
-        clients = row_splits = None
-        if client:
-            with cursor.reading(client) as column:
-                clients = self._clients.add(column, typed=chunk.typed)
-        if split:
-            with cursor.reading(split) as column:
-                names = self._splitter.assign(cells.words(column))
-            row_splits = np.argmax(names[:, None] == np.array(_SPLITS), axis=1).astype(np.int8)
-        place = self._add_text(cursor) if self._build.config.text_column else self._add(cursor)
-        rows = range(self._total, self._total + chunk.rows)
-        self._parts.append(_Part(chunk.source, rows, clients, row_splits, place))
-        self.rows[chunk.source] += chunk.rows
-        self._total = rows.stop
-        if self._total > limits.MAX_ROWS:
+        """Converts the next chunk as far as is possible before the rest has been seen."""
+        cursor = Cursor(chunk, self.rows_by_file[chunk.source])
+        client_column = self._roles.client
+        split_column = self._roles.split
+        if chunk.source.split != "train":  # A held-out file is one split, and needs no clients.
+            split_column = None
+            if client_column and fold(client_column) not in cursor.columns:
+                client_column = None
+        self._check_columns(cursor, client_column, split_column)
+
+        clients = self._add_clients(cursor, client_column) if client_column else None
+        split_indices = self._add_splits(cursor, split_column) if split_column else None
+        if self._build.config.text_column:
+            place = self._add_texts(cursor)
+        else:
+            place = self._add_labelled_examples(cursor)
+
+        rows = range(self._num_rows, self._num_rows + chunk.rows)
+        self._chunks.append(_ConvertedChunk(chunk.source, rows, clients, split_indices, place))
+        self.rows_by_file[chunk.source] += chunk.rows
+        self._num_rows = rows.stop
+        if self._num_rows > limits.MAX_ROWS:
             raise InputError(
                 f"The data is over the limit of {limits.MAX_ROWS:,} examples. Use a part of it."
             )
 
-    def _check_columns(self, cursor: Cursor) -> tuple[str | None, str | None]:
-        """Returns the columns of clients and of splits, as far as this chunk's file uses them."""
-        assigned = self._roles
-        source = cursor.chunk.source
-        # A test file needs no clients and no splits, and no file needs a column that is not used.
-        client = assigned.client
-        split = assigned.split
-        if source.split != "train":
-            client = client if client and fold(client) in cursor.columns else None
-            split = None
-        used = (assigned.target, assigned.image, client, split, *assigned.inputs)
-        needed = {fold(name) for name in used if name}
-        odd = set() if cursor.chunk.sparse else needed - cursor.columns.keys()
-        if assigned.inputs:
-            odd |= cursor.columns.keys() - assigned.known
-        if odd:
-            header = "" if cursor.chunk.typed else ", or set --header if one file's was mistaken"
-            raise InputError(
-                f"{source.path} differs from the first rows in the columns {listed(sorted(odd))}. "
-                f"Give all the data the same columns{header}."
+    def batches(self) -> Iterator[Batch]:
+        """Settles what the cells mean, and yields the rows that have a label or a text."""
+        self._settle_columns()
+        if self._build.config.text_column:
+            y = None
+            has_target = np.concatenate(self._has_text)
+        else:
+            y, has_target = self._target.settle()
+        if num_left_out := np.count_nonzero(~has_target):
+            self._build.notes.append(
+                f'Rows left out because "{self._roles.target}" is missing: {num_left_out:,}.'
             )
-        return client, split
+        splits_with_examples = set()
+        for split, chunk, rows in self._selections(has_target):
+            if len(rows):
+                splits_with_examples.add(split)
+            clients = self._take_clients(chunk, rows)
+            labels = None if y is None else y.take(chunk.rows.start + rows)
+            yield Batch(self._take_inputs(chunk, rows), labels, clients, split)
+        self._inputs.note_missing_values()
+        for split in sorted(self._splits_in_column() - splits_with_examples - {"train"}):
+            self._build.notes.append(f"The {split} part is left out, since no row has a label.")
 
-    def _add_text(self, cursor: Cursor) -> range:
+    def _check_columns(self, cursor: Cursor, client: str | None, split: str | None) -> None:
+        """Refuses a chunk that lacks a column in use, or has one that might have been an input."""
+        roles = self._roles
+        chunk = cursor.chunk
+        differing = set()
+        if not chunk.sparse:
+            used = (roles.target, roles.image, client, split, *roles.inputs)
+            differing |= {fold(name) for name in used if name} - cursor.columns.keys()
+        if roles.inputs:
+            differing |= cursor.columns.keys() - roles.folded_names
+        if differing:
+            other_fix = "" if chunk.typed else ", or set --header if one file's was mistaken"
+            raise InputError(
+                f"{chunk.source.path} differs from the first rows in the columns "
+                f"{listed(sorted(differing))}. Give all the data the same columns{other_fix}."
+            )
+
+    def _add_clients(self, cursor: Cursor, name: str) -> pa.DictionaryArray:
+        with cursor.reading(name) as column:
+            return self._clients.add(column, typed=cursor.chunk.typed)
+
+    def _add_splits(self, cursor: Cursor, name: str) -> np.ndarray:
+        """Returns each row's index in SPLITS."""
+        with cursor.reading(name) as column:
+            row_splits = self._splitter.assign(cells.trimmed(column))
+        return np.argmax(row_splits[:, None] == np.array(SPLITS), axis=1).astype(np.int8)
+
+    def _add_texts(self, cursor: Cursor) -> range:
+        """Returns the place of the chunk's texts in the spool."""
         with cursor.reading(self._roles.target) as column:
             texts = pc.replace_substring_regex(column.cast(pa.string()), "\r\n?", "\n")
         self._has_text.append(pc.binary_length(texts).fill_null(0).to_numpy() > 0)
         return self._spool.put(pa.record_batch({"text": texts}).serialize().to_pybytes())
 
-    def _add(self, cursor: Cursor) -> range:
-        assigned = self._roles
+    def _add_labelled_examples(self, cursor: Cursor) -> range:
+        """Returns the place of the chunk's inputs in the spool. Images keep track of their own."""
+        roles = self._roles
         config = self._build.config
-        numeric = [name for name in assigned.inputs if name not in assigned.categorical]
-        numeric += [assigned.target] * assigned.target_is_number
-        mark = self._marks.of(cursor.chunk, list(map(cursor.column, numeric)))
+        chunk = cursor.chunk
+        numeric = [name for name in roles.inputs if name not in roles.categorical]
+        if roles.target_is_number:
+            numeric.append(roles.target)
+        mark = self._decimal_marks.detect(chunk, [cursor.column(name) for name in numeric])
 
-        def numbers(name: str, column: Any) -> np.ndarray:
+        def parse_numbers(name: str, column: pa.Array) -> np.ndarray:
             if mark is None:
-                self._marks.check_points(name, column, cursor.chunk)
+                self._decimal_marks.record_ambiguous_points(name, column, chunk)
             return cells.numbers(column, mark, config.decimal_mark, config.missing_values)
 
-        with cursor.reading(assigned.target, " Correct it, or set --label_type=class.") as column:
-            as_numbers = functools.partial(numbers, assigned.target)
-            self._target.add(column, as_numbers, typed=cursor.chunk.typed)
-        if not assigned.image:
-            return self._inputs.add(cursor, numbers)
+        with cursor.reading(roles.target, " Correct it, or set --label_type=class.") as column:
+            parse_labels = functools.partial(parse_numbers, roles.target)
+            self._target.add(column, parse_labels, typed=chunk.typed)
+        if not roles.image:
+            return self._inputs.add(cursor, parse_numbers)
         fix = " Correct it, or put the column in --ignore_columns."
-        with cursor.reading(assigned.image, fix) as column:
-            self._images.add(column, cursor.chunk.source, cursor.rows_before)
+        with cursor.reading(roles.image, fix) as column:
+            self._images.add(column, chunk.source, cursor.rows_before)
         return range(0)
 
-    def batches(self) -> Iterator[Batch]:
-        assigned = self._roles
-        if assigned.split:
+    def _settle_columns(self) -> None:
+        if self._roles.split:
             self._splitter.finish()
-        self._marks.settle()
-        self._clients.settle(assigned.client)
-        if assigned.inputs:
-            self._inputs.settle(self._total)
-        if self._build.config.text_column:
-            y, present = None, np.concatenate(self._has_text)
-        else:
-            y, present = self._target.settle()
-        if left_out := np.count_nonzero(~present):
-            self._build.notes.append(
-                f'Rows left out because "{assigned.target}" is missing: {left_out:,}.'
-            )
-        filled = set()
-        for split, part, rows in self._selections(present):
-            if len(rows):
-                filled.add(split)
-            clients = None if assigned.client else part.source.client
-            if part.clients is not None:
-                clients = self._clients.take(part.clients, rows)
-            labels = None if y is None else y.take(part.rows.start + rows)
-            yield Batch(self._take(part, rows), labels, clients, split)
-        self._inputs.note_gaps()
-        for split in sorted(self._splits_named() - filled - {"train"}):
-            self._build.notes.append(f"The {split} part is left out, since no row has a label.")
-
-    def _splits_named(self) -> set[str]:
-        """Those of --split_column that have rows, with a label or not."""
-        codes = (np.unique(part.splits) for part in self._parts if part.splits is not None)
-        return {_SPLITS[code] for some in codes for code in some}
-
-    def _selections(self, present: np.ndarray) -> Iterator[tuple[str, _Part, np.ndarray]]:
-        """Yields the split, the part and the rows within it of each batch."""
-        # A split at a time, so that the order does not depend on where a format's chunks end.
-        for code in range(len(_SPLITS) if self._roles.split else 1):
-            for part in self._parts:
-                split = part.source.split
-                chosen = present[part.rows.start : part.rows.stop]
-                if part.splits is not None:
-                    split = _SPLITS[code]
-                    chosen = chosen & (part.splits == code)
-                elif code != (_SPLITS.index(split) if self._roles.split else 0):
-                    continue
-                rows = np.flatnonzero(chosen)
-                size = len(rows) * math.prod(self._images.shape) if self._roles.image else 0
-                for some in np.array_split(rows, 1 + size // _IN_MEMORY_BYTES):
-                    yield split, part, some
-
-    def _take(self, part: _Part, rows: np.ndarray) -> Any:
-        if self._roles.image:
-            return self._images.pixels(part.rows.start + rows)
+        self._decimal_marks.settle()
+        self._clients.settle(self._roles.client)
         if self._roles.inputs:
-            return self._inputs.take(part.place, rows)
-        schema = pa.schema({"text": pa.string()})
-        waiting = pa.ipc.read_record_batch(pa.py_buffer(self._spool.get(part.place)), schema)
-        return waiting["text"].take(rows).to_pylist()
+            self._inputs.settle(self._num_rows)
+
+    def _selections(self, has_target: np.ndarray) -> Iterator[_Selection]:
+        """Yields the rows of each batch."""
+        for split, chunk in self._chunks_by_split():
+            is_selected = has_target[chunk.rows.start : chunk.rows.stop]
+            if chunk.split_indices is not None:
+                is_selected = is_selected & (chunk.split_indices == SPLITS.index(split))
+            rows = np.flatnonzero(is_selected)
+            image_bytes = len(rows) * math.prod(self._images.shape) if self._roles.image else 0
+            num_batches = 1 + image_bytes // _IN_MEMORY_BYTES
+            for batch_rows in np.array_split(rows, num_batches):
+                yield _Selection(split, chunk, batch_rows)
+
+    def _chunks_by_split(self) -> list[tuple[str, _ConvertedChunk]]:
+        """Pairs each chunk with every split of which it may hold rows."""
+        if not self._roles.split:
+            return [(chunk.source.split, chunk) for chunk in self._chunks]
+        # A split at a time, so that the order does not depend on where a format's chunks end.
+        return [
+            (split, chunk)
+            for split in SPLITS
+            for chunk in self._chunks
+            if chunk.split_indices is not None or chunk.source.split == split
+        ]
+
+    def _take_clients(self, chunk: _ConvertedChunk, rows: np.ndarray) -> pa.Array | str | None:
+        if chunk.clients is not None:
+            return self._clients.take(chunk.clients, rows)
+        if self._roles.client:  # A held-out file lacks the column, and its name is no client's.
+            return None
+        return chunk.source.client
+
+    def _take_inputs(self, chunk: _ConvertedChunk, rows: np.ndarray) -> np.ndarray | list[str]:
+        if self._roles.image:
+            return self._images.take(chunk.rows.start + rows)
+        if self._roles.inputs:
+            return self._inputs.take(chunk.place, rows)
+        serialized = pa.py_buffer(self._spool.get(chunk.place))
+        texts = pa.ipc.read_record_batch(serialized, _TEXT_SCHEMA)["text"]
+        return texts.take(rows).to_pylist()
+
+    def _splits_in_column(self) -> set[str]:
+        """Returns the splits that the column of splits gives to any row, with a label or not."""
+        found: set[str] = set()
+        for chunk in self._chunks:
+            if chunk.split_indices is not None:
+                found.update(SPLITS[index] for index in np.unique(chunk.split_indices))
+        return found

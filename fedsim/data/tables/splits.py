@@ -1,4 +1,4 @@
-"""From the values of --split_column to the split of each row."""
+"""Turns the values of --split_column into the split of each row."""
 
 from collections.abc import Sequence
 
@@ -11,74 +11,79 @@ from fedsim.data.reader_interface import Build
 
 OPTIONS = ("split_column", "test_values", "validation_values")
 
-WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+SPLITS = ("train", "validation", "test")
+SPLIT_BY_WORD = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "dev": "validation",
+    "test": "test",
+    "testing": "test",
 }
 
 
-def of(values: Sequence[str], build: Build) -> np.ndarray:
-    """Returns train, validation or test for each value of a whole column, and notes the choice."""
-    splitter = Splitter(build, build.config.split_column or "")
-    splits = splitter.assign(values)
-    splitter.finish()
-    return splits
-
-
 class Splitter:
-    """Does the same for a column that comes in parts."""
+    """Assigns splits by the column named `column`, whose values may come in several parts."""
 
     def __init__(self, build: Build, column: str):
         self._build = build
         self._column = column
-        self._flagged = {
-            **{_spelling(value): "validation" for value in build.config.validation_values},
-            **{_spelling(value): "test" for value in build.config.test_values},
+        self._held_out = {
+            **{_normalised(value): "validation" for value in build.config.validation_values},
+            **{_normalised(value): "test" for value in build.config.test_values},
         }
-        self._seen: dict[str, str] = {}
+        self._split_of: dict[str, str] = {}  # For each value that has been seen.
 
     def assign(self, values: Sequence[str]) -> np.ndarray:
+        """Returns "train", "validation" or "test" for each value."""
         encoded = pa.array(values, pa.string()).fill_null("").dictionary_encode()
         distinct = [value.strip() for value in encoded.dictionary.to_pylist()]
         for value in distinct:
-            if value not in self._seen:
-                self._seen[value] = self._split(value, distinct)
-        splits = np.array([self._seen[value] for value in distinct], str)
+            if value not in self._split_of:
+                self._split_of[value] = self._choose_split(value, distinct)
+        splits = np.array([self._split_of[value] for value in distinct], str)
         return np.asarray(splits[encoded.indices.to_numpy()])
 
     def finish(self) -> None:
-        found = set(map(_spelling, self._seen))
-        for value, split in self._flagged.items():
-            if value not in found:
+        """Refuses a held-out value that no row had, and notes which values went to which split."""
+        seen = set(map(_normalised, self._split_of))
+        for value, split in self._held_out.items():
+            if value not in seen:
                 raise InputError(
                     f'--{split}_values: no row has "{value}" in the column "{self._column}". '
-                    f"Its values are: {listed(sorted(self._seen))}."
+                    f"Its values are: {listed(sorted(self._split_of))}."
                 )
-        taken = []
-        for split in ("train", "validation", "test"):
-            if values := sorted(value for value in self._seen if self._seen[value] == split):
-                taken.append(f"{listed(values)} for {split}")
+        descriptions = []
+        for split in SPLITS:
+            values = sorted(value for value, chosen in self._split_of.items() if chosen == split)
+            if values:
+                descriptions.append(f"{listed(values)} for {split}")
         self._build.notes.append(
-            f'The column "{self._column}" gives the splits: {"; ".join(taken)}.'
+            f'The column "{self._column}" gives the splits: {"; ".join(descriptions)}.'
         )
 
-    def _split(self, value: str, beside: list[str]) -> str:
+    def _choose_split(self, value: str, all_values: list[str]) -> str:
         if not value:
             raise InputError(f'A row has no split in the column "{self._column}". Fill it in.')
-        if split := self._flagged.get(_spelling(value)) or WORDS.get(_spelling(value)):
-            return split
-        if self._flagged:
+        word = _normalised(value)
+        if word in self._held_out:
+            return self._held_out[word]
+        if word in SPLIT_BY_WORD:
+            return SPLIT_BY_WORD[word]
+        if self._held_out:
             return "train"
         raise InputError(
             f'The column "{self._column}" has the value "{value[:40]}", which is not train, '
             "validation or test. Name the values to hold out in --test_values, and any in "
-            f"--validation_values; the rest train. Its values include: {listed(sorted(beside))}."
+            "--validation_values; the rest train. Its values include: "
+            f"{listed(sorted(all_values))}."
         )
 
 
-def _spelling(value: str) -> str:
-    """pandas saves the fold 3 as 3.0 once the column has had a gap."""
+def _normalised(value: str) -> str:
     value = value.strip().lower()
+    # pandas saves the fold 3 as 3.0 once the column has had a missing value.
     whole = value.removesuffix(".0")
     return whole if whole.lstrip("-").isdigit() else value

@@ -9,13 +9,15 @@ from fedsim.data import limits
 
 
 class Spool:
+    """Appends bytes to `file`, and reads them back. A failure to write names `folder`."""
+
     def __init__(self, file: IO[bytes], folder: Path):
         self._file = file
         self._folder = folder
         self._size = 0
 
     def put(self, content: bytes) -> range:
-        """Returns the place at which `get` finds the content."""
+        """Appends content, and returns the place at which `get` finds it."""
         place = range(self._size, self._size + len(content))
         self._size = place.stop
         if self._size > 2 * limits.MAX_BYTES:  # A number takes 8 bytes here, and 4 in a corpus.
@@ -29,5 +31,6 @@ class Spool:
         return place
 
     def get(self, place: range) -> bytes:
+        """Returns the content that was put at a place."""
         self._file.seek(place.start)
         return self._file.read(len(place))

@@ -1,8 +1,8 @@
-"""A table's label column, which the whole of it shows to be class names, codes or measurements."""
+"""A table's label column. Only the whole of it shows whether it holds classes or measurements."""
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,105 +12,128 @@ from fedsim.data.names import quoted
 from fedsim.data.reader_interface import Build
 from fedsim.data.store import labels
 from fedsim.data.tables import cells
-from fedsim.data.tables.words import Words, note
+from fedsim.data.tables.categories import Categories, note_guesses
 
-_CLASS_NUMBERS = ("label_id", "class_id")
+# A column with one of these names holds the numbers of classes, however many never occur.
+_CLASS_NUMBER_COLUMNS = ("label_id", "class_id")
+_MAX_SPELLINGS_PER_CLASS = 2  # On average. A column with more is taken to hold measurements.
 
 
 class Labels(NamedTuple):
-    y: Any  # Of every row: an array of numbers, or an Arrow array of class names.
-    present: np.ndarray
+    """The labels of all rows of a table."""
+
+    y: np.ndarray | pa.Array  # Numbers, or class names.
+    present: np.ndarray  # Whether each row has a label.
 
 
 class Target:
+    """Reads the labels both as numbers and as class names, for as long as they may be either."""
+
     def __init__(self, name: str, is_number: bool, build: Build):
         self._name = name
         self._build = build
         self._label_type = build.config.label_type
-        self._words = Words(name, build, is_label=True)
-        self._codes: list[np.ndarray] = []
-        self._numbers: list[np.ndarray] = []
+        self._categories = Categories(name, build, is_label=True)
+        self._codes: list[np.ndarray] = []  # For each chunk, what `Categories.add` returned.
+        self._numbers: list[np.ndarray] = []  # For each chunk, its labels as numbers.
         self._is_number = is_number
         self._may_be_classes = not (is_number and self._label_type == "number")
 
-    def add(self, column: Any, numbers: Callable[[Any], np.ndarray], *, typed: bool) -> None:
+    def add(
+        self, column: pa.Array, parse_numbers: Callable[[pa.Array], np.ndarray], *, typed: bool
+    ) -> None:
+        """Takes the labels of the next chunk."""
         if self._is_number:
-            self._add_numbers(column, numbers)
+            self._add_numbers(column, parse_numbers)
         if self._may_be_classes:
-            self._codes.append(self._words.add(column, typed=typed))
+            self._codes.append(self._categories.add(column, typed=typed))
 
-    def _add_numbers(self, column: Any, numbers: Callable[[Any], np.ndarray]) -> None:
+    def settle(self) -> Labels:
+        """Returns the labels as numbers, unless that would lose a class or merge two."""
+        if not self._is_number:
+            return self._class_names()
+        y = np.concatenate(self._numbers)
+        as_numbers = Labels(y, present=~np.isnan(y))
+        if not self._may_be_classes or not as_numbers.present.any():
+            return as_numbers
+        if self._name in _CLASS_NUMBER_COLUMNS and not self._label_type:
+            return as_numbers._replace(y=np.nan_to_num(y).astype(np.int64))
+        if not labels.are_classes(y[as_numbers.present], self._label_type):
+            return as_numbers
+        return self._settle_numeric_classes(as_numbers)
+
+    def _add_numbers(
+        self, column: pa.Array, parse_numbers: Callable[[pa.Array], np.ndarray]
+    ) -> None:
         try:
-            values = numbers(column)
+            values = parse_numbers(column)
         except cells.BadCell:
             if self._label_type != "class":
                 raise
             self._is_number = False
             return
         self._numbers.append(values)
-        is_measured = (values % 1 > 0).any() or len(self._words.codes) > 2 * limits.MAX_CLASSES
-        if is_measured and self._label_type != "class":
+        has_fractions = (values % 1 > 0).any()
+        has_too_many = len(self._categories.codes) > _MAX_SPELLINGS_PER_CLASS * limits.MAX_CLASSES
+        if (has_fractions or has_too_many) and self._label_type != "class":
             self._may_be_classes = False
         if not self._may_be_classes:
             cells.check_digits(column, values)
 
-    def settle(self) -> Labels:
-        if not self._is_number:
-            return self._names()
-        y = np.concatenate(self._numbers)
-        present = ~np.isnan(y)
-        if not (self._may_be_classes and present.any()):
-            return Labels(y, present)
-        if self._name in _CLASS_NUMBERS and not self._label_type:
-            return Labels(np.nan_to_num(y).astype(np.int64), present)
-        if not labels.are_classes(y[present], self._label_type):
-            return Labels(y, present)
+    def _class_names(self) -> Labels:
+        names, index_of_code = self._categories.settle()
+        note_guesses([self._categories], self._build)
+        indices = index_of_code[np.concatenate(self._codes)]
+        present = indices >= 0
+        return Labels(pa.array(names, pa.string()).take(pa.array(indices, mask=~present)), present)
+
+    def _settle_numeric_classes(self, as_numbers: Labels) -> Labels:
+        """Keeps classes as written if two are one number, as 1.1 and 1.10 are, or one is a word."""
         # What each spelling was read as. Two files may read one two ways, by their decimal marks.
         codes = np.concatenate(self._codes)
-        values = np.empty(len(self._words.codes))
-        values[codes] = y
-        value_of = dict(zip(self._words.codes, values.tolist(), strict=True))
-        gaps = [cell for cell in value_of if cell and np.isnan(value_of[cell])]
-        if self._hold_a_class(gaps):
-            return self._names()
-        names = [self._code(cell, value) for cell, value in value_of.items()]
-        rivals = _rivals(names, values)
-        if not rivals or self._build.config.spellings == "merge":
-            return Labels(y, present)
+        number_of_code = np.empty(len(self._categories.codes))
+        number_of_code[codes] = as_numbers.y
+        number_of = dict(zip(self._categories.codes, number_of_code.tolist(), strict=True))
+
+        read_as_missing = [cell for cell, number in number_of.items() if cell and np.isnan(number)]
+        if self._any_is_a_class(read_as_missing):
+            return self._class_names()
+        names = [_name_as_written(cell, number) for cell, number in number_of.items()]
+        pair = _names_of_one_number(names, number_of_code)
+        if not pair or self._build.config.spellings == "merge":
+            return as_numbers
         self._build.notes.append(
-            f'The labels in "{self._name}" are codes, so {quoted(rivals)} are different classes. '
+            f'The labels in "{self._name}" are codes, so {quoted(pair)} are different classes. '
             "--spellings=merge reads them as numbers."
         )
-        return Labels(pa.array(names, pa.string()).take(codes), present)
+        return as_numbers._replace(y=pa.array(names, pa.string()).take(codes))
 
-    def _names(self) -> Labels:
-        words, places = self._words.settle()
-        note([self._words], self._build)
-        places = places[np.concatenate(self._codes)]
-        present = places >= 0
-        return Labels(pa.array(words, pa.string()).take(pa.array(places, mask=~present)), present)
-
-    def _hold_a_class(self, gaps: list[str]) -> bool:
-        """Whether some of these cells, which are no numbers, are classes and not missing."""
-        if not gaps or self._build.config.missing_values is not None:
+    def _any_is_a_class(self, read_as_missing: list[str]) -> bool:
+        """Returns whether one of these cells, such as "none", is a class and not missing."""
+        if not read_as_missing or self._build.config.missing_values is not None:
             return False
-        if self._words.typed:
+        if self._categories.typed:
             return True
-        return self._label_type == "class" and "none" in (gap.strip().lower() for gap in gaps)
-
-    @staticmethod
-    def _code(cell: str, value: float) -> str:
-        """A number as written, with the zeros and digits that reading it would lose."""
-        cell = cell.strip()
-        if re.fullmatch(r"-?\d+(\.\d+)?", cell) and float(cell) == value and cell[:2] != "-0":
-            return re.sub(r"\.0+$", "", cell)
-        return labels.name_of(value)
+        has_none = any(cell.strip().lower() == "none" for cell in read_as_missing)
+        return has_none and self._label_type == "class"
 
 
-def _rivals(names: list[str], values: np.ndarray) -> list[str]:
-    """The first two names, if any, that stand for the same number."""
-    first: dict[float, str] = {}
-    for name, value in zip(names, values.tolist(), strict=True):
-        if not np.isnan(value) and first.setdefault(value, name) != name:
-            return [first[value], name]
+def _name_as_written(cell: str, number: float) -> str:
+    """Returns a class's name, with the zeros and digits that reading it as a number would lose."""
+    cell = cell.strip()
+    is_plain = re.fullmatch(r"-?\d+(\.\d+)?", cell) and not cell.startswith("-0")
+    if is_plain and float(cell) == number:
+        return re.sub(r"\.0+$", "", cell)
+    return labels.name_of(number)
+
+
+def _names_of_one_number(names: list[str], numbers: np.ndarray) -> list[str]:
+    """Returns the first two names that stand for the same number, or none if no two do."""
+    first_name_of: dict[float, str] = {}
+    for name, number in zip(names, numbers.tolist(), strict=True):
+        if np.isnan(number):
+            continue
+        first_name = first_name_of.setdefault(number, name)
+        if first_name != name:
+            return [first_name, name]
     return []

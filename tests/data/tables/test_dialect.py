@@ -1,5 +1,7 @@
 """Headers that do not look like headers, spaces as separators, and numbers that read two ways."""
 
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,14 @@ def test_every_row_is_read_and_no_other(content, table, store, contents):
     last = {"0,1": "3", "201": "kind"}.get(content[:3])
     stored = store(table(content), label_column=last)
     assert contents(stored) == {"": list(zip(X.tolist(), LABELS, strict=True))}
+
+
+def test_a_long_cell_is_read_and_the_csv_module_keeps_its_limit(table, store, contents):
+    limit = csv.field_size_limit()
+    text = "a" * 200_000
+    stored = store(table(f"text\n{text}\n"), text_column="text")
+    assert contents(stored) == {"": [text]}
+    assert csv.field_size_limit() == limit < len(text)
 
 
 def test_a_table_of_words_without_a_header_keeps_its_first_row(table, store):
