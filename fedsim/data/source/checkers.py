@@ -1,4 +1,4 @@
-"""Each language's own verdict on a text. No checker follows an include to the disk."""
+"""Checks a text with its language's compiler or parser, which never reads an include from disk."""
 
 import ast
 import functools
@@ -10,68 +10,88 @@ import tempfile
 
 from fedsim.data.source import programs, syntax, tokens
 
+# For each language whose checker is another program: its name, and its Debian package.
 _PROGRAMS = {"opencl": ("clang", "clang"), "glsl": ("glslangValidator", "glslang-tools")}
-_STAGES = {
-    **{f".{s}": s for s in ("vert", "frag", "geom", "comp", "tesc", "tese", "mesh", "task")},
-    **{f".{s}": s for s in ("rgen", "rchit", "rahit", "rmiss", "rint", "rcall")},
-    **{".vs": "vert", ".vsh": "vert", ".fs": "frag", ".fsh": "frag", ".gs": "geom"},
-    **{".tcs": "tesc", ".tes": "tese"},
+_CLANG_FLAGS = "-x cl -cl-std=CL1.2 -fsyntax-only -w -ferror-limit=1 -fno-crash-diagnostics"
+_MAX_ERROR_CHARACTERS = 200
+
+_RASTER_STAGES = ("vert", "frag", "geom", "comp", "tesc", "tese", "mesh", "task")
+_RAY_TRACING_STAGES = ("rgen", "rchit", "rahit", "rmiss", "rint", "rcall")
+_STAGE_BY_SUFFIX = {
+    **{f".{stage}": stage for stage in _RASTER_STAGES + _RAY_TRACING_STAGES},
+    ".vs": "vert",
+    ".vsh": "vert",
+    ".fs": "frag",
+    ".fsh": "frag",
+    ".gs": "geom",
+    ".tcs": "tesc",
+    ".tes": "tese",
 }
+_LIKELY_STAGES = ("frag", "vert", "comp")  # These are tried where the suffix names no stage.
 
 
 def version(language: str) -> str:
-    """Identifies the checker's program, if it has one. Refuses if that is not installed."""
-    return programs.run([_program(language), "--version"])[1] if language in _PROGRAMS else ""
+    """Returns the version of the checker's program, or "" if the checker runs in this process.
+
+    Raises InputError if the program is not installed.
+    """
+    if language not in _PROGRAMS:
+        return ""
+    return programs.run([_find_program(language), "--version"]).output
 
 
 def complaint(text: str, language: str, suffix: str = "") -> str | None:
     """Returns the checker's first error, or None if it accepts. Threads may call it at once.
 
-    The `suffix` of a GLSL file's name tells its stage.
+    The `suffix` of a GLSL file's name tells its shader stage.
     """
     return _CHECKERS[language](text, suffix)
 
 
-def _opencl(text: str, suffix: str) -> str | None:
-    clang = _program("opencl")
+def _check_opencl(text: str, suffix: str) -> str | None:
+    clang = _find_program("opencl")
     headers = _clang_headers(clang)
     # The file system that clang sees holds its own headers and nothing else.
     root = {"type": "directory-remap", "name": headers, "external-contents": headers}
     with tempfile.NamedTemporaryFile("w", suffix=".json") as overlay:
         json.dump({"version": 0, "fallthrough": False, "roots": [root]}, overlay)
         overlay.flush()
-        flags = "-x cl -cl-std=CL1.2 -fsyntax-only -w -ferror-limit=1 -fno-crash-diagnostics"
-        return _first_error([clang, *flags.split(), "-ivfsoverlay", overlay.name, "-"], text)
+        command = [clang, *_CLANG_FLAGS.split(), "-ivfsoverlay", overlay.name, "-"]
+        return _first_error(command, text)
 
 
-def _glsl(text: str, suffix: str) -> str | None:
-    program = _program("glsl")
+def _check_glsl(text: str, suffix: str) -> str | None:
+    """Accepts a shader that compiles for any of its possible stages, in any dialect."""
+    program = _find_program("glsl")
+    text = re.sub(r"\r\n?", "\n", text)
+    text = tokens.strip_comments(text.replace("\\\n", ""))
     # glslang cannot be kept from the disk, so it never sees the word.
-    text = tokens.strip_comments(re.sub(r"\r\n?", "\n", text).replace("\\\n", ""))
     if re.search(r"\binclude\b", text.replace("\\\n", "")):
         return "error: an include that is not in the repository"
-    stages = [_STAGES[suffix]] if suffix in _STAGES else ["frag", "vert", "comp"]
-    # OpenGL and then Vulkan; without a version, desktop OpenGL and then OpenGL ES.
-    vulkan = ["--target-env", "vulkan1.2", "-o", os.devnull]
-    dialects = [[], vulkan] if "#version" in text else [["-d"], []]
+    stages = (_STAGE_BY_SUFFIX[suffix],) if suffix in _STAGE_BY_SUFFIX else _LIKELY_STAGES
+    if "#version" in text:
+        dialects = [[], ["--target-env", "vulkan1.2", "-o", os.devnull]]  # OpenGL, and Vulkan.
+    else:
+        dialects = [["-d"], []]  # Desktop OpenGL, and OpenGL ES.
     errors = []
     for stage, flags in itertools.product(stages, dialects):
-        errors.append(_first_error([program, "--stdin", "-S", stage, *flags], text))
-        if errors[-1] is None:
+        error = _first_error([program, "--stdin", "-S", stage, *flags], text)
+        if error is None:
             return None
+        errors.append(error)
     return errors[0]
 
 
-def _solidity(text: str, suffix: str) -> str | None:
+def _check_solidity(text: str, suffix: str) -> str | None:
     node = syntax.parse(text, "solidity")
     if not node.has_error:
         return None
-    while child := next((child for child in node.children if child.has_error), None):
-        node = child
+    while faulty_children := [child for child in node.children if child.has_error]:
+        node = faulty_children[0]
     return f"line {node.start_point.row + 1}: syntax error"
 
 
-def _python(text: str, suffix: str) -> str | None:
+def _check_python(text: str, suffix: str) -> str | None:
     try:
         ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -79,19 +99,29 @@ def _python(text: str, suffix: str) -> str | None:
     return None
 
 
-_CHECKERS = {"opencl": _opencl, "glsl": _glsl, "solidity": _solidity, "python": _python}
+_CHECKERS = {
+    "opencl": _check_opencl,
+    "glsl": _check_glsl,
+    "solidity": _check_solidity,
+    "python": _check_python,
+}
 
 
-def _program(language: str) -> str:
-    return programs.find(*_PROGRAMS[language])
+def _find_program(language: str) -> str:
+    program, package = _PROGRAMS[language]
+    return programs.find(program, package)
 
 
 @functools.cache
 def _clang_headers(clang: str) -> str:
-    return programs.run([clang, "-print-resource-dir"])[1].strip() + "/include"
+    return programs.run([clang, "-print-resource-dir"]).output.strip() + "/include"
 
 
 def _first_error(command: list[str], text: str) -> str | None:
-    accepted, output = programs.run(command, text)
-    errors = (line.strip()[:200] for line in output.split("\n") if "error" in line.lower())
-    return None if accepted else next(errors, "error: the checker failed")
+    result = programs.run(command, text)
+    if result.succeeded:
+        return None
+    for line in result.output.split("\n"):
+        if "error" in line.lower():
+            return line.strip()[:_MAX_ERROR_CHARACTERS]
+    return "error: the checker failed"

@@ -6,11 +6,13 @@ from fedsim.base.errors import InputError
 from fedsim.base.options import Config, option, when_given
 from fedsim.data.source import languages
 
-_CODE = when_given("language")
+_WITH_LANGUAGE = when_given("language")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LanguageConfig(Config):
+    """The option that building a corpus of code shares with fetching its repositories."""
+
     language: str | None = option(
         None,
         "The programming language of the source files (sol is solidity). A repository is a client.",
@@ -25,20 +27,22 @@ class LanguageConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SourceConfig(LanguageConfig):
-    preprocess: bool = option(True, "Strip comments and normalise the layout.", only=_CODE)
+    """The options that choose the steps of `preparing`."""
+
+    preprocess: bool = option(True, "Strip comments and normalise the layout.", only=_WITH_LANGUAGE)
     rename_identifiers: bool = option(
         False,
         "Rename the functions that a file declares to A, B, ... and its variables to a, b, ...",
-        only=_CODE,
+        only=_WITH_LANGUAGE,
     )
     check_source: bool = option(
-        False, "Keep only the files that the language's checker accepts.", only=_CODE
+        False, "Keep only the files that the language's checker accepts.", only=_WITH_LANGUAGE
     )
     encoding: str = option(
         "default",
         "What an example is: a file, or a kernel headed by a comment of its static features.",
         choices=("default", "static_features"),
-        only=_CODE,
+        only=_WITH_LANGUAGE,
     )
 
     def check(self) -> None:

@@ -1,8 +1,13 @@
-"""tree-sitter queries that find what a file declares.
+"""The tree-sitter queries with which `renaming` finds what a file declares.
 
-@function and @variable may be renamed, unless the same spelling is also a @keep: a name that
-code elsewhere, or the language, may depend on. A @scope is a function. Python's query also
-gives every @name, and those that are a @member; the lexer finds those for the other languages.
+A query captures:
+
+- @function and @variable: a name that may be renamed.
+- @keep: a name that code elsewhere, or the language, may depend on. No name that is spelt like
+  it is renamed.
+- @scope: a whole function.
+- @name and @member, in Python only: every identifier, and those that follow a dot. In the other
+  languages, the lexer finds these.
 """
 
 _C = """

@@ -1,4 +1,4 @@
-"""A corpus of text or code, written out as a folder or as one file."""
+"""Writes a corpus of text or code out, as a folder or as one file."""
 
 import dataclasses
 import json
@@ -15,8 +15,9 @@ from fedsim.base.options import Config, option
 if TYPE_CHECKING:
     from fedsim.data.store.stored import Stored
 
-_INDEX = "index.jsonl"
-_FILES = """
+_INDEX_FILE = "index.jsonl"
+# The parameter is the value of --files. The last column is the content, and the rest is metadata.
+_SELECT_FILES = """
 SELECT DISTINCT files.split, repository, path, url, commit_id, commit_date, stars, forks, sha256,
     size, reason, detail, CASE ?1 WHEN 'preprocessed' THEN CAST(preprocessed AS BLOB) ELSE raw END
 FROM files JOIN repositories ON name = repository AND repositories.split = files.split
@@ -27,6 +28,8 @@ WHERE (reason IS NOT NULL) = (?1 = 'rejected') ORDER BY id
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TextExportConfig(Config):
+    """The options of `fedsim corpus export` that apply only to text and code."""
+
     files: str = option(
         "preprocessed",
         "Which form of source code to write: as trained on, as found, or the files left out.",
@@ -40,9 +43,9 @@ class TextExportConfig(Config):
 
 
 class _Text(NamedTuple):
-    name: str
+    name: str  # Its path within an exported folder.
     content: bytes
-    facts: dict[str, Any]
+    metadata: dict[str, Any]  # Its row of the index. Only source code has one.
 
 
 def export(stored: "Stored", output: Path, config: TextExportConfig) -> str:
@@ -50,18 +53,21 @@ def export(stored: "Stored", output: Path, config: TextExportConfig) -> str:
     one_file = bool(output.suffix) and not output.is_dir()
     with writing(output):
         _refuse_misuse(stored, output, one_file, config)
-        texts = list(_source(stored, config.files) if stored.format == "source" else _plain(stored))
+        if stored.format == "source":
+            texts = list(_source_files(stored, config.files))
+        else:
+            texts = list(_plain_texts(stored))
         if not texts:
             raise InputError(f"The corpus {stored.id} has no {config.files} files to export.")
-        texts.sort(key=_rank)
+        texts.sort(key=_by_stars_and_lines)
         if config.reverse:
             texts.reverse()
-        output.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".fedsim-", dir=output.absolute().parent) as folder:
+        parent = output.absolute().parent
+        parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".fedsim-", dir=parent) as folder:
             draft = Path(folder) / "draft"
             if one_file:
-                with draft.open("wb") as file:
-                    file.writelines(_joined(texts, stored.options.get("language"), config))
+                _write_file(texts, draft, stored.options.get("language"), config)
                 output.touch(exist_ok=False)  # Fails if the name was taken meanwhile.
             else:
                 _write_folder(texts, draft)
@@ -86,46 +92,58 @@ def _refuse_misuse(
         raise InputError(f"{output} exists, and is never overwritten. Choose another --output.")
 
 
-def _source(stored: "Stored", which: str) -> Iterator[_Text]:
+def _source_files(stored: "Stored", form: str) -> Iterator[_Text]:
     with stored.connect() as database:
-        rows = database.execute(_FILES, (which,))
-        columns = [column[0] for column in rows.description[:-1]]
+        rows = database.execute(_SELECT_FILES, (form,))
+        column_names = [name for name, *_ in rows.description[:-1]]
         for *values, content in rows:
-            facts = dict(zip(columns, values, strict=True))
-            split = [facts["split"]] if len(stored.splits) > 1 else []
-            yield _Text(
-                "/".join([*split, facts["repository"], facts["path"]]), content or b"", facts
-            )
+            metadata = dict(zip(column_names, values, strict=True))
+            name = f"{metadata['repository']}/{metadata['path']}"
+            if len(stored.splits) > 1:
+                name = f"{metadata['split']}/{name}"
+            yield _Text(name, content or b"", metadata)
 
 
-def _plain(stored: "Stored") -> Iterator[_Text]:
+def _plain_texts(stored: "Stored") -> Iterator[_Text]:
     for number, (split, client, text) in enumerate(stored.texts()):
         # An id is any text, and must not lead to another folder.
         folder = urllib.parse.quote(client, safe=" '").replace(".", "%2E")
-        name = "/".join(filter(None, [split, folder, f"{number:08}.txt"]))
+        name = "/".join(part for part in (split, folder, f"{number:08}.txt") if part)
         yield _Text(name, text.encode(errors="surrogatepass"), {})
 
 
-def _rank(text: _Text) -> tuple[int, int]:
-    stars = text.facts.get("stars")
-    return 1 if stars is None else -stars, -len(text.content.splitlines())
+def _by_stars_and_lines(text: _Text) -> tuple[int, int]:
+    """Sorts the most stars first, and then the most lines. Unknown stars come after none."""
+    stars = text.metadata.get("stars")
+    if stars is None:
+        stars = -1
+    return -stars, -len(text.content.splitlines())
 
 
-def _joined(texts: list[_Text], language: str | None, config: TextExportConfig) -> Iterator[bytes]:
+def _write_file(
+    texts: list[_Text], path: Path, language: str | None, config: TextExportConfig
+) -> None:
     comment = "#" if language in (None, "python") else "//"
-    for name, content, facts in texts:
-        if config.file_ids:
-            why = f" ({facts['reason']})" if facts.get("reason") else ""
-            yield f"{comment} ID: {json.dumps(name)}{why}\n".encode()
-        yield content if content.endswith(b"\n") else content + b"\n"
-        if config.end_markers:
-            yield f"{comment} EOF\n".encode()
+    with path.open("wb") as file:
+        for text in texts:
+            if config.file_ids:
+                heading = f"{comment} ID: {json.dumps(text.name)}"
+                if reason := text.metadata.get("reason"):
+                    heading += f" ({reason})"
+                file.write(f"{heading}\n".encode())
+            file.write(text.content)
+            if not text.content.endswith(b"\n"):
+                file.write(b"\n")
+            if config.end_markers:
+                file.write(f"{comment} EOF\n".encode())
 
 
 def _write_folder(texts: list[_Text], folder: Path) -> None:
-    for name, content, _ in texts:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("xb") as file:
-            file.write(content)
-    if texts[0].facts:
-        (folder / _INDEX).write_text("".join(f"{json.dumps(text.facts)}\n" for text in texts))
+    for text in texts:
+        path = folder / text.name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(text.content)
+    if texts[0].metadata:
+        index = "".join(f"{json.dumps(text.metadata)}\n" for text in texts)
+        (folder / _INDEX_FILE).write_text(index)

@@ -1,17 +1,18 @@
-"""A kernel's static features: six counts of operations and memory accesses, and two ratios."""
+"""An OpenCL kernel's static features: six counts of operations and accesses, and two ratios."""
 
-import collections
+import math
 import re
+from typing import NamedTuple
 
 from tree_sitter import Node
 
 from fedsim.data.source import syntax
 from fedsim.data.source.syntax import spelling
 
-_SPACE = re.compile(r"\b(?:__)?(global|local)\b")
+_ADDRESS_SPACE = re.compile(r"\b(?:__)?(?P<space>global|local)\b")
 _COMPARISONS = {"<", ">", "<=", ">=", "==", "!="}
 _NOT_ARITHMETIC = {"=", "&&", "||", *_COMPARISONS}
-_WORK_ITEM = re.compile(r"get_global_id\s*\(\s*0\s*\)")
+_WORK_ITEM_ID = re.compile(r"get_global_id\s*\(\s*0\s*\)")
 _QUERY = """
 [(binary_expression) (assignment_expression) (update_expression)] @operation
 [(parameter_declaration) (declaration)] @declaration
@@ -21,72 +22,110 @@ _QUERY = """
 """
 
 
+class _Access(NamedTuple):
+    """A place in a kernel that reads or writes memory."""
+
+    space: str | None  # "global", "local", or None for any other.
+    node: Node
+
+
 def with_features(kernel: str) -> str:
+    """Returns the kernel below a comment that lists its features."""
     comment = " ".join(f"{name}={value:g}" for name, value in features(kernel).items())
     return f"/* {comment} */\n{kernel}"
 
 
 def features(kernel: str) -> dict[str, float]:
-    """Counts places in the text: a loop's body counts once, and macros are not expanded."""
-    found = collections.defaultdict(
-        list, syntax.captures(syntax.parse(kernel, "opencl"), "opencl", _QUERY)
-    )
-    spaces = _address_spaces(found["declaration"], kernel)
-    strides: dict[str, float] = {}
-    for node in found["definition"]:
-        strides[spelling(_field(node, "declarator"))] = _stride(_field(node, "value"), strides)
-    operators = [spelling(_field(node, "operator")) for node in found["operation"]]
-    accesses = [(spaces.get(spelling(_field(n, "argument"))), n) for n in found["use"]]
-    calls = [(spelling(_field(n, "function")), n) for n in found["call"]]
-    for name, call in calls:
-        if name.startswith(("read_image", "write_image")):
-            accesses.append(("global", call))
-        elif name.startswith(("vload", "vstore")):
-            words = re.findall(r"\w+", spelling(_field(call, "arguments")))
-            accesses.append((next((spaces[w] for w in words[::-1] if w in spaces), None), call))
-    mem = [node for space, node in accesses if space == "global"]
-    counts = {
+    """Returns the features by name.
+
+    They count places in the text, so a loop's body counts once, and macros are not expanded.
+    """
+    captured = syntax.captures(kernel, "opencl", _QUERY)
+    spaces = _address_spaces(captured["declaration"], kernel)
+    strides = _variable_strides(captured["definition"])
+    operators = [_field_text(node, "operator") for node in captured["operation"]]
+    called = [_field_text(node, "function") for node in captured["call"]]
+    accesses = _accesses(captured["use"], captured["call"], spaces)
+    global_accesses = [access.node for access in accesses if access.space == "global"]
+    indices = [node.child_by_field_name("index") for node in global_accesses]
+
+    counts: dict[str, float] = {
         "comp": sum(operator not in _NOT_ARITHMETIC for operator in operators),
         "rational": sum(operator in _COMPARISONS for operator in operators),
-        "mem": len(mem),
-        "localmem": sum(space == "local" for space, _ in accesses),
-        "coalesced": sum(_stride(_field(node, "index"), strides) == 1 for node in mem),
-        "atomic": sum(name.startswith(("atomic_", "atom_")) for name, _ in calls),
+        "mem": len(global_accesses),
+        "localmem": sum(access.space == "local" for access in accesses),
+        "coalesced": sum(_stride(index, strides) == 1 for index in indices),
+        "atomic": sum(name.startswith(("atomic_", "atom_")) for name in called),
     }
-    ratios = {
-        f"{n}/mem": round(counts[n] / len(mem), 2) if mem else 0 for n in ("coalesced", "comp")
-    }
-    return {**counts, **ratios}
+    for name in ("coalesced", "comp"):
+        counts[f"{name}/mem"] = round(counts[name] / counts["mem"], 2) if counts["mem"] else 0
+    return counts
 
 
 def _address_spaces(declarations: list[Node], kernel: str) -> dict[str, str]:
+    """Returns "global" or "local" for each variable that is declared with such a qualifier."""
     spaces = {}
     for node in declarations:
+        declarators = node.children_by_field_name("declarator")
+        if not declarators:
+            continue
         # The tree has no qualifiers, so one may lie just before the node.
         start = node.prev_sibling.end_byte if node.prev_sibling else 0
-        declarators = node.children_by_field_name("declarator")
-        if declarators and (space := _SPACE.search(kernel, start, declarators[0].start_byte)):
+        qualifier = _ADDRESS_SPACE.search(kernel, start, declarators[0].start_byte)
+        if qualifier:
             for declarator in declarators:
-                while inner := _field(declarator, "declarator"):
-                    declarator = inner
-                spaces[spelling(declarator)] = space[1]
+                spaces[_declared_name(declarator)] = qualifier["space"]
     return spaces
 
 
-def _stride(node: Node | None, strides: dict[str, float]) -> float:
-    """How far a value moves from one work item to the next in dimension 0: NaN if not by sums."""
+def _declared_name(declarator: Node) -> str:
+    """Returns the name within a declarator such as `*name[4] = value`."""
+    while inner := declarator.child_by_field_name("declarator"):
+        declarator = inner
+    return spelling(declarator)
+
+
+def _accesses(uses: list[Node], calls: list[Node], spaces: dict[str, str]) -> list[_Access]:
+    """Returns the accesses through pointers, and those by OpenCL's built-in functions."""
+    accesses = [_Access(spaces.get(_field_text(use, "argument")), use) for use in uses]
+    for call in calls:
+        function = _field_text(call, "function")
+        if function.startswith(("read_image", "write_image")):
+            accesses.append(_Access("global", call))
+        elif function.startswith(("vload", "vstore")):
+            words = re.findall(r"\w+", _field_text(call, "arguments"))
+            pointers = [word for word in words if word in spaces]
+            space = spaces[pointers[-1]] if pointers else None  # The last argument is the memory.
+            accesses.append(_Access(space, call))
+    return accesses
+
+
+def _variable_strides(definitions: list[Node]) -> dict[str, float]:
+    """Returns the stride of each variable, by the value that it is initialised with."""
+    strides: dict[str, float] = {}
+    for definition in definitions:
+        name = _field_text(definition, "declarator")
+        strides[name] = _stride(definition.child_by_field_name("value"), strides)
+    return strides
+
+
+def _stride(node: Node | None, variable_strides: dict[str, float]) -> float:
+    """Returns how far a value moves from one work item to the next in dimension 0.
+
+    The stride is NaN if the value depends on the work item other than by sums and differences.
+    """
     if node is None or node.type == "identifier":
-        return strides.get(spelling(node), 0)
-    if node.type == "call_expression" and _WORK_ITEM.fullmatch(spelling(node)):
+        return variable_strides.get(spelling(node), 0)
+    if node.type == "call_expression" and _WORK_ITEM_ID.fullmatch(spelling(node)):
         return 1
-    parts = [_stride(child, strides) for child in node.named_children]
-    operator = spelling(_field(node, "operator")) if node.type == "binary_expression" else ""
+    operands = [_stride(child, variable_strides) for child in node.named_children]
+    operator = _field_text(node, "operator") if node.type == "binary_expression" else ""
     if operator == "-":
-        return parts[0] - parts[-1]
+        return operands[0] - operands[-1]
     if operator == "+" or node.type in ("parenthesized_expression", "cast_expression"):
-        return sum(parts)
-    return float("nan") if any(parts) else 0
+        return sum(operands)
+    return math.nan if any(operands) else 0
 
 
-def _field(node: Node, name: str) -> Node | None:
-    return node.child_by_field_name(name)
+def _field_text(node: Node, field: str) -> str:
+    return spelling(node.child_by_field_name(field))

@@ -1,4 +1,7 @@
-"""Keeping a folder of GitHub's repositories up to date: `owner/name`, each whole or absent."""
+"""Keeps a folder of GitHub's repositories up to date.
+
+Each repository lies in `owner/name`, and is either whole or absent.
+"""
 
 import collections
 import contextlib
@@ -22,35 +25,40 @@ from fedsim.data.files import archives
 from fedsim.data.source import github_api, origins, repositories
 from fedsim.data.source.languages import Language
 
-_NAME = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
-_UNAVAILABLE = (403, 404, 409, 410, 451)  # Blocked, deleted, empty, gone or taken down.
-_DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.ReadError, zlib.error)
+_REPOSITORY_NAME = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
+# The repository is blocked, deleted, empty, gone or taken down.
+_UNAVAILABLE_STATUSES = (403, 404, 409, 410, 451)
+_DAMAGED_ARCHIVE_ERRORS = (EOFError, gzip.BadGzipFile, tarfile.ReadError, zlib.error)
 
 
 class _Skipped(Exception):
-    pass
+    """One repository cannot be fetched, for the reason in the message. The others still are."""
 
 
 def fetch(
     folder: Path, language: Language, queries: Sequence[str], limit: int, url: str
 ) -> collections.Counter[str]:
-    """Returns how many repositories were new, updated, unchanged and skipped."""
-    counts = collections.Counter(dict.fromkeys(("new", "updated", "unchanged", "skipped"), 0))
-    draft = folder / ".partial"  # One name, so that a killed run's is cleared by the next.
+    """Fetches the `limit` most starred repositories that the queries find at the API's `url`.
+
+    Returns how many of them were new, updated, unchanged and skipped.
+    """
+    counts = collections.Counter(new=0, updated=0, unchanged=0, skipped=0)
+    draft = folder / ".partial"  # The name is fixed, so that a fetch clears what a killed one left.
     with writing(folder), github_api.connected(url) as client, _locked(folder):
         found = github_api.search(client, queries, limit)
         for repository in tqdm.tqdm(found, unit=" repositories", delay=1, leave=False):
             try:
-                counts[_update(repository, folder, draft, language)] += 1
-            except _Skipped as why:
-                tqdm.tqdm.write(f"Skipped {repository.full_name!r}: {why}", sys.stderr)
+                change = _update(repository, folder, draft, language)
+                counts[change] += 1
+            except _Skipped as reason:
+                tqdm.tqdm.write(f"Skipped {repository.full_name!r}: {reason}", sys.stderr)
                 counts["skipped"] += 1
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
     return counts
 
 
-def _locked(folder: Path) -> contextlib.AbstractContextManager:
+def _locked(folder: Path) -> contextlib.AbstractContextManager[object]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         return filelock.FileLock(folder / ".fetch.lock").acquire(timeout=0)
@@ -59,10 +67,11 @@ def _locked(folder: Path) -> contextlib.AbstractContextManager:
 
 
 def _update(repository: Repository, folder: Path, draft: Path, language: Language) -> str:
-    if not _NAME.fullmatch(repository.full_name):
+    """Brings one repository up to date, and returns "new", "updated" or "unchanged"."""
+    if not _REPOSITORY_NAME.fullmatch(repository.full_name):
         raise _Skipped("that is not a repository's name.")
     target = folder / repository.full_name
-    old = origins.origin(target)
+    old = origins.read(target)
     if target.exists() and old.language != language.name:
         raise _Skipped(f"{target} exists, and was not fetched for {language.name}.")
     new = old._replace(
@@ -73,17 +82,17 @@ def _update(repository: Repository, folder: Path, draft: Path, language: Languag
         language=language.name,
     )
     try:
-        if new.pushed_at != old.pushed_at:  # Perhaps only to another branch.
-            commit_id, commit_date = github_api.retried(lambda: _head(repository))
+        if new.pushed_at != old.pushed_at:  # The push may have been to another branch.
+            commit_id, commit_date = github_api.with_retries(lambda: _latest_commit(repository))
             new = new._replace(commit_id=commit_id, commit_date=commit_date)
         if new.commit_id == old.commit_id:
             if new != old:
                 with atomic(target / origins.RECORD) as file:
                     file.write(origins.record(new))
             return "unchanged"
-        fresh = github_api.retried(lambda: _download(repository, new, draft, language))
+        fresh = github_api.with_retries(lambda: _download(repository, new, draft, language))
     except github.GithubException as error:
-        if error.status not in _UNAVAILABLE or github_api.is_transient(error):
+        if error.status not in _UNAVAILABLE_STATUSES or github_api.is_transient(error):
             raise
         raise _Skipped(f"GitHub answered {error.status}.") from error
     if target.exists():
@@ -93,7 +102,7 @@ def _update(repository: Repository, folder: Path, draft: Path, language: Languag
     return "updated" if old.commit_id else "new"
 
 
-def _head(repository: Repository) -> tuple[str, str]:
+def _latest_commit(repository: Repository) -> tuple[str, str]:
     """Returns the id and the date of the default branch's last commit."""
     head = repository.get_branch(repository.default_branch).commit
     return head.sha, head.commit.committer.date.isoformat()
@@ -104,7 +113,9 @@ def _download(
 ) -> Path:
     """Returns a folder of the commit's sources and headers, with the record of their origin."""
     shutil.rmtree(draft, ignore_errors=True)
-    archive, unpacked, fresh = draft / "commit.tar.gz", draft / "unpacked", draft / "fresh"
+    archive = draft / "commit.tar.gz"
+    unpacked = draft / "unpacked"
+    fresh = draft / "fresh"
     fresh.mkdir(parents=True)
     if not github_api.download(repository, str(origin.commit_id), archive):
         raise _Skipped(f"its archive is over {github_api.MAX_ARCHIVE_BYTES >> 20:,} MiB.")
@@ -112,7 +123,7 @@ def _download(
         archives.unpack(archive, unpacked)
         sources = repositories.sources(unpacked, language)
     except InputError as error:
-        if isinstance(error.__cause__, _DAMAGE):
+        if isinstance(error.__cause__, _DAMAGED_ARCHIVE_ERRORS):
             raise github_api.DamagedArchiveError from error
         if is_transient(error):  # A full disk says nothing about the repository.
             raise

@@ -1,4 +1,4 @@
-"""Talking to GitHub: searches, downloads, rate limits and retries."""
+"""Requests to GitHub: searches, downloads, rate limits and retries."""
 
 import contextlib
 import email.utils
@@ -9,6 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,17 +25,22 @@ Result = TypeVar("Result")
 MAX_ARCHIVE_BYTES = 1 << 30
 _TIMEOUT_SECONDS = 60
 _RETRIES = 5
+_RESULTS_PER_PAGE = 100
+_CHUNK_BYTES = 1 << 20
+_MAX_ERROR_BYTES = 1000  # What is read of a failed download, to learn the cause.
+_MAX_SHOWN_CHARACTERS = 300  # What a message shows of an answer.
 _THROTTLED_SECONDS = 60  # What GitHub's documentation asks for, where an answer names no time.
 _LONGEST_WAIT_SECONDS = 3700  # Its limits last for an hour at most.
-_RESUME = "What was fetched is kept: run the same command again to go on."
+_RATE_LIMIT_MESSAGE = re.compile("rate.limit|abuse detection|too many requests", re.IGNORECASE)
+_HOW_TO_RESUME = "What was fetched is kept: run the same command again to go on."
 
 
 class DamagedArchiveError(Exception):
-    """What arrived is no whole archive, as when a connection is cut with no length announced."""
+    """A download is not a whole archive, as when a connection with no announced length is cut."""
 
 
 class _RefusedDownloadError(github.GithubException):
-    """The API has allowed the download, so the link may have expired, or be throttled unsaid."""
+    """A download that the API allowed was forbidden. Its link may have expired, or be throttled."""
 
 
 _BROKEN_TRANSFER = (requests.RequestException, json.JSONDecodeError, DamagedArchiveError)
@@ -47,20 +53,27 @@ def connected(url: str) -> Iterator[github.Github]:
     try:
         auth = github.Auth.Token(token) if token else None
         # PyGithub's own retries cover neither an answer that breaks off nor an archive.
-        with github.Github(auth=auth, base_url=url, per_page=100, retry=None) as client:
+        with github.Github(
+            auth=auth, base_url=url, per_page=_RESULTS_PER_PAGE, retry=None
+        ) as client:
             yield client
     except github.BadCredentialsException:
         raise InputError("GitHub refused the token in GITHUB_TOKEN. Set a valid one.") from None
     except github.GithubException as error:
-        said = str(error.data).replace(token or "\0", "...")[:300]
-        kind = TransientError if is_transient(error) else InputError
-        raise kind(f"GitHub answered {error.status}: {said}. {_RESUME}") from None
+        answer = str(error.data)
+        if token:
+            answer = answer.replace(token, "...")
+        answer = answer[:_MAX_SHOWN_CHARACTERS]
+        error_class = TransientError if is_transient(error) else InputError
+        raise error_class(f"GitHub answered {error.status}: {answer}. {_HOW_TO_RESUME}") from None
     except _BROKEN_TRANSFER as error:
-        raise TransientError(f"{url} keeps failing ({type(error).__name__}). {_RESUME}") from None
+        raise TransientError(
+            f"{url} keeps failing ({type(error).__name__}). {_HOW_TO_RESUME}"
+        ) from None
 
 
-def retried(request: Callable[[], Result]) -> Result:
-    """Waits out rate limits, server errors and broken transfers. At last it raises the failure."""
+def with_retries(request: Callable[[], Result]) -> Result:
+    """Makes a request, and again after a rate limit, a server error or a broken transfer."""
     for attempt in range(_RETRIES):
         seconds: float = 2**attempt
         try:
@@ -73,44 +86,57 @@ def retried(request: Callable[[], Result]) -> Result:
         except _BROKEN_TRANSFER:
             cause = "gave no whole answer"
         if seconds > _LONGEST_WAIT_SECONDS:
-            raise TransientError(f"GitHub asks to wait {seconds / 60:,.0f} minutes. {_RESUME}")
+            raise TransientError(
+                f"GitHub asks to wait {seconds / 60:,.0f} minutes. {_HOW_TO_RESUME}"
+            )
         print(f"GitHub {cause}. Waiting {seconds:.0f} s before asking again.", file=sys.stderr)
         time.sleep(seconds)
     return request()
 
 
 def is_transient(error: github.GithubException) -> bool:
-    return error.status >= 500 or error.status == 408 or _is_throttled(error)
+    """Returns whether the same request may succeed later."""
+    return (
+        error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        or error.status == HTTPStatus.REQUEST_TIMEOUT
+        or _is_throttled(error)
+    )
 
 
 def search(client: github.Github, queries: Iterable[str], limit: int) -> list[Repository]:
-    """The most starred repositories that any of the queries finds."""
+    """Returns the `limit` most starred repositories that any of the queries finds."""
     found: dict[str, Repository] = {}
     for query in queries:
         results = client.search_repositories(query, sort="stars", order="desc")
         with contextlib.suppress(IndexError):  # There are no more results.
             for index in range(limit):  # Each page has retries of its own.
-                result = retried(functools.partial(_result_at, results, index))
+                result = with_retries(functools.partial(_result_at, results, index))
                 found[result.full_name] = result
         if results.incomplete_results:
             print(f"GitHub cut its search for {query!r} short. Run it again.", file=sys.stderr)
-    return sorted(found.values(), key=lambda r: (-r.stargazers_count, r.full_name))[:limit]
+    ranked = sorted(found.values(), key=lambda result: (-result.stargazers_count, result.full_name))
+    return ranked[:limit]
 
 
 def download(repository: Repository, commit_id: str, path: Path) -> bool:
-    """Saves a commit as a .tar.gz; False if it is too large. The link needs no token."""
-    link = repository.get_archive_link("tarball", commit_id)
+    """Saves a commit as a .tar.gz, and returns False if that is too large."""
+    link = repository.get_archive_link("tarball", commit_id)  # The link needs no token.
     with requests.get(link, stream=True, timeout=_TIMEOUT_SECONDS) as response:
         if not response.ok:
-            kind = _RefusedDownloadError if response.status_code == 403 else github.GithubException
-            said = next(response.iter_content(1000), b"").decode(errors="replace")
-            raise kind(response.status_code, said or response.reason, dict(response.headers))
+            raise _download_error(response)
         with path.open("wb") as file:
-            for chunk in response.iter_content(1 << 20):
+            for chunk in response.iter_content(_CHUNK_BYTES):
                 file.write(chunk)
                 if file.tell() > MAX_ARCHIVE_BYTES:
                     return False
     return True
+
+
+def _download_error(response: requests.Response) -> github.GithubException:
+    is_refused = response.status_code == HTTPStatus.FORBIDDEN
+    error_class = _RefusedDownloadError if is_refused else github.GithubException
+    answer = next(response.iter_content(_MAX_ERROR_BYTES), b"").decode(errors="replace")
+    return error_class(response.status_code, answer or response.reason, dict(response.headers))
 
 
 def _result_at(results: PaginatedList[RepositorySearchResult], index: int) -> Repository:
@@ -118,17 +144,19 @@ def _result_at(results: PaginatedList[RepositorySearchResult], index: int) -> Re
 
 
 def _is_throttled(error: github.GithubException) -> bool:
-    """GitHub answers 403 both at a rate limit and for a repository that it has blocked."""
+    if error.status != HTTPStatus.FORBIDDEN:
+        return error.status == HTTPStatus.TOO_MANY_REQUESTS
+    # GitHub answers 403 both at a rate limit and for a repository that it has blocked.
     headers = requests.structures.CaseInsensitiveDict(error.headers)
-    says_so = (
+    return (
         "Retry-After" in headers
         or headers.get("X-RateLimit-Remaining") == "0"
-        or re.search("rate.limit|abuse detection|too many requests", str(error.data), re.IGNORECASE)
+        or _RATE_LIMIT_MESSAGE.search(str(error.data)) is not None
     )
-    return error.status == 429 or (error.status == 403 and bool(says_so))
 
 
 def _seconds_asked(error: github.GithubException, attempt: int) -> float:
+    """Returns how long GitHub wants its client to wait, or 0 if it does not say."""
     headers = requests.structures.CaseInsensitiveDict(error.headers)
     retry_after = headers.get("Retry-After", "").strip()
     if retry_after.isdecimal():
@@ -145,6 +173,7 @@ def _seconds_asked(error: github.GithubException, attempt: int) -> float:
 
 
 def _token() -> str:
+    """Returns the user's token, or "" if there is none."""
     token = os.environ.get("GITHUB_TOKEN", "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise InputError("GITHUB_TOKEN holds spaces or odd characters. Copy the token again.")

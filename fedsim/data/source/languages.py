@@ -6,18 +6,23 @@ import keyword
 
 @dataclasses.dataclass(frozen=True)
 class Language:
+    """A programming language that --language can name."""
+
     name: str
-    suffixes: tuple[str, ...]  # Of the files that become examples.
-    headers: tuple[str, ...]  # Of further files that those may include.
+    suffixes: tuple[str, ...]  # Files with these suffixes become examples.
+    headers: tuple[str, ...]  # Files with these suffixes may only be included.
     searches: tuple[str, ...]  # GitHub queries that find repositories.
     words: tuple[str, ...]  # Keywords and operators, for the greedy atomizer.
 
 
 def _words(*lists: str) -> tuple[str, ...]:
-    return tuple(sorted({"  ", "    ", *" ".join(lists).split()}))
+    """Returns the words of these space-separated lists, and the two usual indents, sorted."""
+    words = " ".join(lists).split()
+    return tuple(sorted({"  ", "    ", *words}))
 
 
 def _sized(names: str, sizes: tuple[int, ...]) -> str:
+    """Lists each type by itself and with each size, as in `int int2 int4`."""
     return " ".join(f"{name}{size}" for name in names.split() for size in ("", *sizes))
 
 
@@ -96,5 +101,5 @@ _ALIASES = {"sol": "solidity"}
 
 
 def canonical(name: str) -> str:
-    """The key in LANGUAGES for a name as people type it, such as `OpenCL` or `sol`."""
+    """Returns the key in LANGUAGES for a name as people type it, such as `OpenCL` or `sol`."""
     return _ALIASES.get(name.lower(), name.lower())

@@ -148,8 +148,9 @@ def _read_sample(
 
 
 def _split_rows(lines: list[str], separator: str, quoted: bool = True) -> list[_Row]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting)
+    reader = csv.reader(
+        lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    )
     rows = []
     first_line = 0
     for row in reader:

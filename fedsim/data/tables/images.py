@@ -115,7 +115,7 @@ class Images:
         pixels = np.empty((len(rows), *self.shape), np.uint8)
         for index, row in enumerate(rows):
             with self._open(self._images[row]) as opened:
-                pixels[index] = opened.convert(mode)
+                pixels[index] = np.asarray(opened.convert(mode))
         return pixels
 
     def _find(self, name: str, source: Input, row: int) -> Path:

@@ -86,7 +86,7 @@ class Inputs:
         for index, category_of_code in self._category_of_code.items():
             x[:, index] = category_of_code[x[:, index].astype(int)]
         missing_counts = np.isnan(x).sum(axis=0)
-        for index in np.flatnonzero(missing_counts):
+        for index in np.flatnonzero(missing_counts).tolist():
             self._missing_counts[self._names[index]] += missing_counts[index]
         return x
 

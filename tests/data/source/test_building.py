@@ -11,7 +11,7 @@ from fedsim.cli.main import main
 from fedsim.data.config import CorpusConfig
 from fedsim.data.loading import load_corpus
 from fedsim.data.source import preparing
-from fedsim.data.source.rejects import MAX_FILE_BYTES
+from fedsim.data.source.outcomes import MAX_FILE_BYTES
 
 DATE = "2020-01-02T03:04:05+01:00"
 

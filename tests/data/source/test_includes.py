@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedsim.data.source.includes import Includes
-from fedsim.data.source.rejects import MAX_FILE_BYTES, MAX_INCLUDE_DEPTH, Rejected
+from fedsim.data.source.outcomes import MAX_FILE_BYTES, MAX_INCLUDE_DEPTH, Rejected
 
 
 def inline(files, language="opencl"):

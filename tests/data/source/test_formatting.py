@@ -1,6 +1,6 @@
 import pytest
 
-from fedsim.data.source.layout import normalise
+from fedsim.data.source.formatting import normalise
 
 
 @pytest.mark.parametrize(
