@@ -24,7 +24,8 @@ def test_a_dry_run_prints_a_users_template_with_each_cells_command(cli, tmp_path
     assert container["resources"]["limits"] == {"nvidia.com/gpu": 1}
     assert container["volumeMounts"][0]["mountPath"] == str(tmp_path)
     config = flags.parse(RunConfig, container["args"][1:], "")
-    assert config.experiment_name.startswith("{{x}} $$(HOME) #'") and config.seed == config.resume
+    assert config.experiment_name.startswith("{{x}} $$(HOME) #'")
+    assert config.seed == 1 and config.resume
     assert list(tmp_path.iterdir()) == [tmp_path / "job.yaml"]
 
 

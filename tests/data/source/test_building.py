@@ -55,6 +55,7 @@ def test_one_repository_or_one_file_is_one_client(write, build, kernel):
 def test_archives_give_what_their_folders_give(form, write, build, kernel, tmp_path):
     data = write({"a/a.cl": kernel(), "b/b.cl": kernel()})
     expected = list(build(data).texts())
+    assert len(expected) == 2
     whole = shutil.make_archive(tmp_path / "all", form, tmp_path, "repos")
     assert list(build(whole).texts()) == expected
     for name in "ab":

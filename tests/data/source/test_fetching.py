@@ -172,6 +172,7 @@ def test_an_archive_that_is_cut_short_or_refused_once_is_downloaded_again(fetch,
     hub.faults["download/a"] = [(200, {}, whole[:90]), (200, {}, b""), (403, {}, b"")]
     assert fetch() == 0
     assert "3 new" in capsys.readouterr().out
+    assert hub.downloads() == ["a", "a", "a", "a", "b", "c"]
 
 
 @pytest.mark.parametrize("fault", [*THROTTLED, (200, {}, b"no archive")], ids=range(7))
@@ -227,6 +228,7 @@ def test_a_repository_that_cannot_be_had_is_skipped(fetch, hub, write, tmp_path,
 def test_the_token_goes_to_the_api_and_nowhere_else(fetch, hub, tmp_path, capsys, caplog):
     caplog.set_level(logging.DEBUG)
     assert fetch() == 0
+    assert hub.downloads() == ["a", "b", "c"]
     for path, authorization in hub.requests:
         assert authorization == (None if path.startswith("/download") else f"token {TOKEN}")
     for status in (401, 422):

@@ -29,7 +29,10 @@ def with_inputs(cells):
 def test_categories_are_told_apart_aloud(cells, options, count, note, table, store):
     stored = store(table(with_inputs(cells.split())), **options)
     assert len(stored.traits["columns"]["kind"]) == count
-    assert note in "".join(stored.notes) if note else not stored.notes
+    if note:
+        assert note in "".join(stored.notes)
+    else:
+        assert not stored.notes
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ def test_small_steps_of_large_numbers_survive_scaling(offset, suffix, tmp_path, 
     values = offset + np.arange(40)
     frame = pd.DataFrame({"time": values, "label": values + 0.5})
     getattr(frame, f"to_{suffix}")(path := tmp_path / f"a.{suffix}", index=False)
-    for column in examples(load(path, num_clients=1).train):
+    x, y = examples(load(path, num_clients=1).train)
+    for column in (x, y):
         assert len(np.unique(column)) == 36
         assert (column.mean(), column.std()) == pytest.approx((0, 1), abs=1e-5)

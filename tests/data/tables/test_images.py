@@ -97,5 +97,6 @@ def test_an_unusable_image_is_named(change, message, write, store):
 def test_an_archive_reaches_no_image_outside_it(write, store):
     outside = write(files("pictures"), "outside")
     folder = write({"index.csv": listing(f"{outside}/pictures/{{}}.png")})
+    np.testing.assert_array_equal(store(folder).array("x"), PIXELS)  # A folder may reach them.
     with pytest.raises(InputError, match="there is no file"):
         store(shutil.make_archive(folder, "zip", folder))

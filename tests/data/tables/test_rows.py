@@ -88,7 +88,8 @@ def test_the_three_formats_give_one_corpus(tmp_path, store):
     frame.to_csv(tmp_path / "a.csv")
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
-    assert len({store(path, client_column="who").id for path in tmp_path.iterdir()}) == 1
+    csv, jsonl, parquet = (store(path, client_column="who") for path in sorted(tmp_path.iterdir()))
+    assert csv.id == parquet.id == jsonl.id
 
 
 def test_json_lines_may_hold_lists_gaps_and_ids_of_either_type(table, store):
