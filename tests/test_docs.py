@@ -1,4 +1,5 @@
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 import fedsim
 from fedsim.cli.main import main
+from fedsim.data.datasets.catalog import DATASETS
 from tests.support import write_texts
 
 
@@ -34,6 +36,11 @@ def workplace(pytestconfig, tmp_path, monkeypatch):
     write_texts(tmp_path / "repositories", kernels, ".cl")
     rows = (f"h{i % 4},{20 + i},{['well', 'ill'][i > 30]}" for i in range(60))
     (tmp_path / "visits.csv").write_text("\n".join(["hospital,age,outcome", *rows]))
+    # A path that exists wins over a data set's name, so with these folders nothing is downloaded.
+    stand_in = "x,label\n" + "".join(f"{i},{i % 2}\n" for i in range(60))
+    for name in DATASETS:
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "examples.csv").write_text(stand_in)
     return tmp_path
 
 
@@ -50,26 +57,46 @@ PAGES = {
     "docs/reference/training": SHORT,
 }
 WITH_CLANG = {"docs/reference/specs": {}} | dict.fromkeys(
-    ["docs/how-to/opencl", "docs/reference/sampling", "docs/how-to/source-code"], SHORT_TEXT
+    ["docs/how-to/opencl", "docs/reference/sampling", "docs/reference/source-code"], SHORT_TEXT
 )
 
 
+FILE_TO_SAVE = re.compile(r"\sas\s`(\w+\.\w+)`:\s*```\w+\n(.*?)```", re.DOTALL)
+
+
+def commands_of(page, program):
+    """Returns the rest of each line in a page's shell blocks that starts with `program`."""
+    shell = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "")
+    return re.findall(rf"^(?:scripts/run )?{program} (.*)", shell, re.MULTILINE)
+
+
 def follow(page, shorter, capsys):
-    """Runs a page's commands, but those that need GitHub, and then its Python."""
-    for file, text in re.findall(r"as `(\w+\.json)`:\s*```json\n(.*?)```", page, re.DOTALL):
+    """Saves a page's files, and runs its scripts, its commands and then its other Python.
+
+    `shorter` has the flags to add to each kind of command. Commands that need GitHub are left out.
+    Returns what the commands printed.
+    """
+    for file, text in FILE_TO_SAVE.findall(page):
         Path(file).write_text(text)
-    commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "")
+    for script in commands_of(page, "python"):
+        runpy.run_path(script)
+
     corpus_id = "ID"
-    for line in re.findall(
-        r"^(?:scripts/run )?fedsim (?!corpus fetch)(.*)", commands, re.MULTILINE
-    ):
+    output = ""
+    for line in commands_of(page, "fedsim"):
+        if line.startswith(("corpus fetch", "--help")):
+            continue
         arguments = shlex.split(re.sub(r"\bID\b", corpus_id, line), comments=True)
-        status, printed = main(arguments + shorter.get(arguments[0], [])), capsys.readouterr()
+        status = main(arguments + shorter.get(arguments[0], []))
+        printed = capsys.readouterr()
         assert status == 0, printed.err
+        output += printed.out
         if arguments[:2] == ["corpus", "build"]:
             corpus_id = printed.out.split()[-1]
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+
+    for code in re.findall(r"```python\n(.*?)```", FILE_TO_SAVE.sub("", page), re.DOTALL):
         exec(code, {})
+    return output
 
 
 @pytest.mark.parametrize(
@@ -78,6 +105,28 @@ def follow(page, shorter, capsys):
 def test_a_pages_commands_run_as_written(name, pytestconfig, workplace, capsys):
     follow((pytestconfig.rootpath / f"{name}.md").read_text(), (PAGES | WITH_CLANG)[name], capsys)
     assert list(workplace.glob("runs/**/models/*/*.zip"))
+
+
+def test_the_tutorial_runs_and_shows_what_fedsim_prints(pytestconfig, workplace, capsys):
+    page = (pytestconfig.rootpath / "docs/tutorial.md").read_text()
+    # Both grids become the same two cells, so the second finds them finished and starts no worker.
+    two_cells = ["algorithm=fedavg,scaffold", "seed=0", "client_learning_rate=0.1"]
+    shorter = SHORT | {"grid": SHORT["grid"] + [f"--axis={axis}" for axis in two_cells]}
+    output = follow(page, shorter, capsys)
+    assert (workplace / "runs/compare/report/comparison.csv").exists()
+
+    # The lines that describe the data do not depend on the processor or on the number of rounds.
+    shown = re.findall(
+        r"^(?:train|test|client sizes|label skew|20 clients)\b.*", page, re.MULTILINE
+    )
+    assert len(shown) == 5
+    assert set(shown) <= set(output.splitlines())
+
+    cells = []
+    for line in commands_of(page, "fedsim grid"):
+        assert main(["grid", *shlex.split(line), "--root_output_dir=whole", "--dry_run"]) == 0
+        cells.append(capsys.readouterr().out.count("fedsim train"))
+    assert cells == [15, 60]
 
 
 def test_the_reports_page_runs_on_a_grid(pytestconfig, workplace, capsys):
@@ -98,11 +147,20 @@ def test_the_flag_reference_is_what_the_flags_say(pytestconfig):
 
 def test_links_lead_to_a_file_and_a_heading(pytestconfig):
     root = pytestconfig.rootpath
-    for page in [root / "README.md", *root.glob("docs/**/*.md")]:
+    checked = set()
+    for page in [*root.glob("*.md"), *root.glob("docs/**/*.md")]:
         for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            checked.add(page.name)
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
                 assert anchor in slugs, f"{page.name}: {path}#{anchor}"
+    assert {"README.md", "tutorial.md"} <= checked
+
+
+def test_the_readme_links_to_every_page(pytestconfig):
+    root = pytestconfig.rootpath
+    pages = {page.relative_to(root).as_posix() for page in root.glob("docs/**/*.md")}
+    assert set(re.findall(r"\]\((docs/[\w/-]+\.md)", (root / "README.md").read_text())) == pages
