@@ -4,7 +4,6 @@ The names in `__all__` are the public API; every submodule is internal. They loa
 use, so that importing fedsim does not import TensorFlow.
 """
 
-import importlib
 import os
 from typing import Any
 
@@ -12,11 +11,15 @@ from typing import Any
 # TensorFlow reads it whenever the program first touches `tf.keras`, which may be before any run.
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
+# The module in which each public name is defined.
 _HOMES = {
+    "Aggregator": "fedsim.algorithms.aggregation.aggregator",
+    "Attack": "fedsim.algorithms.aggregation.attack",
     "CorpusConfig": "fedsim.data.config",
     "DivergedError": "fedsim.base.errors",
     "FedAvg": "fedsim.algorithms.fedavg",
     "InputError": "fedsim.base.errors",
+    "Metric": "fedsim.metrics.metric",
     "MetricsHook": "fedsim.training.hook",
     "RunConfig": "fedsim.training.config",
     "RunResult": "fedsim.training.runner",
@@ -29,6 +32,7 @@ _HOMES = {
     "sample": "fedsim.sampler.sampling",
     "to_client_data": "fedsim.data.client_data",
     "use_runtime": "fedsim.runtime.startup",
+    "vectors": "fedsim.algorithms",
 }
 
 __all__ = list(_HOMES)
@@ -37,7 +41,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'fedsim' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    home = __import__(_HOMES[name], fromlist=[name])  # As `from home import name` does.
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fedsim.algorithms.aggregation.config import AggregationConfig
+from fedsim.algorithms.aggregation_config import AggregationConfig
 from fedsim.algorithms.optimizer_config import OptimizerConfig
 from fedsim.base.errors import InputError
 from fedsim.base.options import Condition, SeededConfig, option, when, when_given
@@ -14,23 +14,36 @@ WHOLE_CLIENT = -1
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    builder: str  # Named, not imported, so that flags are checked before TensorFlow loads.
-    fixes: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Their flags are refused.
-    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    ignores: tuple[str, ...] = ()  # The beginnings of further flags that are refused.
+    """A line of the table: where an algorithm is, and what it does to the other options."""
+
+    builder: str  # As "module:class".
+    # Options that the algorithm sets, and whose flags are therefore refused.
+    fixes: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    # Values for options that were not given.
+    defaults: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    # The beginnings of the names of options that it does not use, which are refused too.
+    ignores: tuple[str, ...] = ()
 
 
 _FEDAVG = "fedsim.algorithms.fedavg:FedAvg"
-_PRIVACY = ("noise_multiplier", "target_epsilon")  # It would not cover what else clients send.
-_NO_SERVER = ("server_", "client_weighting", "aggregator", *_PRIVACY)
-_NO_UPDATES = ("update_clip", "top_k", "quantization", "attack")
+# Privacy is refused where clients send or keep more than their change, which it would not cover.
+_PRIVACY = ("noise_multiplier", "target_epsilon")
+_SERVER = ("server_", "client_weighting", "aggregator", *_PRIVACY)
+_UPDATES = ("update_clip", "top_k", "quantization", "attack")
 
 
 def _adaptive(optimizer: str) -> Entry:
     """Algorithm 2 of Reddi et al. (2021), with their betas and tau."""
-    fixes = {"server_optimizer": optimizer, "server_bias_correction": False}
-    defaults = {"server_learning_rate": 0.01, "server_beta_2": 0.99, "server_epsilon": 1e-3}
-    return Entry(_FEDAVG, fixes, defaults | {"server_initial_accumulator": 1e-6})
+    return Entry(
+        _FEDAVG,
+        fixes={"server_optimizer": optimizer, "server_bias_correction": False},
+        defaults={
+            "server_learning_rate": 0.01,
+            "server_beta_2": 0.99,
+            "server_epsilon": 1e-3,
+            "server_initial_accumulator": 1e-6,
+        },
+    )
 
 
 ALGORITHMS = {
@@ -55,16 +68,18 @@ ALGORITHMS = {
     "centralized": Entry(
         "fedsim.algorithms.centralized:Centralized",
         fixes={"client_weighting": "uniform"},
-        ignores=(*_NO_SERVER, *_NO_UPDATES, "client_dropout"),
+        ignores=(*_SERVER, *_UPDATES, "client_dropout"),
     ),
     "local_only": Entry(
-        "fedsim.algorithms.local_only:LocalOnly", ignores=(*_NO_SERVER, *_NO_UPDATES, "finetune")
+        "fedsim.algorithms.local_only:LocalOnly", ignores=(*_SERVER, *_UPDATES, "finetune")
     ),
 }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
+    """The options of the algorithm, and of a client's training in a round."""
+
     algorithm: str = option(
         "fedavg",
         "The federated algorithm, a baseline without federation, or your own.",
@@ -75,7 +90,9 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
         1,
         "Passes that a client makes over its examples in a round.",
         at_least=1,
-        only=Condition("no --client_steps_per_round", lambda c: not c.client_steps_per_round),
+        only=Condition(
+            "no --client_steps_per_round", lambda config: not config.client_steps_per_round
+        ),
     )
     client_steps_per_round: int | None = option(
         None,
@@ -133,10 +150,12 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
         super().check()
         if self.client_batch_size == 0:
             raise InputError("--client_batch_size must be at least 1, or -1 for the whole client.")
-        plain = self.client_optimizer in ("sgd", "momentum")
-        if self.algorithm == "fednova" and not (
-            plain and not self.client_momentum_time_constant and not self.client_nesterov
-        ):
+        has_plain_steps = (
+            self.client_optimizer in ("sgd", "momentum")
+            and not self.client_momentum_time_constant
+            and not self.client_nesterov
+        )
+        if self.algorithm == "fednova" and not has_plain_steps:
             raise InputError(
                 "--algorithm=fednova needs --client_optimizer=sgd, or momentum with a plain "
                 "--client_momentum."
@@ -144,11 +163,12 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
 
     @property
     def batch_size(self) -> int | None:
-        """None for a client's whole data."""
+        """The examples in one client step, or None for a client's whole data."""
         size = self.setting("client_batch_size")
         return None if size == WHOLE_CLIENT else size
 
     def for_finetuning(self) -> "AlgorithmConfig":
+        """Returns the config under which a client fine-tunes before it is evaluated."""
         return AlgorithmConfig(
             seed=self.seed,
             client_epochs_per_round=self.finetune_epochs or 1,

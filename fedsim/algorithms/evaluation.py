@@ -1,87 +1,117 @@
 """Federated evaluation: each client scores a model on its own examples.
 
-Each computation takes weights at the server and data at clients, and returns a row for each
-client, in no set order: its totals, and last its number.
+Each computation takes weights at the server and data at clients. It returns a row for each client,
+in no set order, which `ClientScores` reads: the metrics' packed sums, and then the client's number.
 """
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.algorithms import objective, reports, schedules, vectors
-from fedsim.algorithms.local import Client
-from fedsim.algorithms.local_only import with_own_model
-from fedsim.algorithms.optimizers import Weights
-from fedsim.algorithms.setup import Setup
+from fedsim.algorithms import schedules, vectors
+from fedsim.algorithms.fedavg import FedAvg
+from fedsim.algorithms.federated_sum import sum_or_concatenate
+from fedsim.algorithms.gradients import slice_rows
+from fedsim.algorithms.local_training import Client
+from fedsim.algorithms.setup import Setup, client_data_type
+from fedsim.algorithms.vectors import Weights
 from fedsim.base import seeds
-from fedsim.base.model import ClientData
+from fedsim.base.model import ClientData, Model
+from fedsim.metrics import losses
+from fedsim.metrics.metric_set import MetricSet
 
 
-def of_global_model(setup: Setup, weights_type: tff.Type) -> tff.Computation:
-    def work(weights: Any, data: ClientData) -> tf.Tensor:
-        return _score(setup, weights.trainable, weights.non_trainable, data)
+def of_global_model(model: Model, metrics: MetricSet, weights_type: tff.Type) -> tff.Computation:
+    """Scores the server's weights. A client's input is its data."""
 
-    return _federate(work, weights_type, objective.client_data_type(setup.task))
+    def score(weights: tff.learning.models.ModelWeights, data: ClientData) -> tf.Tensor:
+        return _score(model, metrics, weights.trainable, weights.non_trainable, data)
+
+    return _on_every_client(score, weights_type, client_data_type(metrics.task))
 
 
-def of_own_models(setup: Setup, weights_type: tff.Type, memory_size: int) -> tff.Computation:
-    """A client's input is (data, (memory,)), as `local_only` keeps it."""
+def of_own_models(
+    algorithm: FedAvg, metrics: MetricSet, weights_type: tff.Type, memory_size: int
+) -> tff.Computation:
+    """Scores the model that the algorithm gives each client, whose input is (data, (memory,))."""
+    setup = algorithm.setup
 
-    def work(weights: Any, own: Any) -> tf.Tensor:
-        client = _client(setup, weights, own[0])
-        memory = vectors.split(own[1][0], client.weights + client.statistics)
-        client = with_own_model(client.given((), memory))
-        return _score(setup, client.weights, client.non_trainable(client.statistics), own[0])
+    def score(
+        weights: tff.learning.models.ModelWeights, inputs: tuple[ClientData, tuple[tf.Tensor]]
+    ) -> tf.Tensor:
+        data, (memory,) = inputs
+        client = _client(setup, weights, data)
+        shapes = algorithm.memory_like(client.weights, client.statistics)
+        client = dataclasses.replace(client, memory=vectors.split(memory, shapes))
+        client = client.with_model(algorithm.model_for(client))
+        non_trainable = client.non_trainable(client.statistics)
+        return _score(setup.model, metrics, client.weights, non_trainable, data)
 
     memory_type = tff.TensorType(np.float32, [memory_size])
-    return _federate(work, weights_type, (objective.client_data_type(setup.task), (memory_type,)))
+    return _on_every_client(score, weights_type, (client_data_type(setup.task), (memory_type,)))
 
 
-def after_finetuning(setup: Setup, weights_type: tff.Type) -> tff.Computation:
-    """A client's input is (data to score on, data to train on)."""
+def after_finetuning(setup: Setup, metrics: MetricSet, weights_type: tff.Type) -> tff.Computation:
+    """Scores each client's fine-tuned copy. Its input is (data to score on, data to train on)."""
     setup = dataclasses.replace(setup, config=setup.config.for_finetuning())
 
-    def work(weights: Any, own: Any) -> tf.Tensor:
-        client = _client(setup, weights, ClientData(*own[1]))
+    def score(
+        weights: tff.learning.models.ModelWeights, inputs: tuple[ClientData, tuple[tf.Tensor, ...]]
+    ) -> tf.Tensor:
+        test_data, training_data = inputs
+        client = _client(setup, weights, ClientData(*training_data))
         trained = client.train()
-        return _score(setup, trained.weights, client.non_trainable(trained.statistics), own[0])
+        non_trainable = client.non_trainable(trained.statistics)
+        return _score(setup.model, metrics, trained.weights, non_trainable, test_data)
 
-    data_type = objective.client_data_type(setup.task)
-    return _federate(work, weights_type, (data_type, tuple(data_type)))
+    data_type = client_data_type(setup.task)
+    return _on_every_client(score, weights_type, (data_type, tuple(data_type)))
 
 
-def _client(setup: Setup, weights: Any, data: ClientData) -> Client:
+def _client(setup: Setup, weights: tff.learning.models.ModelWeights, data: ClientData) -> Client:
     rates = schedules.Rates(tf.constant(setup.config.client_learning_rate), tf.constant(0.0))
     key = tf.constant(seeds.derive(setup.config.seed, "finetuning"), tf.int64)
-    return Client.of(setup, weights, data, rates, key)
+    return Client.create(setup, weights, data, rates, key)
 
 
-def _score(setup: Setup, weights: Weights, non_trainable: Weights, data: ClientData) -> tf.Tensor:
-    def add(row: tf.Tensor, totals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        x, y = (objective.rows_of(v, row, row + data.window) for v in data[:2])
-        found = setup.model.forward(list(weights), list(non_trainable), x, None)
-        added = objective.measure(setup.task, found.outputs, y, found.kl)[0]
-        return row + data.window, totals + added
+def _score(
+    model: Model, metrics: MetricSet, weights: Weights, non_trainable: Weights, data: ClientData
+) -> tf.Tensor:
+    """Returns one client's row, as a matrix."""
 
-    size, start = tf.shape(data.y)[0], (tf.constant([0]), objective.no_totals(setup.task))
-    totals = tf.while_loop(lambda row, _: row[0] < size, add, start, parallel_iterations=1)[1]
-    row = tf.concat([totals, [tf.cast(data.number, tf.float64)]], 0)
-    return tf.raw_ops.PlaceholderWithDefault(input=row[None], shape=[None, *row.shape])  # Joined.
+    def add_window(start: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        end = start + data.window
+        x = slice_rows(data.x, start, end)
+        y = slice_rows(data.y, start, end)
+        forward = model.forward(list(weights), list(non_trainable), x, None)
+        loss = losses.compute(metrics.task, forward.outputs, y)
+        return end, sums + metrics.measure(loss, y, forward.kl)
+
+    num_examples = tf.shape(data.y)[0]
+    _, sums = tf.while_loop(
+        lambda start, _: start[0] < num_examples,
+        add_window,
+        (tf.constant([0]), metrics.zeros()),
+        parallel_iterations=1,
+    )
+    row = tf.concat([sums, [tf.cast(data.number, tf.float64)]], 0)
+    # With the length of its first axis hidden, it is concatenated and not added.
+    return tf.raw_ops.PlaceholderWithDefault(input=row[None], shape=[None, *row.shape])
 
 
-def _federate(work: Callable[..., tf.Tensor], weights_type: tff.Type, member: Any) -> Any:
-    on_client = tff.tensorflow.computation(work, weights_type, member)
+def _on_every_client(
+    score: Callable[..., tf.Tensor], weights_type: tff.Type, input_type: object
+) -> tff.Computation:
+    on_client = tff.tensorflow.computation(score, weights_type, input_type)
 
     @tff.federated_computation(
-        tff.FederatedType(weights_type, tff.SERVER), tff.FederatedType(member, tff.CLIENTS)
+        tff.FederatedType(weights_type, tff.SERVER), tff.FederatedType(input_type, tff.CLIENTS)
     )
-    def evaluate(weights: tff.Value, data: tff.Value) -> tff.Value:
-        return reports.add_up(
-            tff.federated_map(on_client, (tff.federated_broadcast(weights), data))
-        )
+    def evaluate(weights: tff.Value, inputs: tff.Value) -> tff.Value:
+        rows = tff.federated_map(on_client, (tff.federated_broadcast(weights), inputs))
+        return sum_or_concatenate(rows)
 
     return evaluate

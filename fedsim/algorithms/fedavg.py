@@ -2,43 +2,66 @@
 
 Each client trains from the global weights. The server takes the mean of their changes, weighted
 by examples, as a gradient; with SGD at rate 1 that is the weighted mean of the clients' weights.
+`round.py` calls the methods here, and takes that mean.
 """
 
 from typing import Any, NamedTuple
 
+import tensorflow as tf
+
 from fedsim.algorithms import vectors
-from fedsim.algorithms.local import Client, Trained
-from fedsim.algorithms.optimizers import Weights
+from fedsim.algorithms.local_training import Client, Trained
 from fedsim.algorithms.setup import Setup
+from fedsim.algorithms.vectors import Weights
 
 
 class Update(NamedTuple):
-    change: Weights  # Initial minus trained weights.
-    trained: Trained
-    extra: Any = ()  # Float32 tensors, of which the server gets the weighted mean.
+    """What comes of one client's round."""
+
+    change: Weights  # The initial weights minus the trained ones.
+    trained: Trained  # What `client.train` returned.
+    extra: Any = ()  # Any nest of float32 tensors, of which the server gets the weighted mean.
     memory: Weights | None = None  # What a client with state keeps for its next round.
 
 
 class FedAvg:
-    """Other algorithms override some of these methods, which build parts of a graph."""
+    """Other algorithms override some of these methods, each of which builds a part of a graph."""
 
+    # Whether weights and updates cross a network, and so count in the columns `bytes/*`.
     communicates = True
+    # Whether the server's weights are a model to score and publish. If not, see `model_for`.
+    has_global_model = True
+    # Whether a round has one client in place of a cohort, with examples drawn from all clients.
+    pools_examples = False
 
     def __init__(self, setup: Setup):
         self.setup = setup
 
     def client_update(self, client: Client) -> Update:
+        """Trains one client, and returns what it sends to the server."""
         trained = client.train()
         return Update(vectors.minus(client.weights, trained.weights), trained)
 
-    def server_update(self, change: Weights, extra: Any, shared: Any, weight: Any) -> Any:
-        """Returns the server optimizer's gradient, and the next `shared`."""
+    def server_update(
+        self, change: Weights, extra: Any, shared: Any, weight: tf.Tensor
+    ) -> tuple[Weights, Any]:
+        """Returns the server optimizer's gradient, and the next `shared`.
+
+        `change` and `extra` are means over the cohort, whose clients' weights add up to `weight`.
+        """
         return change, shared
 
     def initial_shared(self, weights: Weights) -> Any:
-        """Returns what the server holds and broadcasts beside the weights."""
+        """Returns what the server holds and broadcasts beside the weights: any nest of tensors."""
         return ()
 
     def memory_like(self, weights: Weights, statistics: Weights) -> Weights:
         """Returns tensors of the shapes that each client keeps, which start as zeros."""
         return []
+
+    def model_for(self, client: Client) -> Weights:
+        """Returns the weights that a client is scored with, where there is no global model.
+
+        The client's own statistics, such as batch norm's, may follow them in the same list.
+        """
+        return client.weights

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from fedsim.algorithms import objective, vectors
-from fedsim.algorithms.optimizers import Weights
+from fedsim.algorithms import vectors
+from fedsim.algorithms.vectors import Weights
 from fedsim.base.model import Model, Place
-from fedsim.base.task import Task
+from fedsim.metrics import losses
+from fedsim.metrics.metric_set import MetricSet
 
 
 class Batch(NamedTuple):
-    """A batch, or a window of one."""
+    """A batch, or a window of one, with the factors that make its sums into the batch's means."""
 
     x: tf.Tensor
     y: tf.Tensor
@@ -22,51 +23,80 @@ class Batch(NamedTuple):
     kl_weight: tf.Tensor = 1.0
 
 
-class Slopes(NamedTuple):
+class BatchResult(NamedTuple):
+    """What one forward and backward pass gives."""
+
     gradients: Weights
-    totals: tf.Tensor
+    metric_sums: tf.Tensor
     statistics: Weights
 
 
-Gradient = Callable[[Weights, Weights, Batch], Slopes]  # Of trainable and non-trainable weights.
+# Takes the trainable weights, the non-trainable weights and a batch.
+GradientFunction = Callable[[Weights, Weights, Batch], BatchResult]
 
 
-def at_once(model: Model, task: Task) -> Gradient:
-    def gradient(weights: Weights, non_trainable: Weights, batch: Batch) -> Slopes:
+def at_once(model: Model, metrics: MetricSet) -> GradientFunction:
+    """Returns the function that puts a whole batch through the model."""
+
+    def compute_gradients(weights: Weights, non_trainable: Weights, batch: Batch) -> BatchResult:
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            result = model.forward(weights, non_trainable, batch.x, batch.place)
-        totals, by_outputs = objective.measure(task, result.outputs, batch.y, result.kl)
-        ends, slopes = [result.outputs], [by_outputs * batch.per_label]
-        if result.penalty is not None:
-            ends.append(result.penalty)
-            slopes.append(batch.per_example * tf.cast(tf.shape(batch.y)[0], tf.float32))
-        if result.kl is not None:
-            ends.append(result.kl)
-            slopes.append(tf.convert_to_tensor(batch.per_label * batch.kl_weight))
-        found = tape.gradient(ends, weights, slopes, unconnected_gradients="zero")
-        return Slopes([tf.convert_to_tensor(part) for part in found], totals, result.statistics)
+            forward = model.forward(weights, non_trainable, batch.x, batch.place)
+        loss = losses.compute(metrics.task, forward.outputs, batch.y)
+        metric_sums = metrics.measure(loss, batch.y, forward.kl)
 
-    return gradient
+        # Backpropagation starts from each of the model's results, with the objective's gradient.
+        results = [forward.outputs]
+        upstream = [loss.gradient * batch.per_label]
+        if forward.penalty is not None:
+            results.append(forward.penalty)
+            upstream.append(batch.per_example * tf.cast(tf.shape(batch.y)[0], tf.float32))
+        if forward.kl is not None:
+            results.append(forward.kl)
+            upstream.append(tf.convert_to_tensor(batch.per_label * batch.kl_weight))
+        gradients = tape.gradient(results, weights, upstream, unconnected_gradients="zero")
+        dense_gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
+        return BatchResult(dense_gradients, metric_sums, forward.statistics)
+
+    return compute_gradients
 
 
-def in_windows(gradient: Gradient, task: Task, window: tf.Tensor) -> Gradient:
+def in_windows(
+    compute_gradients: GradientFunction, metrics: MetricSet, window: tf.Tensor
+) -> GradientFunction:
     """Returns the same function, with at most `window` examples in the model at a time.
 
     It is for models that have no statistics and do not mix examples.
     """
 
-    def added_up(weights: Weights, non_trainable: Weights, batch: Batch) -> Slopes:
-        def add(row: tf.Tensor, so_far: Weights) -> tuple[tf.Tensor, Weights]:
-            first = row[None]
-            x, y = (objective.rows_of(v, first, first + window) for v in (batch.x, batch.y))
-            part = batch._replace(x=x, y=y, place=batch.place._replace(row=row))
-            gradients, totals, _ = gradient(weights, non_trainable, part)
-            return row + window, vectors.plus(so_far, [*gradients, totals])
+    def accumulate(weights: Weights, non_trainable: Weights, batch: Batch) -> BatchResult:
+        def add_window(row: tf.Tensor, total: BatchResult) -> tuple[tf.Tensor, BatchResult]:
+            start = row[None]
+            end = start + window
+            part = batch._replace(
+                x=slice_rows(batch.x, start, end),
+                y=slice_rows(batch.y, start, end),
+                place=batch.place._replace(row=row),
+            )
+            result = compute_gradients(weights, non_trainable, part)
+            gradients = vectors.plus(total.gradients, result.gradients)
+            return row + window, BatchResult(gradients, total.metric_sums + result.metric_sums, [])
 
-        start = tf.constant(0), [*map(tf.zeros_like, weights), objective.no_totals(task)]
-        size = tf.shape(batch.y)[0]
-        sums = tf.while_loop(lambda row, _: row < size, add, start, parallel_iterations=1)[1]
-        return Slopes(sums[:-1], sums[-1], [])
+        num_examples = tf.shape(batch.y)[0]
+        zeros = BatchResult([tf.zeros_like(weight) for weight in weights], metrics.zeros(), [])
+        _, total = tf.while_loop(
+            lambda row, _: row < num_examples,
+            add_window,
+            (tf.constant(0), zeros),
+            parallel_iterations=1,
+        )
+        return total
 
-    return added_up
+    return accumulate
+
+
+def slice_rows(tensor: tf.Tensor, start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
+    """`tensor[start:end]` in one operation, not four. The bounds are vectors of one entry."""
+    rows = tf.strided_slice(tensor, start, end, [1])
+    rows.set_shape([None, *tensor.shape[1:]])
+    return rows

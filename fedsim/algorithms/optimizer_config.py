@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from typing import Any
+from typing import Any, Literal
 
 from fedsim.base.errors import InputError
 from fedsim.base.options import Condition, Config, option, when
@@ -11,42 +11,42 @@ from fedsim.base.options import Condition, Config, option, when
 OPTIMIZERS = ("sgd", "momentum", "adam", "adagrad", "yogi")
 DECAYS = ("exp_decay", "inv_lin_decay", "inv_sqrt_decay")
 
+# For options that were not given. Those of an optimizer override the general ones.
 _DEFAULTS = {"learning_rate": 1.0, "beta_2": 0.999, "epsilon": 1e-7, "initial_accumulator": 0.0}
 _DEFAULTS_OF = {
     "adagrad": {"initial_accumulator": 0.1},
     "yogi": {"epsilon": 1e-3, "initial_accumulator": 1e-6},
 }
 
-Pieces = list[tuple[int, float]]
+Side = Literal["client", "server"]
+Pieces = list[
+    tuple[int, float]
+]  # Each is a start, in rounds or samples, and the value from then on.
 
 
-def _declare(side: str, name: str) -> Any:
-    optimizer, schedule, tau = (
-        f"{side}_optimizer",
-        f"{side}_lr_schedule",
-        f"{side}_momentum_time_constant",
-    )
-    adaptive, decaying = when(optimizer, "adam", "yogi"), when(schedule, *DECAYS)
+def _declare(side: Side) -> dict[str, Any]:
+    """Returns the fields of one side's options, by their names without the side."""
+    optimizer = f"{side}_optimizer"
+    schedule = f"{side}_lr_schedule"
+    tau = f"{side}_momentum_time_constant"
+    adaptive = when(optimizer, "adam", "yogi")
+    decaying = when(schedule, *DECAYS)
     fixed_momentum = Condition(
         f"--{optimizer}=momentum and no --{tau}",
-        lambda c: c.setting(optimizer) == "momentum" and not getattr(c, tau),
+        lambda config: config.setting(optimizer) == "momentum" and not getattr(config, tau),
     )
     pieces = Condition(
         f"--{schedule}=piecewise or a piecewise --{tau}",
-        lambda c: getattr(c, schedule) == "piecewise" or len(getattr(c, tau)) > 1,
+        lambda config: getattr(config, schedule) == "piecewise" or len(getattr(config, tau)) > 1,
     )
-    role = {
-        "client": "a client's steps; it starts afresh each round",
-        "server": "the server, which takes the mean update as its gradient",
-    }
+    role = "a client's steps; it starts afresh each round"
+    rate_help = f"The {side} optimizer's learning rate, before any schedule."
+    if side == "server":
+        role = "the server, which takes the mean update as its gradient"
+        rate_help += " By default 1, but 0.01 for fedadam, fedadagrad and fedyogi."
     return {
-        "optimizer": option("sgd", f"The optimizer of {role[side]}.", choices=OPTIMIZERS),
-        "learning_rate": option(
-            0.1 if side == "client" else None,
-            f"The {side} optimizer's learning rate, before any schedule."
-            + " By default 1, but 0.01 for fedadam, fedadagrad and fedyogi." * (side == "server"),
-            at_least=0,
-        ),
+        "optimizer": option("sgd", f"The optimizer of {role}.", choices=OPTIMIZERS),
+        "learning_rate": option(0.1 if side == "client" else None, rate_help, at_least=0),
         "momentum": option(
             0.9, "The share of velocity kept each step.", at_least=0, below=1, only=fixed_momentum
         ),
@@ -107,96 +107,131 @@ def _declare(side: str, name: str) -> Any:
             choices=("rounds", "samples"),
             only=pieces,
         ),
-    }[name]
+    }
+
+
+_CLIENT = _declare("client")
+_SERVER = _declare("server")
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizerOptions:
+    """The options of the client's or the server's optimizer, with every default filled in."""
+
+    side: Side
+    optimizer: str
+    learning_rate: float
+    momentum: float
+    nesterov: bool
+    momentum_time_constant: tuple[str, ...]
+    beta_1: float
+    beta_2: float
+    bias_correction: bool
+    epsilon: float
+    initial_accumulator: float
+    gradient_clip: float | None
+    lr_schedule: str
+    lr_warmup_steps: int
+    lr_decay_steps: int
+    lr_decay_rate: float
+    lr_staircase: bool
+    lr_pieces: tuple[str, ...]
+    schedule_unit: str
+
+    def learning_rates(self) -> Pieces:
+        """Returns the learning rate from the start, and each later one."""
+        items = [f"0:{self.learning_rate}", *self.lr_pieces]
+        return _parse_pieces(items, f"--{self.side}_lr_pieces", "100:0.05,200:0.01")
+
+    def time_constants(self) -> Pieces:
+        """Returns the momentum's time constant from the start and each later one, if it has any."""
+        if not self.momentum_time_constant:
+            return []
+        first, *later = self.momentum_time_constant
+        flag = f"--{self.side}_momentum_time_constant"
+        return _parse_pieces([f"0:{first}", *later], flag, "1000,50:4000")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerConfig(Config):
-    client_optimizer: str = _declare("client", "optimizer")
-    client_learning_rate: float = _declare("client", "learning_rate")
-    client_momentum: float = _declare("client", "momentum")
-    client_nesterov: bool = _declare("client", "nesterov")
-    client_momentum_time_constant: tuple[str, ...] = _declare("client", "momentum_time_constant")
-    client_beta_1: float = _declare("client", "beta_1")
-    client_beta_2: float | None = _declare("client", "beta_2")
-    client_bias_correction: bool = _declare("client", "bias_correction")
-    client_epsilon: float | None = _declare("client", "epsilon")
-    client_initial_accumulator: float | None = _declare("client", "initial_accumulator")
-    client_gradient_clip: float | None = _declare("client", "gradient_clip")
-    client_lr_schedule: str = _declare("client", "lr_schedule")
-    client_lr_warmup_steps: int = _declare("client", "lr_warmup_steps")
-    client_lr_decay_steps: int = _declare("client", "lr_decay_steps")
-    client_lr_decay_rate: float = _declare("client", "lr_decay_rate")
-    client_lr_staircase: bool = _declare("client", "lr_staircase")
-    client_lr_pieces: tuple[str, ...] = _declare("client", "lr_pieces")
-    client_schedule_unit: str = _declare("client", "schedule_unit")
+    """The same options twice: for the clients' optimizer, and for the server's."""
 
-    server_optimizer: str = _declare("server", "optimizer")
-    server_learning_rate: float | None = _declare("server", "learning_rate")
-    server_momentum: float = _declare("server", "momentum")
-    server_nesterov: bool = _declare("server", "nesterov")
-    server_momentum_time_constant: tuple[str, ...] = _declare("server", "momentum_time_constant")
-    server_beta_1: float = _declare("server", "beta_1")
-    server_beta_2: float | None = _declare("server", "beta_2")
-    server_bias_correction: bool = _declare("server", "bias_correction")
-    server_epsilon: float | None = _declare("server", "epsilon")
-    server_initial_accumulator: float | None = _declare("server", "initial_accumulator")
-    server_gradient_clip: float | None = _declare("server", "gradient_clip")
-    server_lr_schedule: str = _declare("server", "lr_schedule")
-    server_lr_warmup_steps: int = _declare("server", "lr_warmup_steps")
-    server_lr_decay_steps: int = _declare("server", "lr_decay_steps")
-    server_lr_decay_rate: float = _declare("server", "lr_decay_rate")
-    server_lr_staircase: bool = _declare("server", "lr_staircase")
-    server_lr_pieces: tuple[str, ...] = _declare("server", "lr_pieces")
-    server_schedule_unit: str = _declare("server", "schedule_unit")
+    client_optimizer: str = _CLIENT["optimizer"]
+    client_learning_rate: float = _CLIENT["learning_rate"]
+    client_momentum: float = _CLIENT["momentum"]
+    client_nesterov: bool = _CLIENT["nesterov"]
+    client_momentum_time_constant: tuple[str, ...] = _CLIENT["momentum_time_constant"]
+    client_beta_1: float = _CLIENT["beta_1"]
+    client_beta_2: float | None = _CLIENT["beta_2"]
+    client_bias_correction: bool = _CLIENT["bias_correction"]
+    client_epsilon: float | None = _CLIENT["epsilon"]
+    client_initial_accumulator: float | None = _CLIENT["initial_accumulator"]
+    client_gradient_clip: float | None = _CLIENT["gradient_clip"]
+    client_lr_schedule: str = _CLIENT["lr_schedule"]
+    client_lr_warmup_steps: int = _CLIENT["lr_warmup_steps"]
+    client_lr_decay_steps: int = _CLIENT["lr_decay_steps"]
+    client_lr_decay_rate: float = _CLIENT["lr_decay_rate"]
+    client_lr_staircase: bool = _CLIENT["lr_staircase"]
+    client_lr_pieces: tuple[str, ...] = _CLIENT["lr_pieces"]
+    client_schedule_unit: str = _CLIENT["schedule_unit"]
+
+    server_optimizer: str = _SERVER["optimizer"]
+    server_learning_rate: float | None = _SERVER["learning_rate"]
+    server_momentum: float = _SERVER["momentum"]
+    server_nesterov: bool = _SERVER["nesterov"]
+    server_momentum_time_constant: tuple[str, ...] = _SERVER["momentum_time_constant"]
+    server_beta_1: float = _SERVER["beta_1"]
+    server_beta_2: float | None = _SERVER["beta_2"]
+    server_bias_correction: bool = _SERVER["bias_correction"]
+    server_epsilon: float | None = _SERVER["epsilon"]
+    server_initial_accumulator: float | None = _SERVER["initial_accumulator"]
+    server_gradient_clip: float | None = _SERVER["gradient_clip"]
+    server_lr_schedule: str = _SERVER["lr_schedule"]
+    server_lr_warmup_steps: int = _SERVER["lr_warmup_steps"]
+    server_lr_decay_steps: int = _SERVER["lr_decay_steps"]
+    server_lr_decay_rate: float = _SERVER["lr_decay_rate"]
+    server_lr_staircase: bool = _SERVER["lr_staircase"]
+    server_lr_pieces: tuple[str, ...] = _SERVER["lr_pieces"]
+    server_schedule_unit: str = _SERVER["schedule_unit"]
+
+    def optimizer_options(self, side: Side) -> OptimizerOptions:
+        """Returns one side's options, without the side in their names."""
+        return OptimizerOptions(side, **{name: self.setting(f"{side}_{name}") for name in _CLIENT})
 
     def setting(self, name: str) -> Any:
-        value, (side, _, rest) = super().setting(name), name.partition("_")
+        value = super().setting(name)
+        side, _, rest = name.partition("_")
         if value is None and side in ("client", "server") and rest in _DEFAULTS:
-            return (_DEFAULTS | _DEFAULTS_OF.get(self.setting(f"{side}_optimizer"), {}))[rest]
+            optimizer = self.setting(f"{side}_optimizer")
+            return _DEFAULTS_OF.get(optimizer, {}).get(rest, _DEFAULTS[rest])
         return value
 
     def check(self) -> None:
         super().check()
-        for side in (Side(self, "client"), Side(self, "server")):
-            if side.lr_schedule == "piecewise" and not side.lr_pieces:
+        for options in (self.optimizer_options("client"), self.optimizer_options("server")):
+            if options.lr_schedule == "piecewise" and not options.lr_pieces:
                 raise InputError(
-                    f"--{side.name}_lr_schedule=piecewise needs --{side.name}_lr_pieces, "
+                    f"--{options.side}_lr_schedule=piecewise needs --{options.side}_lr_pieces, "
                     "such as 100:0.05,200:0.01."
                 )
-            side.learning_rates()
-            side.time_constants()
+            # Parsing refuses pieces that are written wrongly.
+            options.learning_rates()
+            options.time_constants()
 
 
-@dataclasses.dataclass(frozen=True)
-class Side:
-    """The options of the client or of the server, without their prefix."""
-
-    config: OptimizerConfig
-    name: str
-
-    def __getattr__(self, option: str) -> Any:
-        return self.config.setting(f"{self.name}_{option}")
-
-    def learning_rates(self) -> Pieces:
-        items = [f"0:{self.learning_rate}", *self.lr_pieces]
-        return _pieces(items, f"--{self.name}_lr_pieces", "100:0.05,200:0.01")
-
-    def time_constants(self) -> Pieces:
-        items = [item if i else f"0:{item}" for i, item in enumerate(self.momentum_time_constant)]
-        return _pieces(items, f"--{self.name}_momentum_time_constant", "1000,50:4000")
-
-
-def _pieces(items: list[str], flag: str, example: str) -> Pieces:
+def _parse_pieces(items: list[str], flag: str, example: str) -> Pieces:
     refusal = InputError(
         f"{flag} must look like {example}: each change is start:value, with whole starts that "
         "are above 0 and rise, and values of at least 0."
     )
     try:
-        pairs = [(float(start), float(value)) for start, value in (i.split(":") for i in items)]
+        written = [item.split(":") for item in items]
+        pieces = [(float(start), float(value)) for start, value in written]
     except ValueError:
         raise refusal from None
-    rising = all(a[0] < b[0] < 2**62 and b[0].is_integer() for a, b in itertools.pairwise(pairs))
-    if not rising or not all(0 <= value < math.inf for _, value in pairs):
+    starts = [start for start, _ in pieces]
+    if not all(a < b < 2**62 and b.is_integer() for a, b in itertools.pairwise(starts)):
         raise refusal
-    return [(int(start), value) for start, value in pairs]
+    if not all(0 <= value < math.inf for _, value in pieces):
+        raise refusal
+    return [(int(start), value) for start, value in pieces]

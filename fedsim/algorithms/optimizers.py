@@ -7,80 +7,115 @@ which Reddi et al. (2021) do.
 import tensorflow as tf
 
 from fedsim.algorithms import vectors
-from fedsim.algorithms.optimizer_config import Side
+from fedsim.algorithms.optimizer_config import OptimizerOptions
 from fedsim.algorithms.schedules import Rates
+from fedsim.algorithms.vectors import Weights
 
-Weights = list[tf.Tensor]
-State = tuple[Weights, ...]
+# What an optimizer remembers between steps. Checkpoints hold the server's in this order:
+#   momentum: (velocity,)
+#   adagrad: (second moment,)
+#   adam and yogi: (first moment, second moment, [number of steps])
+OptimizerState = tuple[Weights, ...]
 
 
 class Optimizer:
-    def __init__(self, side: Side):
-        self._side = side
+    """Pure functions of an explicit state."""
 
-    def start(self, weights: Weights) -> State:
-        """Returns what the optimizer remembers between steps."""
-        side, zeros = self._side, [tf.zeros_like(weight) for weight in weights]
-        if side.optimizer in ("sgd", "momentum"):
-            return () if side.optimizer == "sgd" else (zeros,)
-        squares = [zero + side.initial_accumulator for zero in zeros]
-        return (squares,) if side.optimizer == "adagrad" else (zeros, squares, [tf.constant(0.0)])
+    def __init__(self, options: OptimizerOptions):
+        self._options = options
 
-    def scale(self, rates: Rates) -> tf.Tensor:
+    def initialize(self, weights: Weights) -> OptimizerState:
+        """Returns the state before the first step."""
+        name = self._options.optimizer
+        if name == "sgd":
+            return ()
+        zeros = [tf.zeros_like(weight) for weight in weights]
+        if name == "momentum":
+            return (zeros,)
+        second_moments = [zero + self._options.initial_accumulator for zero in zeros]
+        if name == "adagrad":
+            return (second_moments,)
+        return zeros, second_moments, [tf.constant(0.0)]
+
+    def gradient_scale(self, rates: Rates) -> tf.Tensor:
         """Returns the factor that `step` expects its gradients to carry.
 
         Plain SGD has its learning rate applied to the loss, which saves a pass over the weights.
         """
-        return rates.learning_rate if self._side.optimizer == "sgd" else tf.constant(1.0)
+        return rates.learning_rate if self._options.optimizer == "sgd" else tf.constant(1.0)
 
     def step(
-        self, state: State, weights: Weights, gradients: Weights, rates: Rates, samples: tf.Tensor
-    ) -> tuple[State, Weights]:
-        side = self._side
-        if side.gradient_clip:
-            limit = side.gradient_clip * self.scale(rates)
+        self,
+        state: OptimizerState,
+        weights: Weights,
+        gradients: Weights,
+        rates: Rates,
+        num_examples: tf.Tensor,
+    ) -> tuple[OptimizerState, Weights]:
+        """Returns the next state and weights, given the gradients of `num_examples` examples."""
+        if self._options.gradient_clip:
+            limit = self._options.gradient_clip * self.gradient_scale(rates)
             factor = tf.math.divide_no_nan(limit, tf.maximum(vectors.norm(gradients), limit))
             gradients = vectors.times(factor, gradients)
-        if side.optimizer == "sgd":
-            return (), vectors.minus(weights, gradients)
-        rule = {"momentum": self._momentum, "adagrad": self._adagrad}.get(
-            side.optimizer, self._adam
-        )
-        state, moves = rule(state, gradients, rates, samples)
+        match self._options.optimizer:
+            case "sgd":
+                state = ()
+                moves = gradients
+            case "momentum":
+                state, moves = self._momentum(state, gradients, rates, num_examples)
+            case "adagrad":
+                state, moves = self._adagrad(state, gradients, rates)
+            case _:
+                state, moves = self._adam_or_yogi(state, gradients, rates)
         return state, vectors.minus(weights, moves)
 
     def _momentum(
-        self, state: State, gradients: Weights, rates: Rates, samples: tf.Tensor
-    ) -> tuple[State, Weights]:
-        kept = self._side.momentum
-        if self._side.momentum_time_constant:
-            kept = tf.exp(-tf.cast(samples, tf.float32) / rates.time_constant)
-        ahead = velocity = vectors.plus(vectors.times(kept, state[0]), gradients)
-        if self._side.nesterov:
-            ahead = vectors.plus(vectors.times(kept, velocity), gradients)
-        return (velocity,), vectors.times(rates.learning_rate, ahead)
+        self, state: OptimizerState, gradients: Weights, rates: Rates, num_examples: tf.Tensor
+    ) -> tuple[OptimizerState, Weights]:
+        (velocity,) = state
+        momentum = self._options.momentum
+        if self._options.momentum_time_constant:
+            momentum = tf.exp(-tf.cast(num_examples, tf.float32) / rates.time_constant)
+        velocity = vectors.plus(vectors.times(momentum, velocity), gradients)
+        direction = velocity
+        if self._options.nesterov:
+            direction = vectors.plus(vectors.times(momentum, velocity), gradients)
+        return (velocity,), vectors.times(rates.learning_rate, direction)
 
     def _adagrad(
-        self, state: State, gradients: Weights, rates: Rates, _: tf.Tensor
-    ) -> tuple[State, Weights]:
-        squares = vectors.plus(state[0], [tf.square(gradient) for gradient in gradients])
-        return (squares,), self._adapted(rates.learning_rate, gradients, squares)
+        self, state: OptimizerState, gradients: Weights, rates: Rates
+    ) -> tuple[OptimizerState, Weights]:
+        (second_moments,) = state
+        squares = [tf.square(gradient) for gradient in gradients]
+        second_moments = vectors.plus(second_moments, squares)
+        return (second_moments,), self._adapt(rates.learning_rate, gradients, second_moments)
 
-    def _adam(
-        self, state: State, gradients: Weights, rates: Rates, _: tf.Tensor
-    ) -> tuple[State, Weights]:
-        """Also Yogi (Zaheer et al., 2018), which differs in how the second moment moves."""
-        side, rate, steps, means, squares = self._side, rates.learning_rate, state[2][0] + 1, [], []
-        for mean, square, gradient in zip(*state[:2], gradients, strict=True):
-            gap = tf.square(gradient) - square
-            gap = tf.sign(gap) * tf.square(gradient) if side.optimizer == "yogi" else gap
-            means.append(mean + (1 - side.beta_1) * (gradient - mean))
-            squares.append(square + (1 - side.beta_2) * gap)
-        if side.bias_correction:
+    def _adam_or_yogi(
+        self, state: OptimizerState, gradients: Weights, rates: Rates
+    ) -> tuple[OptimizerState, Weights]:
+        """Yogi (Zaheer et al., 2018) differs from Adam in how the second moment moves."""
+        options = self._options
+        old_first_moments, old_second_moments, [steps] = state
+        steps += 1
+        first_moments = []
+        second_moments = []
+        for first, second, gradient in zip(
+            old_first_moments, old_second_moments, gradients, strict=True
+        ):
+            gap = tf.square(gradient) - second
+            if options.optimizer == "yogi":
+                gap = tf.sign(gap) * tf.square(gradient)
+            first_moments.append(first + (1 - options.beta_1) * (gradient - first))
+            second_moments.append(second + (1 - options.beta_2) * gap)
+        rate = rates.learning_rate
+        if options.bias_correction:
             t = tf.cast(steps, tf.float64)
-            rate *= tf.cast(tf.sqrt(1 - side.beta_2**t) / (1 - side.beta_1**t), tf.float32)
-        return (means, squares, [steps]), self._adapted(rate, means, squares)
+            rate *= tf.cast(tf.sqrt(1 - options.beta_2**t) / (1 - options.beta_1**t), tf.float32)
+        moves = self._adapt(rate, first_moments, second_moments)
+        return (first_moments, second_moments, [steps]), moves
 
-    def _adapted(self, rate: tf.Tensor, directions: Weights, squares: Weights) -> Weights:
-        pairs = zip(directions, squares, strict=True)
-        return [rate * d / (tf.sqrt(square) + self._side.epsilon) for d, square in pairs]
+    def _adapt(self, rate: tf.Tensor, directions: Weights, second_moments: Weights) -> Weights:
+        return [
+            rate * direction / (tf.sqrt(second) + self._options.epsilon)
+            for direction, second in zip(directions, second_moments, strict=True)
+        ]

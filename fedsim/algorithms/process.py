@@ -1,41 +1,38 @@
-"""An algorithm as a TFF process: broadcast, update on each client, add up, step on the server."""
-
-import pkgutil
-from typing import Any
+"""Chooses the algorithm, and places the steps of its round on the server and on clients."""
 
 import numpy as np
 import tensorflow_federated as tff
 
-from fedsim.algorithms import objective, reports, vectors
+from fedsim.algorithms import vectors
 from fedsim.algorithms.config import ALGORITHMS
 from fedsim.algorithms.fedavg import FedAvg
-from fedsim.algorithms.rounds import Round
-from fedsim.algorithms.setup import Setup
-from fedsim.base import user_code
+from fedsim.algorithms.federated_sum import sum_or_concatenate
+from fedsim.algorithms.round import Round
+from fedsim.algorithms.setup import Setup, client_data_type
+from fedsim.base import parts
 from fedsim.base.errors import InputError
 
-computation, templates = tff.tensorflow.computation, tff.learning.templates
+computation = tff.tensorflow.computation
 
 
-def choose(setup: Setup) -> FedAvg | tff.templates.IterativeProcess:
+def choose_algorithm(setup: Setup) -> FedAvg | tff.templates.IterativeProcess:
+    """Builds what `--algorithm` names. A user's own may be a whole TFF process."""
     name = setup.config.algorithm
-    if name in ALGORITHMS:
-        return pkgutil.resolve_name(ALGORITHMS[name].builder)(setup)
-    with user_code.blamed("algorithm", name):
-        chosen = user_code.load("algorithm", name)(setup)
-    if not isinstance(chosen, FedAvg | tff.templates.IterativeProcess):
+    with parts.blamed("algorithm", name):
+        algorithm = parts.load("algorithm", name, ALGORITHMS)(setup)
+    if not isinstance(algorithm, FedAvg | tff.templates.IterativeProcess):
         raise InputError(
-            f"--algorithm={name} returned a {type(chosen).__name__}. It must return a TFF process "
-            "or an instance of a subclass of fedsim.FedAvg."
+            f"--algorithm={name} returned a {type(algorithm).__name__}. It must return a TFF "
+            "process or an instance of a subclass of fedsim.FedAvg."
         )
-    return chosen
+    return algorithm
 
 
-def memory_size(algorithm: FedAvg, weights_type: tff.Type) -> int:
-    """The numbers that each client keeps."""
-    weights, others = map(list, weights_type)
-    statistics = [others[place] for place in algorithm.setup.model.statistics]
-    return vectors.size(algorithm.memory_like(weights, statistics))
+def memory_size(algorithm: FedAvg, weights_type: tff.StructType) -> int:
+    """Returns how many numbers each client keeps between rounds."""
+    trainable, non_trainable = map(list, weights_type)
+    statistics = [non_trainable[index] for index in algorithm.setup.model.statistics]
+    return vectors.size(algorithm.memory_like(trainable, statistics))
 
 
 def build(algorithm: FedAvg) -> tff.templates.IterativeProcess:
@@ -43,40 +40,59 @@ def build(algorithm: FedAvg) -> tff.templates.IterativeProcess:
 
     Then each client's input is (data, (memory,)), and their next memories are a third result.
     """
-    parts, data_type = Round(algorithm), objective.client_data_type(algorithm.setup.task)
-    initial_state = computation(lambda: parts.initial_state())
+    steps = Round(algorithm)
+    initial_state = computation(lambda: steps.initial_state())
     state_type = initial_state.type_signature.result
-    prepare = computation(lambda state: parts.prepare(state), state_type)
-    start_type, memory = prepare.type_signature.result, memory_size(algorithm, state_type[0])
-    if memory:
-        data_type = tff.to_type((data_type, (tff.TensorType(np.float32, [memory]),)))
-        work = computation(
-            lambda start, own: parts.work(start, own[0], *own[1]), start_type, data_type
-        )
-    else:
-        work = computation(lambda start, data: parts.work(start, data)[:1], start_type, data_type)
-    report_type = work.type_signature.result[0]
-    finish = computation(lambda state, total: parts.finish(state, total), state_type, report_type)
+    weights_type = state_type.global_model_weights
+
+    broadcast = computation(lambda state: steps.broadcast(state), state_type)
+    memory = memory_size(algorithm, weights_type)
+    train = _train_computation(steps, broadcast.type_signature.result, algorithm.setup, memory)
+    input_type = train.type_signature.parameter[1]
+    update = computation(
+        lambda state, total: (steps.update(state, total), steps.metrics(state, total)),
+        state_type,
+        train.type_signature.result[0],
+    )
 
     @tff.federated_computation
     def initialize() -> tff.Value:
         return tff.federated_eval(initial_state, tff.SERVER)
 
     @tff.federated_computation(
-        tff.FederatedType(state_type, tff.SERVER), tff.FederatedType(data_type, tff.CLIENTS)
+        tff.FederatedType(state_type, tff.SERVER), tff.FederatedType(input_type, tff.CLIENTS)
     )
-    def next_round(state: tff.Value, data: tff.Value) -> Any:
-        start = tff.federated_broadcast(tff.federated_map(prepare, state))
-        results = tff.federated_map(work, (start, data))
-        outcome = tff.federated_map(finish, (state, reports.add_up(results[0])))
-        if memory:
-            return outcome[0], outcome[1], results[1]
-        return templates.LearningProcessOutput(outcome[0], outcome[1])
+    def next_round(state: tff.Value, data: tff.Value) -> tuple[tff.Value, ...]:
+        message = tff.federated_broadcast(tff.federated_map(broadcast, state))
+        reports, *memories = tff.federated_map(train, (message, data))
+        state, metrics = tff.federated_map(update, (state, sum_or_concatenate(reports)))
+        if memories:
+            return state, metrics, *memories
+        return tff.learning.templates.LearningProcessOutput(state, metrics)
 
     if memory:
         return tff.templates.IterativeProcess(initialize, next_round)
     get_weights = computation(lambda state: state.global_model_weights, state_type)
     set_weights = computation(
-        lambda state, new: state._replace(global_model_weights=new), state_type, state_type[0]
+        lambda state, weights: state._replace(global_model_weights=weights),
+        state_type,
+        weights_type,
     )
-    return templates.LearningProcess(initialize, next_round, get_weights, set_weights)
+    return tff.learning.templates.LearningProcess(initialize, next_round, get_weights, set_weights)
+
+
+def _train_computation(
+    steps: Round, broadcast_type: tff.Type, setup: Setup, memory_size: int
+) -> tff.Computation:
+    """Returns a client's step. It gives (report,), or (report, memory) if clients keep state."""
+    data_type = client_data_type(setup.task)
+    if not memory_size:
+        return computation(
+            lambda message, data: steps.train(message, data)[:1], broadcast_type, data_type
+        )
+    input_type = tff.to_type((data_type, (tff.TensorType(np.float32, [memory_size]),)))
+    return computation(
+        lambda message, inputs: steps.train(message, inputs[0], *inputs[1]),
+        broadcast_type,
+        input_type,
+    )

@@ -4,19 +4,21 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from fedsim.algorithms.optimizer_config import Pieces, Side
+from fedsim.algorithms.optimizer_config import OptimizerOptions, Pieces
 
 
 class Position(NamedTuple):
     """What was done before this round, as int64 scalars."""
 
     rounds: tf.Tensor
-    samples: tf.Tensor
+    samples: tf.Tensor  # The examples that all clients have trained on.
 
 
 class Rates(NamedTuple):
+    """What an optimizer's schedules give for one round."""
+
     learning_rate: tf.Tensor
-    time_constant: tf.Tensor
+    time_constant: tf.Tensor  # Of momentum, or 0 if it has none.
 
 
 _DECAYS = {
@@ -26,26 +28,28 @@ _DECAYS = {
 }
 
 
-def rates(side: Side, position: Position) -> Rates:
-    count = getattr(position, side.schedule_unit)
-    rate = _piecewise(side.learning_rates(), count)
-    rounds, warmup = tf.cast(position.rounds, tf.float64), side.lr_warmup_steps
-    if warmup:
-        rate *= warmed_up(position, warmup)
-    if side.lr_schedule in _DECAYS:
-        t = tf.maximum(rounds - warmup, 0) / side.lr_decay_steps
-        t = tf.floor(t) if side.lr_staircase else t
-        rate *= _DECAYS[side.lr_schedule](side.lr_decay_rate, t)
-    time_constant = _piecewise(side.time_constants() or [(0, 0.0)], count)
+def rates(options: OptimizerOptions, position: Position) -> Rates:
+    """Returns the rates of the round that begins at this position."""
+    progress = position.samples if options.schedule_unit == "samples" else position.rounds
+    rate = _piecewise(options.learning_rates(), progress)
+    if options.lr_warmup_steps:
+        rate *= warm_up(position, options.lr_warmup_steps)
+    if options.lr_schedule in _DECAYS:
+        rounds_since_warm_up = tf.cast(position.rounds, tf.float64) - options.lr_warmup_steps
+        t = tf.maximum(rounds_since_warm_up, 0) / options.lr_decay_steps
+        if options.lr_staircase:
+            t = tf.floor(t)
+        rate *= _DECAYS[options.lr_schedule](options.lr_decay_rate, t)
+    time_constant = _piecewise(options.time_constants() or [(0, 0.0)], progress)
     return Rates(tf.cast(rate, tf.float32), tf.cast(time_constant, tf.float32))
 
 
-def warmed_up(position: Position, rounds: int) -> tf.Tensor:
-    """Rises evenly, to 1 in the last of the first `rounds` rounds."""
+def warm_up(position: Position, rounds: int) -> tf.Tensor:
+    """Returns a factor that rises evenly, to 1 in the last of the first `rounds` rounds."""
     return tf.minimum((tf.cast(position.rounds, tf.float64) + 1) / max(rounds, 1), 1)
 
 
-def _piecewise(pieces: Pieces, count: tf.Tensor) -> tf.Tensor:
+def _piecewise(pieces: Pieces, progress: tf.Tensor) -> tf.Tensor:
     starts, values = zip(*pieces, strict=True)
-    begun = tf.math.count_nonzero(tf.constant(starts, tf.int64) <= count)
-    return tf.gather(tf.constant(values, tf.float64), begun - 1)
+    pieces_begun = tf.math.count_nonzero(tf.constant(starts, tf.int64) <= progress)
+    return tf.gather(tf.constant(values, tf.float64), pieces_begun - 1)

@@ -1,22 +1,28 @@
-"""What an algorithm is built from."""
+"""What an algorithm, an aggregator or an attack is built from."""
 
 import collections
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.algorithms import objective
 from fedsim.algorithms.config import AlgorithmConfig
+from fedsim.algorithms.optimizers import Optimizer, OptimizerState
+from fedsim.algorithms.vectors import Weights
 from fedsim.base.errors import InputError
-from fedsim.base.model import Model
+from fedsim.base.model import ClientData, Model
 from fedsim.base.task import NO_LABEL, Task
+from fedsim.metrics import losses
+from fedsim.metrics.metric_set import MetricSet
 
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
+    """The facts of a run that are known before its first round."""
+
     config: AlgorithmConfig
     model: Model
     task: Task
@@ -27,7 +33,7 @@ class Setup:
 
     @property
     def num_examples(self) -> int:
-        """Of all clients together."""
+        """The training examples of all clients together."""
         if self.config.is_private:
             raise InputError(
                 "Privacy would not cover setup.num_examples, which changes with every client's "
@@ -36,42 +42,88 @@ class Setup:
         return self._num_examples
 
     @property
+    def weight_names(self) -> list[str]:
+        """The name of each trainable weight, in order, such as "dense_1/kernel"."""
+        return self.model.weight_names().trainable
+
+    @functools.cached_property
+    def metrics(self) -> MetricSet:
+        """The metrics that clients measure as they train."""
+        return MetricSet(self.task, self.model.variational)
+
+    @property
     def element_spec(self) -> tuple[tf.TensorSpec, tf.TensorSpec]:
         """A batch (x, y) of the datasets that a process over sequences is given."""
-        x, y = tuple(objective.client_data_type(self.task))[:2]
-        return tf.TensorSpec(x.shape, x.dtype), tf.TensorSpec(y.shape, y.dtype)
+        data = client_data_type(self.task)
+        return tf.TensorSpec(data.x.shape, data.x.dtype), tf.TensorSpec(data.y.shape, data.y.dtype)
+
+    def initial_optimizer_state(self, weights: Weights) -> OptimizerState:
+        """Returns the state that the clients' optimizer starts from."""
+        return Optimizer(self.config.optimizer_options("client")).initialize(weights)
 
     def functional_model(self) -> tff.learning.models.FunctionalModel:
         """`--model` for TFF's own builders, which give it no seed: so it runs without dropout."""
-        model, task, seed = self.model, self.task, self.config.seed
-        if model.statistics or model.variational:
-            held = "a VAE's KL term" if model.variational else "batch norm"
+        if self.model.statistics or self.model.variational:
+            held = "a VAE's KL term" if self.model.variational else "batch norm"
             raise InputError(f"TFF's functional models cannot hold {held}. Use another --model.")
+        return _functional_model(self)
 
-        @tf.function(autograph=False)
-        def predict(weights: Any, x: tf.Tensor, training: bool = True) -> tf.Tensor:
-            return model.forward(list(weights[0]), list(weights[1]), x, None).outputs
 
-        def loss(output: tf.Tensor, label: tf.Tensor, sample_weight: Any = None) -> tf.Tensor:
-            if task.kind == "regression":
-                return tf.reduce_mean(tf.square(tf.reshape(output, tf.shape(label)) - label))
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(label, 0), output)
-            real = tf.cast(tf.not_equal(label, NO_LABEL), tf.float32)
-            return tf.reduce_sum(losses * real) / tf.maximum(tf.reduce_sum(real), 1)
-
-        def count(state: Any, labels: Any, batch_output: Any, sample_weight: Any = None) -> Any:
-            totals = objective.measure(task, batch_output.predictions, labels)[0]
-            return type(state)(totals=state["totals"] + totals)
-
-        weights = model.initial_weights(seed), model.initial_non_trainable(seed)
-        return tff.learning.models.FunctionalModel(
-            initial_weights=tuple(tuple(map(np.array, part)) for part in weights),
-            predict_on_batch_fn=predict,
-            loss_fn=loss,
-            metrics_fns=(
-                lambda: collections.OrderedDict(totals=objective.no_totals(task)),
-                count,
-                lambda state: collections.OrderedDict(objective.metrics(task, state["totals"])),
-            ),
-            input_spec=self.element_spec,
+def client_data_type(task: Task) -> tff.StructType:
+    """Returns the TFF type of one client's input."""
+    return tff.to_type(
+        ClientData(
+            x=tff.TensorType(np.dtype(task.input_dtype), [None, *task.input_shape]),
+            y=tff.TensorType(np.dtype(task.label_dtype), [None, *task.label_shape]),
+            number=np.int64,
+            batch_size=np.int32,
+            window=np.int32,
         )
+    )
+
+
+def _functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
+    model = setup.model
+    # Like any model in a user's process, it knows only the standardised targets.
+    task = dataclasses.replace(setup.task, target_mean=0.0, target_scale=1.0)
+    metrics = MetricSet(task, variational=False)
+
+    @tf.function(autograph=False)
+    def predict(weights: tuple[Weights, Weights], x: tf.Tensor, training: bool = True) -> tf.Tensor:
+        trainable, non_trainable = weights
+        return model.forward(list(trainable), list(non_trainable), x, None).outputs
+
+    def loss(output: tf.Tensor, label: tf.Tensor, sample_weight: None = None) -> tf.Tensor:
+        if task.kind == "regression":
+            return tf.reduce_mean(tf.square(tf.reshape(output, tf.shape(label)) - label))
+        by_label = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(label, 0), output)
+        mask = tf.cast(tf.not_equal(label, NO_LABEL), tf.float32)
+        return tf.reduce_sum(by_label * mask) / tf.maximum(tf.reduce_sum(mask), 1)
+
+    def initialize_metrics() -> dict[str, tf.Tensor]:
+        return collections.OrderedDict(totals=metrics.zeros())
+
+    def update_metrics(
+        state: dict[str, tf.Tensor],
+        labels: tf.Tensor,
+        batch_output: tff.learning.models.BatchOutput,
+        sample_weight: None = None,
+    ) -> dict[str, tf.Tensor]:
+        sums = metrics.measure(losses.compute(task, batch_output.predictions, labels), labels)
+        return type(state)(totals=state["totals"] + sums)
+
+    def finalize_metrics(state: dict[str, tf.Tensor]) -> dict[str, Any]:
+        sums = state["totals"]
+        return collections.OrderedDict(
+            metrics.results(sums), num_examples=metrics.num_examples(sums)
+        )
+
+    trainable = tuple(map(np.array, model.initial_weights(setup.config.seed)))
+    non_trainable = tuple(map(np.array, model.initial_non_trainable(setup.config.seed)))
+    return tff.learning.models.FunctionalModel(
+        initial_weights=(trainable, non_trainable),
+        predict_on_batch_fn=predict,
+        loss_fn=loss,
+        metrics_fns=(initialize_metrics, update_metrics, finalize_metrics),
+        input_spec=setup.element_spec,
+    )

@@ -8,6 +8,7 @@ _ALIGNMENT = 64
 
 
 def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Returns `array[rows]`, in memory that is aligned as TensorFlow's own is."""
     shape = (len(rows), *array.shape[1:])
     size = math.prod(shape) * array.itemsize
     room = np.empty(size + _ALIGNMENT, np.uint8)
@@ -17,4 +18,5 @@ def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def is_shareable(array: np.ndarray) -> bool:
+    """Whether TensorFlow can use the array's memory without a copy."""
     return array.flags.carray and array.size > 0 and array.ctypes.data % _ALIGNMENT == 0

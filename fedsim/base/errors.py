@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
-# Set to 1, it asks for the status below after a transient fault, so that a Job can try again.
+# With this variable set to 1, a transient fault exits with the status below, so that a Kubernetes
+# Job can try again.
 TEMPFAIL_VARIABLE = "FEDSIM_TEMPFAIL"
 TEMPFAIL_STATUS = 75  # EX_TEMPFAIL of sysexits.h.
 
@@ -52,11 +53,12 @@ def is_transient(error: BaseException | None) -> bool:
 
 
 def caused_by(cause: BaseException, message: str) -> InputError:
-    """Returns a `TransientError` if the cause may pass."""
+    """Returns an error with this message, which is a `TransientError` if the cause may pass."""
     return TransientError(message) if is_transient(cause) else InputError(message)
 
 
 def later_format(path: Path) -> InputError:
+    """Returns the error for a file whose format version is above this release's."""
     return InputError(f"{path} was written by a later fedsim. Upgrade fedsim to read it.")
 
 

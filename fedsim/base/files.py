@@ -10,6 +10,7 @@ from fedsim.base.errors import NO_ROOM, InputError, caused_by, is_transient
 
 
 def read_text(flag: str, path: Path, limit: int = 1 << 20) -> str:
+    """Reads a small UTF-8 file that the option `flag` names, of at most `limit` characters."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(limit + 1)

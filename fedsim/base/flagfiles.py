@@ -12,6 +12,7 @@ MAX_FILES = 100
 
 # `--name=value`, but also with a space for the sign or around it.
 _FLAG = re.compile(r"(--?\w+)(?:(?:\s*=|\s)(.*))?")
+# Text in quotes, which is passed over; or the start of another flag or of a comment.
 _MARKS = re.compile(
     r"""(?<=[=\s]) (?: "[^"]*" | '[^']*' ) (?=\s|$)
     | \s (?: (?P<flag> --[A-Za-z] | -[A-Za-z]\w*= )
@@ -23,7 +24,9 @@ _MARKS = re.compile(
 
 def expand(arguments: Iterable[str]) -> list[str]:
     """Replaces each `--flagfile=PATH` by the flags in that file."""
-    pending, expanded, files = list(arguments)[::-1], [], 0
+    pending = list(arguments)[::-1]  # A stack, with the next argument last.
+    expanded = []
+    files = 0
     while pending:
         argument = pending.pop()
         name, has_value, path = argument.partition("=")
@@ -41,7 +44,8 @@ def expand(arguments: Iterable[str]) -> list[str]:
 
 def _read(path: Path) -> list[str]:
     found = []
-    for number, line in enumerate(map(str.strip, read_text("flagfile", path).splitlines()), 1):
+    lines = [line.strip() for line in read_text("flagfile", path).splitlines()]
+    for number, line in enumerate(lines, 1):
         if not line or line.startswith(("#", "//")):
             continue
         where = f"--flagfile: line {number} of {path}"
@@ -52,8 +56,8 @@ def _read(path: Path) -> list[str]:
                     f"{where} is not a flag: {line[:60]!r}. "
                     "Write one --name=value a line, and start comments with #."
                 )
-            value = match[2] and _unquote(match[2].strip())
-            found.append(match[1] if value is None else f"{match[1]}={value}")
+            name, value = match.groups()
+            found.append(name if value is None else f"{name}={_unquote(value.strip())}")
     return found
 
 
@@ -85,4 +89,5 @@ def line_for(name: str, value: str) -> str:
 
 
 def _unquote(value: str) -> str:
-    return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "\"'" else value
+    is_quoted = len(value) > 1 and value[0] in "\"'" and value[0] == value[-1]
+    return value[1:-1] if is_quoted else value

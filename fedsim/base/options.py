@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import math
 import numbers
+import operator
 import os
 import reprlib
 import types
@@ -37,23 +38,27 @@ class Condition:
 
 
 def when(name: str, *values: str) -> Condition:
-    return Condition(f"--{name}={'|'.join(values)}", lambda c: c.setting(name) in values)
+    """The condition that the option `name` has one of these values."""
+    return Condition(f"--{name}={'|'.join(values)}", lambda config: config.setting(name) in values)
 
 
 def when_given(name: str) -> Condition:
+    """The condition that the option `name` has a value."""
     return Condition(f"--{name}", lambda config: getattr(config, name) not in (None, ()))
 
 
 @dataclasses.dataclass(frozen=True)
 class Option:
+    """All that is declared about one option."""
+
     help: str
-    choices: Collection[str] = ()
-    or_code: bool = False  # Besides the choices, path.py:function.
+    choices: Collection[str] = ()  # For a list, these are the choices of each item.
+    or_code: bool = False  # Whether it also takes the user's own code. See `base/parts.py`.
     at_least: float | None = None
     above: float | None = None
     at_most: float | None = None
     below: float | None = None
-    only: Condition | None = None
+    only: Condition | None = None  # Where this does not hold, the option is refused.
     alias: str | None = None
     # False for options that say where or how a run executes, and may change on resuming.
     defines_run: bool = True
@@ -62,52 +67,82 @@ class Option:
     kind: type = str
     default: Any = None
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: object) -> Any:
         """Returns `value` as this option's type, or refuses it."""
         if value is None and self.default is None:
             return None
+        if self.or_code:
+            value = self._with_objects_named(value)
         cleaned = _as_kind(value, self.kind)
         if cleaned is None:
             raise InputError(
                 f"--{self.name} must be {_KIND_NAMES[self.kind]}, not {reprlib.repr(value)}."
             )
-        if self.choices and cleaned not in self.choices and not self.names_code(cleaned):
-            raise InputError(
-                f'--{self.name} cannot be "{cleaned}". Choose from: {self.listed_choices}.'
-                + did_you_mean(cleaned, self.choices)
-            )
-        at_most = _LARGEST_INT if self.kind is int and self.at_most is None else self.at_most
-        for words, bound, holds in (
-            ("at least", self.at_least, lambda bound: cleaned >= bound),
-            ("above", self.above, lambda bound: cleaned > bound),
-            ("at most", at_most, lambda bound: cleaned <= bound),
-            ("below", self.below, lambda bound: cleaned < bound),
-        ):
-            if bound is not None and not holds(bound):
-                raise InputError(f"--{self.name} must be {words} {bound}, not {cleaned}.")
+        if self.choices:
+            self._check_choices(cleaned)
+        self._check_bounds(cleaned)
         return cleaned
 
-    def names_code(self, value: Any) -> bool:
-        return self.or_code and user_code.is_reference(value or "")
+    def references(self, value: object) -> list[str]:
+        """Returns the items of a value that name the user's own code."""
+        if not self.or_code:
+            return []
+        items = value if isinstance(value, tuple | list) else [value]
+        return [item for item in items if isinstance(item, str) and user_code.is_reference(item)]
 
     @property
     def listed_choices(self) -> str:
-        return ", ".join([*self.choices, *["path.py:function"] * self.or_code])
+        """The choices, as help and messages list them."""
+        own_code = ["path.py:function"] if self.or_code else []
+        return ", ".join([*self.choices, *own_code])
 
     def applies(self, config: "Config") -> bool:
+        """Whether the option has an effect in this config."""
         return self.only is None or self.only.holds(config)
 
+    def _with_objects_named(self, value: object) -> object:
+        """Replaces each function or class by a reference that carries it."""
+        if isinstance(value, list | tuple):
+            return [user_code.ObjectReference(item) if callable(item) else item for item in value]
+        if not callable(value):
+            return value
+        reference = user_code.ObjectReference(value)
+        return [reference] if self.kind is tuple else reference
 
-def option(default: Any, help: str, **rules: Any) -> Any:
+    def _check_choices(self, value: str | tuple[str, ...]) -> None:
+        for item in value if isinstance(value, tuple) else [value]:
+            if item not in self.choices and not self.references(item):
+                raise InputError(
+                    f'--{self.name} cannot be "{item}". Choose from: {self.listed_choices}.'
+                    + did_you_mean(item, self.choices)
+                )
+
+    def _check_bounds(self, value: float) -> None:
+        at_most = self.at_most
+        if self.kind is int and at_most is None:
+            at_most = _LARGEST_INT
+        for words, bound, holds in (
+            ("at least", self.at_least, operator.ge),
+            ("above", self.above, operator.gt),
+            ("at most", at_most, operator.le),
+            ("below", self.below, operator.lt),
+        ):
+            if bound is not None and not holds(value, bound):
+                raise InputError(f"--{self.name} must be {words} {bound}, not {value}.")
+
+
+def option(default: object, help: str, **rules: Any) -> Any:
     """Declares a config field. `dataclasses.MISSING` as the default makes it required."""
     return dataclasses.field(default=default, metadata={"option": Option(help, **rules)})
 
 
-def _as_kind(value: Any, kind: type) -> Any:
+def _as_kind(value: object, kind: type) -> Any:
+    """Returns the value as this type, or None if it cannot be one."""
     if isinstance(value, bool):
         return value if kind is bool else None
-    is_whole = isinstance(value, float) and value.is_integer()  # As JSON may have it: 1e3.
-    if kind is int and (is_whole or isinstance(value, numbers.Integral)):
+    if kind is int and isinstance(value, numbers.Integral):
+        return int(value)
+    if kind is int and isinstance(value, float) and value.is_integer():  # As JSON may have 1e3.
         return int(value)
     if kind is float and isinstance(value, numbers.Real):
         with contextlib.suppress(OverflowError):
@@ -123,10 +158,11 @@ def _as_kind(value: Any, kind: type) -> Any:
 
 
 def _read_options(config_class: type) -> dict[str, Option]:
-    hints, options = typing.get_type_hints(config_class), {}
+    hints = typing.get_type_hints(config_class)
+    options = {}
     for field in dataclasses.fields(config_class):
         hint = hints[field.name]
-        if isinstance(hint, types.UnionType):
+        if isinstance(hint, types.UnionType):  # The first type is that of the flag.
             hint = typing.get_args(hint)[0]
         options[field.name] = dataclasses.replace(
             field.metadata["option"],
@@ -137,6 +173,7 @@ def _read_options(config_class: type) -> dict[str, Option]:
     return options
 
 
+# Returns the options of a config class, by name.
 options_of: Callable[[type], dict[str, Option]] = functools.cache(_read_options)
 
 
@@ -144,6 +181,7 @@ ConfigT = TypeVar("ConfigT", bound="Config")
 
 
 def require_all(config_class: type, given: Collection[str]) -> None:
+    """Refuses the first required option that is not among those `given`."""
     for name, declared in options_of(config_class).items():
         if declared.default is dataclasses.MISSING and name not in given:
             raise InputError(f"--{name} is required. {declared.help}")
@@ -168,6 +206,7 @@ class Config:
         return getattr(self, name)
 
     def refuse_ignored(self, given: Iterable[str]) -> None:
+        """Refuses the first of these options that would have no effect."""
         for name in given:
             only = options_of(type(self))[name].only
             if only and not only.holds(self):
@@ -177,9 +216,9 @@ class Config:
                 )
 
     def effective(self) -> dict[str, Any]:
-        """The options that have an effect, by name."""
-        options = options_of(type(self))
-        return {n: getattr(self, n) for n, declared in options.items() if declared.applies(self)}
+        """Returns the options that have an effect, by name."""
+        options = options_of(type(self)).values()
+        return {each.name: getattr(self, each.name) for each in options if each.applies(self)}
 
     @classmethod
     def from_json(cls: type[ConfigT], spec: specs.Spec, **options: Any) -> ConfigT:
@@ -196,6 +235,7 @@ class Config:
 
     @classmethod
     def _spec_keys(cls) -> specs.Keys:
+        """Returns the options that belong in each section of a spec."""
         return {"": list(options_of(cls))}
 
     @classmethod
@@ -205,20 +245,23 @@ class Config:
 
 
 def changed(config: Config) -> dict[str, Any]:
-    """The options that are not at their defaults."""
+    """Returns the options that are not at their defaults."""
     options = options_of(type(config))
-    return {n: getattr(config, n) for n, o in options.items() if getattr(config, n) != o.default}
+    values = {name: getattr(config, name) for name in options}
+    return {name: value for name, value in values.items() if value != options[name].default}
 
 
 def with_spec(
     config_class: type[Config], spec: specs.Spec, given: dict[str, Any]
 ) -> dict[str, Any]:
-    """The options of a spec, under those that are `given`."""
+    """Returns the options of a spec, overridden by those that are `given`."""
     return config_class._completed(specs.flatten(spec, config_class._spec_keys()) | given)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SeededConfig(Config):
+    """The option that every config with random draws shares."""
+
     seed: int = option(
         0,
         "Fixes every random draw: partition, initial weights, cohorts, shuffles and dropout.",

@@ -12,4 +12,5 @@ def derive(seed: int, purpose: str, *place: int) -> int:
 
 
 def generator(seed: int, purpose: str, *place: int) -> np.random.Generator:
+    """Returns a new generator for one purpose at one place."""
     return np.random.default_rng(derive(seed, purpose, *place))

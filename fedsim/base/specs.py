@@ -7,7 +7,7 @@ from typing import Any
 from fedsim.base.errors import InputError, did_you_mean
 
 MAX_CHARACTERS = 1 << 20
-IGNORED = "stats"
+IGNORED = "stats"  # A key that may hold anything, and is not read.
 
 Spec = str | Mapping[str, Any]
 Keys = Mapping[str, Collection[str]]  # The options of each section. The top level is "".
@@ -18,29 +18,41 @@ def flatten(spec: Spec, keys: Keys) -> dict[str, Any]:
     found: dict[str, Any] = {}
     pending = [("", _parse(spec) if isinstance(spec, str) else spec)]
     for section, content in pending:
-        where = f'The section "{section}"' if section else "The spec"
         if not isinstance(content, Mapping):
-            raise InputError(f"{where} must be a JSON object, in braces.")
-        valid = [*keys[section], *(name for name in keys if name and not section)]
+            raise InputError(f"{_title(section)} must be a JSON object, in braces.")
         for written, value in content.items():
-            key = str(written).strip().lower()
-            if key not in (*valid, IGNORED):
-                homes = [f'in "{name}"' if name else "on top" for name in keys if key in keys[name]]
-                hint = f" It belongs {homes[0]}." if homes else did_you_mean(key, valid)
-                raise InputError(
-                    f"{where} has no key {json.dumps(str(written)[:60])}.{hint} "
-                    f"Its keys are: {', '.join(valid)}."
-                )
+            key = _checked_key(str(written), section, keys)
             if key == IGNORED or value is None:
                 continue
-            if key not in keys[section]:
-                pending.append((key, value))
-            else:
+            if key in keys[section]:
                 _add(found, key, value)
+            else:
+                pending.append((key, value))
     return found
 
 
+def _title(section: str) -> str:
+    return f'The section "{section}"' if section else "The spec"
+
+
+def _checked_key(written: str, section: str, keys: Keys) -> str:
+    """Returns the key in its plain form, or refuses one that does not belong in this section."""
+    key = written.strip().lower()
+    valid = list(keys[section])
+    if not section:
+        valid += [name for name in keys if name]
+    if key in valid or key == IGNORED:
+        return key
+    homes = [f'in "{name}"' if name else "on top" for name in keys if key in keys[name]]
+    hint = f" It belongs {homes[0]}." if homes else did_you_mean(key, valid)
+    raise InputError(
+        f"{_title(section)} has no key {json.dumps(written[:60])}.{hint} "
+        f"Its keys are: {', '.join(valid)}."
+    )
+
+
 def nest(options: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    """Returns the spec that gives these options."""
     spec: dict[str, Any] = {}
     for name, value in options.items():
         section = next(section for section in keys if name in keys[section])

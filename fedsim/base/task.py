@@ -23,7 +23,8 @@ class Task:
     input_shape: tuple[int, ...]
     input_dtype: str
     num_outputs: int  # Classes, tokens in the vocabulary, or values to regress.
-    # The characters that each token stands for. It follows from the vocabulary, so digests omit it.
+    # The characters that each token stands for. Digests hash a task's `repr`, which leaves out
+    # this and the next two fields.
     token_lengths: tuple[float, ...] = dataclasses.field(default=(), repr=False)
     # A regression target in the data's own unit is `y * target_scale + target_mean`.
     target_mean: float = dataclasses.field(default=0.0, repr=False)
@@ -31,6 +32,7 @@ class Task:
 
     @property
     def label_shape(self) -> tuple[int, ...]:
+        """The shape of one example's `y`."""
         if self.kind == "regression" and self.num_outputs > 1:
             return (self.num_outputs,)
         return self.input_shape if self.kind == "text" else ()

@@ -49,11 +49,11 @@ class Referee(contextlib.ExitStack):
         """Each model reads the examples by its own vocabulary or scale, so units are the data's."""
         assert corpus.origin
         split = corpus.origin.encode(holdout.origin.stored, holdout.ids, holdout.groups)
-        totals = self._scorer(model, split, np.arange(len(split.sizes))).T
-        from fedsim.algorithms import objective
-
-        means = objective.means(corpus.task, totals, self._scorer.model(model).variational)
-        losses = means.get("bits_per_character", means["loss"] * corpus.task.target_scale**2)
+        scores = self._scorer(model, split, np.arange(len(split.sizes)))
+        if corpus.task.kind == "text":
+            losses = scores.by_client("bits_per_character")
+        else:
+            losses = scores.by_client("loss") * corpus.task.target_scale**2
         return np.where(np.isnan(losses), np.inf, losses).tolist()  # Such a game is lost.
 
     @functools.cached_property

@@ -12,8 +12,8 @@ from fedsim.registry.loading import corpus_of
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import board
-from fedsim.training.outputs.results import Row, flatten
+from fedsim.training.outputs import tensorboard_log
+from fedsim.training.rows import Row, flatten
 
 
 class Validation(NamedTuple):
@@ -49,13 +49,12 @@ def validate(config: ValidateConfig) -> Validation:
         )
     with open_runtime(MachineConfig()):
         from fedsim.registry.scoring import Scorer
-        from fedsim.training.evaluator import summarise
 
-        scorer = Scorer()
-        rows = scorer(generation, split, clients)
-        scores = flatten(summarise(corpus, scorer.model(generation), rows))
+        scores = flatten(Scorer()(generation, split, clients).summary())
     scores |= {"num_clients": len(clients), "generation": generation.number}
-    board.append(layout.logdir, flatten({"validate": scores}) | {"round_num": generation.round_num})
+    tensorboard_log.append(
+        layout.logdir, flatten({"validate": scores}) | {"round_num": generation.round_num}
+    )
     subject = (
         f"{generation} ({generation.name}), on the {part} examples of the clients of generations "
         f"{first} to {generation.number}"

@@ -12,7 +12,7 @@ from fedsim.sweeps.cells import Cell
 from fedsim.training import resuming
 from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import checkpoints, recorder, results, status
+from fedsim.training.outputs import checkpoints, hparams_file, results, status
 from fedsim.training.outputs.status import Status
 
 _HPARAMS_SUFFIX = ".hparams.csv"
@@ -41,7 +41,7 @@ class EarlierRuns:
         for name in sorted(names - {cell.layout.name for cell in cells}):
             if name.startswith(f"{prefix}-"):
                 layout = Layout(root, name)
-                recorded = resuming.recorded_hparams(layout)
+                recorded = hparams_file.read(layout)
                 self._unclaimed[_identity(recorded)].append(_RecordedRun(layout, recorded))
 
     def find(self, cell: Cell, config: RunConfig, corpus: Corpus) -> tuple[Cell, Status | None]:
@@ -51,10 +51,10 @@ class EarlierRuns:
           InputError: The cell's name belongs to another run.
         """
         digests = resuming.digests(config, corpus)
-        expected = recorder.as_recorded(hyperparameters(config, corpus) | digests)
+        expected = hparams_file.as_recorded(hyperparameters(config, corpus) | digests)
         if not cell.layout.existing():
             cell = self._claim(cell, expected, digests)
-        run = _RecordedRun(cell.layout, resuming.recorded_hparams(cell.layout))
+        run = _RecordedRun(cell.layout, hparams_file.read(cell.layout))
         ending = _final_status(run, expected)
         if not ending:
             resuming.starting_point(config, corpus, cell.layout)  # Refuses what cannot resume.
@@ -78,7 +78,9 @@ class EarlierRuns:
 def _identity(hparams: Mapping[str, str]) -> _Identity:
     """Returns the hyperparameters that decide a run's results and are not at their defaults."""
     options = options_of(RunConfig)
-    defaults = recorder.as_recorded({name: declared.default for name, declared in options.items()})
+    defaults = hparams_file.as_recorded(
+        {name: declared.default for name, declared in options.items()}
+    )
     deciding = {name for name, declared in options.items() if declared.defines_run}
     deciding -= set(options_of(CorpusConfig))  # The corpus's digest stands for these.
     deciding |= {"seed", "corpus_digest", "model_digest", "algorithm_digest"}

@@ -17,7 +17,7 @@ from fedsim.sweeps.config import GridConfig
 from fedsim.sweeps.earlier_runs import EarlierRuns
 from fedsim.training.config import hyperparameters
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import board_columns, recorder
+from fedsim.training.outputs import hparams_file, hparams_tab
 from fedsim.training.outputs.status import Status
 
 MAX_CELLS = 10_000
@@ -58,7 +58,7 @@ def run(config: GridConfig, fixed: Mapping[str, Any], ray_address: str | None) -
         _print_dry_run(grid.cells, template)
         return
 
-    board_columns.declare(root / "logdir", grid.hparams, grid.metrics)
+    hparams_tab.declare(root / "logdir", grid.hparams, grid.metrics)
     print(f"{len(grid.cells)} cells, of which {len(grid.finished)} are finished.", flush=True)
     endings = list(grid.finished.values())
     waiting = [cell for cell in grid.cells if cell.label not in grid.finished]
@@ -110,7 +110,7 @@ def _check(planned: Sequence[Cell], prefix: str, template: Template | None) -> _
             by_label[cell.label], ending = earlier_runs.find(cell, config, corpus)
         if ending:
             finished[cell.label] = ending
-        hparams.append(recorder.shown(hyperparameters(config, corpus)))
+        hparams.append(hparams_file.shown(hyperparameters(config, corpus)))
         metrics |= dict.fromkeys(cells.metrics_of(config, corpus))
     return _CheckedGrid(list(by_label.values()), finished, hparams, list(metrics))
 

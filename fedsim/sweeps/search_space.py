@@ -14,7 +14,7 @@ from fedsim.sweeps.study import IMPORTS_KEY
 from fedsim.sweeps.values import Span
 from fedsim.training import resuming
 from fedsim.training.config import RunConfig, hyperparameters
-from fedsim.training.outputs import recorder
+from fedsim.training.outputs import hparams_file
 
 _DEFAULT_VALIDATION_FRACTION = 0.1
 _MINIMISED_METRICS = ("/loss", "/bits_per_character")
@@ -52,7 +52,7 @@ class SearchSpace:
         input_digests: set[str] = set()
         import_digests: set[str] = set()
         for _, run_config, corpus in cells.resolve_all(self._extreme_cells(fixed)):
-            self.hparams.append(recorder.shown(hyperparameters(run_config, corpus)))
+            self.hparams.append(hparams_file.shown(hyperparameters(run_config, corpus)))
             for name, digest in resuming.digests(run_config, corpus).items():
                 if user_code.is_of_imports(name):
                     import_digests.add(digest)

@@ -16,7 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from fedsim.base import files, seeds
 from fedsim.base.errors import InputError, later_format
 from fedsim.sweeps.values import Domain, Span, flag_text
-from fedsim.training.outputs.results import Row
+from fedsim.training.rows import Row
 
 FORMAT_VERSION = 1
 IMPORTS_KEY = "version of the modules that your code imports"  # A key of a study's definition.

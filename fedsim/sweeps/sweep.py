@@ -16,7 +16,7 @@ from fedsim.sweeps.search_space import SearchSpace
 from fedsim.sweeps.study import Study
 from fedsim.sweeps.values import flag_text
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import board_columns, results, status
+from fedsim.training.outputs import hparams_tab, results, status
 from fedsim.training.outputs.status import Status
 
 FORMAT_VERSION = 1  # Of the best trial's flagfile.
@@ -68,7 +68,7 @@ class _Sweep:
             if taken:
                 raise InputError(f"{taken} belongs to no study. Choose another --experiment_name.")
         self.study = Study(study_path, space.definition, space.maximize)
-        board_columns.declare(self.root / "logdir", space.hparams, space.metrics, space.span_names)
+        hparams_tab.declare(self.root / "logdir", space.hparams, space.metrics, space.span_names)
 
     def _trial_name(self, number: int) -> str:
         return f"{self._config.experiment_name}-{number:03}"

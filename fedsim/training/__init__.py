@@ -1,1 +1,4 @@
-"""A run: its config, its rounds, and what it writes."""
+"""A run: its config, its loop over rounds, and the outputs that the loop feeds.
+
+Begin with `runner.py`, which puts a run together, and then `loop.py`.
+"""

@@ -1,9 +1,74 @@
 """Who takes part in a round. No draw takes a time that grows with the population."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fedsim.base import seeds
 from fedsim.data.corpus import ArraySplit, Split
+from fedsim.training.config import RunConfig
+from fedsim.training.rows import Row
+
+
+class Draw(NamedTuple):
+    """The clients that train in one round."""
+
+    split: Split
+    clients: np.ndarray  # Their numbers in the split.
+    row: Row  # What the draw adds to the results.
+
+
+class CohortSampler:
+    """Draws each round's clients, as a function of the seed and the round alone."""
+
+    def __init__(self, config: RunConfig, split: Split):
+        self._config = config
+        self._split = split
+
+    def draw(self, round_num: int) -> Draw:
+        """Returns the clients that are drawn and do not drop out."""
+        config = self._config
+        population = len(self._split.sizes)
+        if config.is_private:
+            rate = sampling_rate(config, self._split)
+            drawn = poisson_sample(config.seed, round_num, population, rate)
+        else:
+            drawn = sample(config.seed, round_num, population, config.clients_per_round or 0)
+        clients = drop_out(config.seed, round_num, drawn, config.client_dropout_rate)
+        return Draw(self._split, clients, {"clients/dropped": len(drawn) - len(clients)})
+
+    def participants(self, rounds: range) -> np.ndarray:
+        """Returns the clients that took part in any of these rounds."""
+        took_part = np.zeros(len(self._split.sizes), bool)
+        for round_num in rounds:
+            took_part[self.draw(round_num).clients] = True
+        return np.flatnonzero(took_part)
+
+
+class ExamplePool:
+    """All clients' examples together, of which a round gets as many as a mean cohort has."""
+
+    def __init__(self, config: RunConfig, split: Split):
+        self._seed = config.seed
+        self._everyone = np.arange(len(split.sizes))
+        self._x, self._y = split.load(self._everyone)
+        cohort_size = config.clients_per_round or 0
+        self._size = max(1, round(len(self._y) * cohort_size / len(split.sizes)))
+
+    def draw(self, round_num: int) -> Draw:
+        """Returns the round's examples as a single client."""
+        rows = sample(self._seed, round_num, len(self._y), self._size)
+        split = ArraySplit(["pool"], np.array([len(rows)]), self._x[rows], self._y[rows])
+        return Draw(split, np.array([0]), {})
+
+    def participants(self, rounds: range) -> np.ndarray:
+        """Returns every client, since each may have examples in any round."""
+        return self._everyone
+
+
+def sampling_rate(config: RunConfig, split: Split) -> float:
+    """Returns the chance that a given client is drawn in a given round."""
+    return (config.clients_per_round or 0) / len(split.sizes)
 
 
 def sample(seed: int, round_num: int, population: int, size: int) -> np.ndarray:
@@ -19,16 +84,5 @@ def poisson_sample(seed: int, round_num: int, population: int, rate: float) -> n
 
 
 def drop_out(seed: int, round_num: int, clients: np.ndarray, rate: float) -> np.ndarray:
+    """Returns the clients that stay, when each fails with this chance."""
     return clients[seeds.generator(seed, "dropouts", round_num).random(len(clients)) >= rate]
-
-
-class Pool:
-    """All clients' examples together, of which a round gets as many as a mean cohort has."""
-
-    def __init__(self, split: Split, clients_per_round: int):
-        self._x, self._y = split.load(np.arange(len(split.sizes)))
-        self._size = max(1, round(len(self._y) * clients_per_round / len(split.sizes)))
-
-    def draw(self, seed: int, round_num: int) -> Split:
-        rows = sample(seed, round_num, len(self._y), self._size)
-        return ArraySplit(["pool"], np.array([len(rows)]), self._x[rows], self._y[rows])

@@ -10,14 +10,14 @@ from fedsim.base.errors import InputError
 from fedsim.base.model import ClientData
 from fedsim.base.task import Task
 from fedsim.runtime.clients import CorpusCohort, Examples, Vectors
-from fedsim.training.outputs.client_log import Event
+from fedsim.training.rows import ClientEvent
 from fedsim.windows.cohort import Batching, CohortWindows
 
 if TYPE_CHECKING:  # scripts/check_gpu uses this file where the readers of data are not installed.
     from fedsim.data.corpus import Split
 
 
-class Companion(NamedTuple):
+class ExtraInput(NamedTuple):
     """What else each client is given. A member of the cohort is then (data, these tensors)."""
 
     describe: Callable[[np.ndarray], Examples | Vectors]
@@ -25,18 +25,20 @@ class Companion(NamedTuple):
 
 
 class SplitCohort(CorpusCohort):
+    """Some clients of a split, with the windows that they get in one pass."""
+
     def __init__(
         self,
         split: "Split",
         task: Task,
         clients: np.ndarray,
         batching: Batching,
-        companion: Companion | None = None,
+        extra_input: ExtraInput | None = None,
         usual_size: int = 0,
     ):
         self._split = split
         self._batching = batching
-        self._companion = companion
+        self._extra_input = extra_input
         self.windows = CohortWindows(batching, clients, split.sizes)
         self.clients = self.windows.tried
         self.usual_size = usual_size or len(clients)
@@ -51,18 +53,18 @@ class SplitCohort(CorpusCohort):
         tensors = tuple(column.of(0) for column in self.pack(np.array([member])))
         count = len(ClientData._fields)
         data = ClientData(*tensors[:count])
-        return (data, tensors[count:]) if self._companion else data
+        return (data, tensors[count:]) if self._extra_input else data
 
     @property
     def sizes(self) -> np.ndarray:
-        more = self._companion.bytes_a_client if self._companion else 0
+        more = self._extra_input.bytes_a_client if self._extra_input else 0
         return self._examples * self._example_bytes + more
 
     def describe(self, members: np.ndarray) -> list[Examples | Vectors]:
         clients = self.clients[members]
         batches = self._batching.of(clients, self._examples[members])
         examples = Examples(self._split, places=clients, numbers=clients, batches=batches)
-        return [examples, self._companion.describe(clients)] if self._companion else [examples]
+        return [examples, self._extra_input.describe(clients)] if self._extra_input else [examples]
 
     def shrink(self, member: int) -> bool:
         client = int(self.clients[member])
@@ -77,11 +79,15 @@ class SplitCohort(CorpusCohort):
     def settle(self, member: int, fitted: bool) -> None:
         self.windows.settle(int(self.clients[member]), fitted)
 
-    def events(self, phase: str) -> list[Event]:
+    def events(self, phase: str) -> list[ClientEvent]:
+        """Returns what became of the clients' windows in this pass."""
         ids = self._split.ids
         windows = self.windows
-        return [
-            *(Event(phase, ids[client], "window_shrank", size) for client, size in windows.shrinks),
-            *(Event(phase, ids[client], "out_of_memory") for client in windows.skipped),
-            *(Event(phase, ids[client], "window_grew", size) for client, size in windows.growths),
-        ]
+        events = []
+        for client, size in windows.shrinks:
+            events.append(ClientEvent(phase, ids[client], "window_shrank", size))
+        for client in windows.skipped:
+            events.append(ClientEvent(phase, ids[client], "out_of_memory"))
+        for client, size in windows.growths:
+            events.append(ClientEvent(phase, ids[client], "window_grew", size))
+        return events

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fedsim.base.options import Config, option, options_of
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.datasets import resolving
+from fedsim.metrics.config import MetricsConfig
 from fedsim.models.config import ModelConfig, choose_model
 from fedsim.runtime.config import MachineConfig
 from fedsim.training.layout import Layout
@@ -31,6 +33,8 @@ _NOT_PRIVATE = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LoopConfig(Config):
+    """The options of the round loop: where it writes, and when it evaluates, saves and stops."""
+
     experiment_name: str = option(
         dataclasses.MISSING, "Names the run and its files.", alias="exp_name", defines_run=False
     )
@@ -74,12 +78,14 @@ class LoopConfig(Config):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunConfig(MachineConfig, AlgorithmConfig, ModelConfig, CorpusConfig, LoopConfig):
+class RunConfig(
+    MachineConfig, AlgorithmConfig, MetricsConfig, ModelConfig, CorpusConfig, LoopConfig
+):
     """Everything that `fedsim train` takes, under the same names. It is checked on creation."""
 
     def check(self) -> None:
         super().check()
-        Layout.of(self.root_output_dir, self.experiment_name)
+        Layout.of(self.root_output_dir, self.experiment_name)  # It refuses a bad name or folder.
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"resume": self.resume}
@@ -88,7 +94,7 @@ class RunConfig(MachineConfig, AlgorithmConfig, ModelConfig, CorpusConfig, LoopC
     def _spec_keys(cls) -> specs.Keys:
         corpus = list(options_of(CorpusConfig))
         return {
-            "": [n for n in options_of(cls) if n == "seed" or n not in corpus],
+            "": [name for name in options_of(cls) if name == "seed" or name not in corpus],
             "corpus": corpus,
         }
 
@@ -96,43 +102,53 @@ class RunConfig(MachineConfig, AlgorithmConfig, ModelConfig, CorpusConfig, LoopC
     def _completed(cls, given: dict[str, Any]) -> dict[str, Any]:
         """A spec asks for a model, so it goes on from what there is of that model."""
         options = options_of(cls)
-        identity = {
-            name: anchored(name, options[name].clean(value))
-            for name, value in given.items()
-            if name in _PATHS or (name in options and options[name].defines_run)
-            if options[name].clean(value) != options[name].default
-        }
+        identity = {}
+        for name, value in given.items():
+            if name in _PATHS or (name in options and options[name].defines_run):
+                cleaned = options[name].clean(value)
+                if cleaned != options[name].default:
+                    identity[name] = anchored(name, cleaned)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return {"experiment_name": f"model-{digest[:10]}", "resume": True} | given
 
 
 def anchored(name: str, value: Any) -> Any:
-    """An option's value with its paths made absolute, to mean the same in any folder."""
-    if name in _PATHS and isinstance(value, tuple | list):
-        return tuple(anchored(name, part) for part in value)
-    is_code = options_of(RunConfig)[name].names_code(value)
-    if not value or not (is_code or name in _PATHS):
-        return value
-    path = Path(value).expanduser().absolute()
-    return str(path) if is_code or os.path.lexists(path) else value  # Else an id or a name.
+    """Returns an option's value with its paths made absolute, to mean the same in any folder."""
+
+    def absolute(text: str) -> str:
+        path = Path(text).expanduser().absolute()
+        # Where there is no such file, the text is a corpus's id or a data set's name.
+        return str(path) if user_code.is_file_reference(text) or os.path.lexists(path) else text
+
+    return _map_paths(name, value, absolute)
 
 
 def relocated(config: RunConfig, old_root: str, new_root: str) -> RunConfig:
     """Takes each absolute path from the new folder as it was from the old, if a file is there."""
 
     def moved(path: str) -> str:
-        if not os.path.isabs(path):  # noqa: PTH117 (it may be a corpus id)
+        if not Path(path).is_absolute():  # It is a corpus's id or a data set's name.
             return path
         there = os.path.normpath(Path(new_root, os.path.relpath(path, old_root)))
-        file = there.rpartition(":")[0] if user_code.is_reference(there) else there
+        file = there.rpartition(":")[0] if user_code.is_file_reference(there) else there
         return there if os.path.lexists(file) else path
 
-    changes: dict[str, Any] = {}
-    for name, declared in options_of(RunConfig).items():
-        value = getattr(config, name)
-        if value and (name in _PATHS or declared.names_code(value)):
-            changes[name] = tuple(map(moved, value)) if isinstance(value, tuple) else moved(value)
-    return dataclasses.replace(config, **changes)
+    values = {
+        name: _map_paths(name, getattr(config, name), moved) for name in options_of(RunConfig)
+    }
+    return dataclasses.replace(config, **values)
+
+
+def _map_paths(name: str, value: Any, change: Callable[[str], str]) -> Any:
+    """Applies `change` to each path in an option's value: of data, or of the user's code."""
+    takes_code = options_of(RunConfig)[name].or_code
+    if not value or not (takes_code or name in _PATHS):
+        return value
+    if isinstance(value, tuple | list):
+        return tuple(_map_paths(name, item, change) for item in value)
+    if takes_code and not user_code.is_file_reference(value):
+        return value
+    return change(value)
 
 
 def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
@@ -146,13 +162,18 @@ def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
     if config.is_private:
         _refuse_leaks(config)
     model = choose_model(config, corpus.task)
-    defaults = resolving.training_defaults(config.data)
-    unset: dict[str, Any] = {n: v for n, v in defaults.items() if getattr(config, n) is None}
+    defaults = resolving.training_defaults(config.data)  # Those of a named data set.
+    unset: dict[str, Any] = {
+        name: value for name, value in defaults.items() if getattr(config, name) is None
+    }
     return dataclasses.replace(config, model=model, clients_per_round=cohort, **unset)
 
 
 def _refuse_leaks(config: RunConfig) -> None:
-    """This is no part of `check`, so that a model which was stored with such flags still opens."""
+    """Refuses the options that would make epsilon false.
+
+    This is no part of `check`, so that a model which was stored with such flags still opens.
+    """
     options = options_of(RunConfig)
     for name, (uses, fix) in _NOT_PRIVATE.items():
         if getattr(config, name) != options[name].default:
@@ -162,28 +183,20 @@ def _refuse_leaks(config: RunConfig) -> None:
             )
 
 
-def definition(config: RunConfig) -> dict[str, Any]:
-    """The options that decide the results, as JSON holds them."""
+def definition(config: RunConfig) -> dict[str, object]:
+    """Returns the options that decide the results, as JSON holds them."""
     options = options_of(RunConfig)
-    return {
-        name: list(value) if isinstance(value := getattr(config, name), tuple) else value
-        for name in config.effective()
-        # The noise that meets a target depends on the length of the run.
-        if options[name].defines_run or (name == "total_rounds" and config.target_epsilon)
-    }
+    defining = {}
+    for name in config.effective():
+        # The noise that meets a target epsilon depends on the length of the run.
+        if options[name].defines_run or (name == "total_rounds" and config.target_epsilon):
+            value = getattr(config, name)
+            defining[name] = list(value) if isinstance(value, tuple) else value
+    return defining
 
 
 def hyperparameters(config: RunConfig, corpus: Corpus) -> dict[str, Any]:
-    """`inferred` names those that the data decided."""
+    """Returns what a run records of itself. `inferred` names the values that the data decided."""
     left_out = ("root_output_dir", "resume")
     given = {name: value for name, value in config.effective().items() if name not in left_out}
     return given | corpus.inferred | {"inferred": tuple(corpus.inferred)}
-
-
-def nothing_fits(config: RunConfig) -> InputError:
-    fixes = ["raise --memory_limit_mb" if config.memory_limit_mb else "use more memory"]
-    fixes += ["lower --min_window"] if config.min_window > 1 else []
-    return InputError(
-        f"Out of memory: no client fits, even with a window of {config.min_window}. "
-        f"Choose a smaller --model, or {' or '.join(fixes)} and pass --resume."
-    )

@@ -2,25 +2,30 @@
 
 import functools
 import time
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
+import tensorflow_federated as tff
 
-from fedsim.algorithms import evaluation, objective
+from fedsim.algorithms import evaluation
+from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.setup import Setup
-from fedsim.base.model import Model
+from fedsim.base import parts
+from fedsim.base.errors import InputError
 from fedsim.data.corpus import Corpus, Split
+from fedsim.metrics.client_scores import ClientScores
+from fedsim.metrics.metric_set import MetricSet
 from fedsim.runtime.clients import Examples, Vectors
-from fedsim.training.client_state import Memories
-from fedsim.training.cohorts import Companion, SplitCohort
-from fedsim.training.config import RunConfig, nothing_fits
-from fedsim.training.outputs.client_log import Event
-from fedsim.training.outputs.results import Row, flatten
+from fedsim.training.client_state import ClientStates
+from fedsim.training.cohorts import ExtraInput, SplitCohort
+from fedsim.training.config import RunConfig
+from fedsim.training.health import NothingFitsError
+from fedsim.training.rows import ClientEvent, Outcome, Row, flatten
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 
-# The first part of a column's name, and the split that it is about.
-SPLITS = {
+# Each evaluation's name, which begins the names of its columns, and the split that it scores on.
+_SPLITS = {
     "eval": "test",
     "validation": "validation",
     "unseen_test": "unseen_test",
@@ -29,33 +34,34 @@ SPLITS = {
 }
 
 
-def non_finite_clients(rows: np.ndarray) -> list[int]:
-    return sorted(rows[~np.isfinite(rows).all(axis=1), -1].astype(int).tolist())
+def is_evaluation(column: str) -> bool:
+    """Whether only the rounds that evaluate have this column."""
+    return column.partition("/")[0] in _SPLITS or column == "time/eval_s"
 
 
-def summarise(corpus: Corpus, model: Model, rows: np.ndarray) -> dict[str, Any]:
-    """From what an evaluation returns for each client.
+class OwnModels(NamedTuple):
+    """What gives each client's own model, for an algorithm that has no global one."""
 
-    Clients whose loss is not finite are counted and left out, unless there are no others.
-    """
-    is_finite = np.isfinite(rows).all(axis=1)
-    if is_finite.all():
-        return _summary(corpus, model, rows)
-    with np.errstate(invalid="ignore"):
-        summary = _summary(corpus, model, rows[is_finite] if is_finite.any() else rows)
-    return summary | {"non_finite_clients": int(np.count_nonzero(~is_finite))}
+    algorithm: FedAvg
+    client_states: ClientStates
 
-
-def _summary(corpus: Corpus, model: Model, rows: np.ndarray) -> dict[str, Any]:
-    task, totals = corpus.task, rows.T.copy()
-    scores, labels, examples = totals[1:4]
-    scores *= corpus.task.target_scale
-    by_client = scores[labels > 0] / labels[labels > 0]
-    worst, tenth = np.quantile(by_client, (1, 0.9) if task.kind == "regression" else (0, 0.1))
-    return objective.means(task, totals.sum(axis=1), model.variational) | {
-        "num_examples": int(examples.sum()),
-        "by_client": {"mean": by_client.mean(), "p10": tenth, "worst": worst},
-    }
+    @classmethod
+    def of(cls, algorithm: FedAvg, client_states: ClientStates | None) -> Self | None:
+        """Returns None if the algorithm has a global model."""
+        flag = f"--algorithm={algorithm.setup.config.algorithm}"
+        if algorithm.has_global_model:
+            if type(algorithm).model_for is not FedAvg.model_for:
+                raise InputError(
+                    f"{flag}: its model_for() would be ignored, since the global model is scored. "
+                    "Set has_global_model = False, or remove the method."
+                )
+            return None
+        if client_states is None:
+            raise InputError(
+                f"{flag} has no global model, and its clients keep none of their own. Define "
+                "memory_like() and model_for()."
+            )
+        return cls(algorithm, client_states)
 
 
 class Evaluator:
@@ -66,82 +72,103 @@ class Evaluator:
         config: RunConfig,
         corpus: Corpus,
         setup: Setup,
-        weights_type: Any,
-        own_models: Memories | None,
+        weights_type: tff.Type,
+        own_models: OwnModels | None,
     ):
-        self._config, self._corpus, self._own_models = config, corpus, own_models
-        self._arguments = setup, weights_type
-        splits = {name: getattr(corpus, split) for name, split in SPLITS.items()}
-        splits["personalized"] = splits["personalized"] if config.finetune_epochs else None
-        self._splits = {name: split for name, split in splits.items() if split is not None}
+        self._config = config
+        self._corpus = corpus
+        self._setup = setup
+        self._weights_type = weights_type
+        self._own_models = own_models
+        self._metrics = setup.metrics
+        if config.eval_metrics:
+            self._metrics = MetricSet(corpus.task, setup.model.variational, config.eval_metrics)
+        self._splits: dict[str, Split] = {
+            name: split
+            for name, part in _SPLITS.items()
+            if (split := getattr(corpus, part)) is not None
+        }
+        if not config.finetune_epochs:
+            del self._splits["personalized"]
         self.windows = {name: ClientWindows(config.min_window, share=True) for name in self._splits}
-        self._in_train: dict[str, np.ndarray] = {}
+        self._numbers_in_training: dict[str, np.ndarray] = {}
 
-    def __call__(self, weights: Any) -> tuple[Row, list[Event]]:
-        started, events = time.perf_counter(), []
+    def evaluate(self, weights: tff.learning.models.ModelWeights) -> Outcome:
+        """Runs every evaluation."""
+        started = time.perf_counter()
         row: Row = {"window/shrinks": 0}
+        events = []
         for name, split in self._splits.items():
-            compute, cohort = self._call(name)
-            totals = np.asarray(compute(weights, cohort))
+            computation, cohort = self._call(name)
+            scores = ClientScores(self._metrics, computation(weights, cohort))
             if len(cohort.windows.skipped) == np.count_nonzero(split.sizes):
-                raise nothing_fits(self._config)
+                raise NothingFitsError.of(self._config)
             cohort.windows.finish()
-            row |= flatten({name: summarise(self._corpus, self._arguments[0].model, totals)})
+            row |= flatten({name: scores.summary()})
             row["window/shrinks"] += len(cohort.windows.shrinks)
             events += cohort.events(name)
-            left_out = non_finite_clients(totals)
-            events += [Event(name, split.ids[client], "non_finite_score") for client in left_out]
-        return row | {"time/eval_s": time.perf_counter() - started}, events
+            for client in scores.non_finite_clients:
+                events.append(ClientEvent(name, split.ids[client], "non_finite_score"))
+        row["time/eval_s"] = time.perf_counter() - started
+        return Outcome(row, events)
 
-    def calls(self) -> list[tuple[Any, SplitCohort]]:
-        """Returns each computation that an evaluation makes, with its cohort."""
+    def calls(self) -> list[tuple[tff.Computation, SplitCohort]]:
+        """Returns each computation that `evaluate` makes, with its cohort."""
         return [self._call(name) for name in self._splits]
 
-    def _call(self, name: str) -> tuple[Any, SplitCohort]:
+    def _call(self, name: str) -> tuple[tff.Computation, SplitCohort]:
+        extra_input = None
+        if name == "personalized":
+            computation = self._after_finetuning
+            extra_input = ExtraInput(self._training_data, self._mean_client_bytes)
+        elif self._own_models:
+            computation = self._of_own_models
+            states = self._own_models.client_states
+            numbers = self._number_in_training(name)
+            extra_input = ExtraInput(
+                lambda clients: Vectors(states.load, numbers[clients]), states.bytes_a_client
+            )
+        else:
+            computation = self._of_global_model
         split = self._splits[name]
         clients = np.flatnonzero(split.sizes)
         batching = Batching(self._config.eval_batch_size, self.windows[name])
-        compute, companion = self._method(name)
-        return compute, SplitCohort(split, self._corpus.task, clients, batching, companion)
-
-    def _method(self, name: str) -> tuple[Any, Companion | None]:
-        if name == "personalized":
-            return self._after_finetuning, Companion(self._training_data, self._mean_client_bytes)
-        if memories := self._own_models:
-            own = Companion(
-                lambda c: Vectors(memories.load, self._places(name)[c]), 4 * memories.size
-            )
-            return self._of_own_models, own
-        return self._of_global_model, None
+        return computation, SplitCohort(split, self._corpus.task, clients, batching, extra_input)
 
     @functools.cached_property
-    def _of_global_model(self) -> Any:
-        return evaluation.of_global_model(*self._arguments)
+    def _of_global_model(self) -> tff.Computation:
+        return evaluation.of_global_model(self._setup.model, self._metrics, self._weights_type)
 
     @functools.cached_property
-    def _of_own_models(self) -> Any:
+    def _of_own_models(self) -> tff.Computation:
         assert self._own_models
-        return evaluation.of_own_models(*self._arguments, self._own_models.size)
+        algorithm, states = self._own_models
+        with parts.blamed("algorithm", self._config.algorithm):
+            return evaluation.of_own_models(
+                algorithm, self._metrics, self._weights_type, states.size
+            )
 
     @functools.cached_property
-    def _after_finetuning(self) -> Any:
-        return evaluation.after_finetuning(*self._arguments)
+    def _after_finetuning(self) -> tff.Computation:
+        return evaluation.after_finetuning(self._setup, self._metrics, self._weights_type)
 
     @property
     def _mean_client_bytes(self) -> int:
         return int(4 * np.prod(self._corpus.task.input_shape) * self._corpus.train.sizes.mean())
 
-    def _places(self, name: str) -> np.ndarray:
-        """The number of each client of a split among those that train, or -1."""
-        if name not in self._in_train:
-            numbers = {client: i for i, client in enumerate(self._corpus.train.ids)}
-            self._in_train[name] = np.array([numbers.get(c, -1) for c in self._splits[name].ids])
-        return self._in_train[name]
+    def _number_in_training(self, name: str) -> np.ndarray:
+        """Returns, for each client of an evaluation, its number in the training split, or -1."""
+        if name not in self._numbers_in_training:
+            numbers = {client: number for number, client in enumerate(self._corpus.train.ids)}
+            found = [numbers.get(client, -1) for client in self._splits[name].ids]
+            self._numbers_in_training[name] = np.array(found)
+        return self._numbers_in_training[name]
 
     def _training_data(self, clients: np.ndarray) -> Examples:
-        train: Split = self._corpus.train
-        places = self._places("personalized")[clients]
-        mode = "whole" if self._arguments[0].model.mixes_examples else "accumulate"
+        """Returns what these clients of the test split fine-tune on."""
+        train = self._corpus.train
+        numbers = self._number_in_training("personalized")[clients]
+        mode = "whole" if self._setup.model.mixes_examples else "accumulate"
         batching = Batching(self._config.batch_size, self.windows["personalized"], mode)
-        batches = batching.of(clients, np.where(places >= 0, train.sizes[places], 0))
-        return Examples(train, places, clients, batches)
+        batches = batching.of(clients, np.where(numbers >= 0, train.sizes[numbers], 0))
+        return Examples(train, numbers, clients, batches)

@@ -9,8 +9,12 @@ import tensorflow as tf
 
 from fedsim.base.errors import InputError
 from fedsim.training.layout import Layout
-from fedsim.training.outputs.recorder import Recorder
-from fedsim.training.outputs.results import Row, flatten
+from fedsim.training.outputs import hparams_file
+from fedsim.training.outputs.hparams_tab import start_log
+from fedsim.training.outputs.output import Output
+from fedsim.training.outputs.results import ResultsFile
+from fedsim.training.rows import Row, flatten
+from fedsim.training.run_state import RunState
 
 _ACCURACY = "sparse_categorical_accuracy"
 
@@ -18,8 +22,10 @@ _ACCURACY = "sparse_categorical_accuracy"
 class MetricsHook:
     """Call it after each round. It writes the same files as `fedsim train`. Make one by `build`."""
 
-    def __init__(self, recorder: Recorder, evaluate: Callable[[Any, int], Row], quiet: bool):
-        self._recorder, self._evaluate, self._quiet = recorder, evaluate, quiet
+    def __init__(self, outputs: list[Output], evaluate: Callable[[Any, int], object], quiet: bool):
+        self._outputs = outputs
+        self._evaluate = evaluate
+        self._quiet = quiet
 
     @classmethod
     def build(
@@ -28,7 +34,7 @@ class MetricsHook:
         output_dir: str | os.PathLike[str],
         eval_dataset: Any,
         hparam_dict: Mapping[str, Any],
-        model: Any,
+        model: tf.keras.Model | Callable[[Any, Any], Mapping[str, Any]],
         *,
         get_model_weights: Callable[[Any], Any] | None = None,
         rounds_per_eval: int = 1,
@@ -50,12 +56,13 @@ class MetricsHook:
         """
         layout = Layout.of(output_dir, exp_name)
         is_keras = isinstance(model, tf.keras.Model)
-        if not callable(model) or (is_keras and model.compiled_loss is None):
+        is_compiled = getattr(model, "compiled_loss", None) is not None
+        if not callable(model) or (is_keras and not is_compiled):
             raise InputError("model must be a compiled Keras model, or a function that evaluates.")
         if rounds_per_eval < 1:
             raise InputError(f"rounds_per_eval must be at least 1, not {rounds_per_eval}.")
 
-        def evaluate(state: Any, round_num: int) -> Row:
+        def evaluate(state: Any, round_num: int) -> object:
             if round_num % rounds_per_eval:
                 return {}
             weights = (get_model_weights or _weights_in)(state)
@@ -66,14 +73,18 @@ class MetricsHook:
         with layout.locked():
             if path := layout.existing():
                 raise InputError(f"{path} exists. Choose another experiment name, or remove it.")
-            return cls(Recorder(layout, _flat_hparams(hparam_dict)), evaluate, quiet)
+            flat_hparams = _flat_hparams(hparam_dict)
+            hparams_file.write(layout, flat_hparams)
+            log = start_log(layout.logdir, hparams_file.shown(flat_hparams))
+            return cls([ResultsFile(layout.results), log], evaluate, quiet)
 
     def __call__(self, server_state: Any, metrics: Mapping[str, Any], round_num: int) -> Row:
         """Evaluates and records a round. Returns its row, as a new flat dict."""
         round_num = operator.index(round_num)
         evaluated = flatten({"eval": self._evaluate(server_state, round_num)})
         row = flatten(metrics) | evaluated | {"round_num": round_num}
-        self._recorder.add(row)
+        for output in self._outputs:
+            output.record(RunState(round_num, server_state, row))
         if not self._quiet:
             width = max(map(len, row))
             lines = [f"  {name:<{width}}  {row[name]}" for name in row if name != "round_num"]
@@ -81,15 +92,18 @@ class MetricsHook:
         return dict(row)
 
 
-def _flat_hparams(hparams: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in hparams.items():
-        nested = isinstance(value, Mapping)
-        flat |= _flat_hparams(value, f"{prefix}{name}/") if nested else {f"{prefix}{name}": value}
+def _flat_hparams(nested: Mapping[str, object], prefix: str = "") -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for name, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= _flat_hparams(value, f"{prefix}{name}/")
+        else:
+            flat[f"{prefix}{name}"] = value
     return flat
 
 
-def _weights_in(state: Any) -> Any:
+def _weights_in(state: object) -> object:
+    """Finds the weights under either name that TFF's processes have given them."""
     for name in ("global_model_weights", "model"):
         if isinstance(state, Mapping) and name in state:
             return state[name]
@@ -121,6 +135,6 @@ def _evaluate_keras(model: tf.keras.Model, weights: Any, dataset: Any) -> Row:
     return metrics
 
 
-def _is_x_and_y(spec: Any) -> bool:
+def _is_x_and_y(spec: object) -> bool:
     """TFF's batches are often such mappings, which Keras would take for inputs alone."""
     return isinstance(spec, Mapping) and set(spec) == {"x", "y"}

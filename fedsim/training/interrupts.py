@@ -4,11 +4,11 @@ import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import FrameType
 
 
 @contextlib.contextmanager
-def _handled_by(handler: Callable[[int, Any], Any]) -> Iterator[None]:
+def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
     in_main = threading.current_thread() is threading.main_thread()  # Only it gets signals.
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
     earlier = {number: signal.signal(number, handler) for number in numbers}
@@ -20,11 +20,13 @@ def _handled_by(handler: Callable[[int, Any], Any]) -> Iterator[None]:
 
 
 def raised() -> contextlib.AbstractContextManager[None]:
+    """Within this, SIGTERM raises KeyboardInterrupt as Ctrl-C does."""
     return _handled_by(signal.default_int_handler)
 
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
+    """Within this, either signal waits, and is raised when the block has ended."""
     received = []
     with _handled_by(lambda number, _: received.append(number)):
         yield

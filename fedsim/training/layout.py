@@ -14,19 +14,15 @@ _LONGEST_NAME = 200
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
+    """The paths of one experiment's files."""
+
     root: Path
     name: str
 
     @classmethod
     def of(cls, root: str | os.PathLike[str], name: str) -> "Layout":
-        if not (
-            isinstance(name, str)
-            and name.isprintable()
-            and 0 < len(name.encode()) <= _LONGEST_NAME
-            and name == name.strip()
-            and not name.startswith(".")
-            and not set(name) & set("/\\:")
-        ):
+        """Refuses a name that is no plain file name, and a folder that is not local."""
+        if not _is_plain_name(name):
             raise InputError(
                 f"The experiment name {name!r} is not a plain file name. Use up to "
                 f"{_LONGEST_NAME} bytes, with no /, \\ or :, no dot first and no space at an end."
@@ -65,9 +61,10 @@ class Layout:
 
     def existing(self) -> Path | None:
         """Returns one of the experiment's files, if it has any."""
-        paths = (self.results, self.hparams, self.client_log, self.logdir, self.checkpoints)
+        folders = [self.logdir, self.checkpoints, self.models]
+        paths = [self.results, self.hparams, self.client_log, *folders]
         with files.writing(self.root):
-            return next((path for path in (*paths, self.models) if path.exists()), None)
+            return next((path for path in paths if path.exists()), None)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -88,3 +85,14 @@ class Layout:
             yield
         finally:
             lock.release()
+
+
+def _is_plain_name(name: object) -> bool:
+    return (
+        isinstance(name, str)
+        and name.isprintable()
+        and 0 < len(name.encode()) <= _LONGEST_NAME
+        and name == name.strip()
+        and not name.startswith(".")
+        and not set(name) & set("/\\:")
+    )

@@ -1,18 +1,23 @@
 """What a run says before it trains: how it understood the data, and what epsilon covers."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fedsim.data import inspection
 from fedsim.data.corpus import Corpus
 from fedsim.data.names import listed
 from fedsim.training.config import RunConfig
 
+if TYPE_CHECKING:
+    from fedsim.algorithms.aggregation.privacy import Accountant
+
 _log = logging.getLogger(__name__)
 
 
 def headline(config: RunConfig, corpus: Corpus, machine: str) -> str:
-    train, test = corpus.train.sizes, corpus.test.sizes
+    """Returns the first two lines: what is trained, where, and on how much."""
+    train = corpus.train.sizes
+    test = corpus.test.sizes
     return (
         f"Training {config.model} by {config.algorithm} on {machine}.\n"
         f"{len(train):,} clients, {config.clients_per_round:,} a round; "
@@ -21,10 +26,12 @@ def headline(config: RunConfig, corpus: Corpus, machine: str) -> str:
 
 
 def fact(name: str, text: str) -> str:
+    """Returns one indented line, such as "  Task:    classification"."""
     return f"  {name + ':':<9}{text}"
 
 
-def data(config: RunConfig, corpus: Corpus, seen: inspection.Inspection) -> str:
+def describe_data(config: RunConfig, corpus: Corpus, seen: inspection.Inspection) -> str:
+    """Returns a line each on the task, the inputs, the label, the clients and the test set."""
     assert corpus.origin
     stored = corpus.origin.stored
 
@@ -63,9 +70,8 @@ def _inputs(corpus: Corpus, seen: inspection.Inspection) -> str:
     assert corpus.origin
     encoding = corpus.origin.inputs or {}
     scaling = "standardised" if encoding.get("deviation") is not None else "not scaled"
-    return f"{form}, {scaling} ({extent})" + ", categories one-hot" * bool(
-        encoding.get("categories")
-    )
+    categories = ", categories one-hot" if encoding.get("categories") else ""
+    return f"{form}, {scaling} ({extent}){categories}"
 
 
 def _label(corpus: Corpus) -> str:
@@ -91,11 +97,12 @@ def _clients(config: RunConfig, corpus: Corpus, origin: str) -> str:
     return f"{dealt}; the data names none"
 
 
-def privacy(accountant: Any, config: RunConfig, corpus: Corpus) -> str:
+def describe_privacy(accountant: "Accountant", config: RunConfig, corpus: Corpus) -> str:
     """Epsilon holds only given what is taken for public, so that is named beside it."""
     assert corpus.origin
     encoding = corpus.origin.inputs or {}
     is_scaled = _is_standardised(corpus)
+    # What fedsim may learn from the data of all clients, and whether it did.
     learnt = {
         "the number of clients": True,
         "the list of classes": corpus.classes,
@@ -121,6 +128,7 @@ def _is_standardised(corpus: Corpus) -> bool:
 
 
 def warn(config: RunConfig, corpus: Corpus, seen: inspection.Inspection) -> None:
+    """Logs what may make the run's epsilon or its scores look better than they are."""
     if config.is_private and _is_standardised(corpus):
         _log.warning(
             "Epsilon does not cover --scaling=standard, whose means and deviations come from all "

@@ -1,6 +1,5 @@
 """Decides where a run starts, and refuses to go on with anything but the same run."""
 
-import csv
 import hashlib
 import json
 from pathlib import Path
@@ -12,14 +11,17 @@ from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import checkpoints, generations
+from fedsim.training.outputs import checkpoints, generations, hparams_file
 
 
 def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
-    # Without the defaults, so that an option added by a later release changes no digest.
+    """Returns what tells this run from another: digests of its options, corpus and own code."""
     options = options_of(RunConfig)
+    # Without the defaults, so that an option added by a later release changes no digest.
     changed = {
-        n: v for n, v in definition(config).items() if getattr(config, n) != options[n].default
+        name: value
+        for name, value in definition(config).items()
+        if getattr(config, name) != options[name].default
     }
     text = json.dumps(changed, sort_keys=True)
     found = {
@@ -27,12 +29,14 @@ def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
         "corpus_digest": corpus.digest,
     }
     for name, value in changed.items():
-        if options[name].names_code(value):
-            found |= user_code.digests(name, value)
+        for reference in options[name].references(value):
+            for key, digest in user_code.digests(name, reference).items():
+                found[key] = f"{found[key]} {digest}" if key in found else digest
     return found
 
 
 def refuse_overwriting(config: RunConfig, layout: Layout) -> None:
+    """Refuses an experiment that has output, unless it is to be resumed."""
     if not config.resume and (path := layout.existing()):
         raise InputError(
             f'The experiment "{layout.name}" already has output ({path}). '
@@ -43,8 +47,10 @@ def refuse_overwriting(config: RunConfig, layout: Layout) -> None:
 def starting_point(
     config: RunConfig, corpus: Corpus, layout: Layout
 ) -> checkpoints.Checkpoint | None:
+    """Returns the checkpoint to go on from, or None to start from the beginning."""
     refuse_overwriting(config, layout)
-    expected, checkpoint = digests(config, corpus), checkpoints.load_newest(layout.checkpoints)
+    expected = digests(config, corpus)
+    checkpoint = checkpoints.load_newest(layout.checkpoints)
     if checkpoint is None:
         _check_unsaved(expected, layout)
         return None
@@ -54,12 +60,7 @@ def starting_point(
             "Cannot resume: the examples in --data or --test_data are not those that the run "
             "began with. Give the original data, or choose another --experiment_name."
         )
-    for name in ("model", "algorithm"):
-        if any(d.startswith(name) for d in user_code.differing(expected, checkpoint.facts)):
-            raise InputError(
-                f"Cannot resume: the code of --{name}={getattr(config, name)} has changed, in that "
-                "file or in one that it imports. Restore it, or choose another --experiment_name."
-            )
+    _check_code(config, expected, checkpoint.facts)
     if config.total_rounds < checkpoint.round_num:
         raise InputError(
             f"Cannot resume: the run has done {checkpoint.round_num} rounds, so --total_rounds "
@@ -68,8 +69,18 @@ def starting_point(
     return checkpoint
 
 
-def _check_options(config: RunConfig, saved: dict[str, Any]) -> None:
-    options, changes = options_of(RunConfig), []
+def placeless(value: Any) -> Any:
+    """Leaves out the folder of a user's file, which may move: its digest says if it is the same."""
+    if isinstance(value, tuple):
+        return tuple(placeless(item) for item in value)
+    if isinstance(value, str) and user_code.is_file_reference(value):
+        return Path(value).name
+    return value
+
+
+def _check_options(config: RunConfig, saved: dict[str, object]) -> None:
+    options = options_of(RunConfig)
+    changes = []
     for name, value in definition(config).items():
         before = options[name].clean(saved.get(name, options[name].default))
         if placeless(before) != placeless(getattr(config, name)):
@@ -81,23 +92,25 @@ def _check_options(config: RunConfig, saved: dict[str, Any]) -> None:
         )
 
 
-def placeless(value: Any) -> Any:
-    """A user's file may move: its digest says whether it is the same."""
-    is_code = isinstance(value, str) and user_code.is_reference(value)
-    return Path(value).name if is_code else value
-
-
-def recorded_hparams(layout: Layout) -> dict[str, str]:
-    """Returns none if their file is missing or damaged."""
-    try:
-        with layout.hparams.open(newline="", encoding="utf-8") as file:
-            return {line[0]: line[-1] for line in csv.reader(file) if line}
-    except (OSError, ValueError, csv.Error):
-        return {}
-
-
-def was_started_with(hparams: dict[str, str], layout: Layout) -> bool:
-    return not user_code.differing(hparams, recorded_hparams(layout))
+def _check_code(config: RunConfig, expected: dict[str, str], saved: dict[str, object]) -> None:
+    differing = user_code.differing(expected, saved)
+    for name, declared in options_of(RunConfig).items():
+        references = declared.references(getattr(config, name))
+        if not references or not any(digest.startswith(name) for digest in differing):
+            continue
+        flag = f"--{name}={','.join(references)}"
+        if user_code.NO_DIGEST in expected[f"{name}_digest"]:
+            raise InputError(
+                f"Cannot resume: {flag} uses an object in which fedsim would not notice a change. "
+                f"Put the code in a file, and start a new run with --{name}=path.py:name."
+            )
+        where = "that file or in one that it imports"
+        if any(map(user_code.is_object_reference, references)):
+            where = "itself or in a value or function that it uses"
+        raise InputError(
+            f"Cannot resume: the code of {flag} has changed, in {where}. Restore it, or choose "
+            "another --experiment_name."
+        )
 
 
 def _check_unsaved(expected: dict[str, str], layout: Layout) -> None:
@@ -108,7 +121,7 @@ def _check_unsaved(expected: dict[str, str], layout: Layout) -> None:
             f"Cannot resume: {layout.models} holds the models of other flags or data. Remove it, "
             "or choose another --experiment_name."
         )
-    if layout.results.exists() and not was_started_with(expected, layout):
+    if layout.results.exists() and user_code.differing(expected, hparams_file.read(layout)):
         raise InputError(
             f"Cannot resume: {layout.results} has no checkpoint, and comes from other flags or "
             f"data (see {layout.hparams.name}). Remove it, or choose another --experiment_name."

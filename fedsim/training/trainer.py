@@ -1,176 +1,131 @@
 """Trains and evaluates one round at a time, in the current TFF context. It records nothing."""
 
-import contextlib
-import dataclasses
-import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import tensorflow_federated as tff
 
-from fedsim.algorithms import process
-from fedsim.algorithms.centralized import Centralized
 from fedsim.algorithms.fedavg import FedAvg
-from fedsim.algorithms.local_only import LocalOnly
+from fedsim.algorithms.process import choose_algorithm
 from fedsim.algorithms.setup import Setup
-from fedsim.base import user_code
 from fedsim.data.corpus import Corpus, Split
 from fedsim.models.config import build_model
-from fedsim.runtime.clients import Vectors
-from fedsim.training import cohort_sampling
-from fedsim.training.client_state import Memories
-from fedsim.training.cohorts import Companion, SplitCohort
+from fedsim.training.client_state import ClientStates
+from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, sampling_rate
+from fedsim.training.cohorts import SplitCohort
 from fedsim.training.config import RunConfig, resolve
-from fedsim.training.evaluator import Evaluator
-from fedsim.training.outputs.client_log import Event
-from fedsim.training.outputs.results import Row, flatten
-from fedsim.training.user_process import OwnProcess
+from fedsim.training.evaluator import Evaluator, OwnModels
+from fedsim.training.fedavg_process import FedAvgProcess
+from fedsim.training.rows import ClientEvent, Outcome
+from fedsim.training.user_process import UserProcess
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 
-_QUIET_ROUND = {"clients/non_finite": 0, "clients/out_of_memory": 0, "window/shrinks": 0}
+if TYPE_CHECKING:
+    from fedsim.algorithms.aggregation.privacy import Accountant
 
-
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    row: Row
-    events: list[Event]
+# Every round has these columns, whatever the process reports.
+_UNEVENTFUL = {"clients/non_finite": 0, "clients/out_of_memory": 0, "window/shrinks": 0}
 
 
 class Trainer:
-    """`scratch` is the folder for what clients keep between rounds."""
+    """Builds the model and the process. `scratch` is the folder for what clients keep.
+
+    The `state` that its methods take is that of the TFF process, of whatever structure that has.
+    """
 
     def __init__(self, config: RunConfig, corpus: Corpus, scratch: Path | None = None):
-        self._config, self._corpus = resolve(config, corpus), corpus
-        sizes, self._cohort = corpus.train.sizes, self._config.clients_per_round or 0
-        self.privacy = self._own = self._pool = self.memories = None
-        if config.is_private:
-            from fedsim.algorithms.aggregation.privacy import Privacy  # Slow to import.
+        config = resolve(config, corpus)
+        self._corpus = corpus
+        self.accountant = _accountant(config, corpus)
+        self.model = build_model(config, corpus.task)
+        setup = Setup(
+            config,
+            self.model,
+            corpus.task,
+            num_clients=len(corpus.train.sizes),
+            _num_examples=int(corpus.train.sizes.sum()),
+            clients_per_round=config.clients_per_round or 0,
+            noise_multiplier=self.accountant.noise_multiplier if self.accountant else 0,
+        )
+        algorithm = choose_algorithm(setup)
+        windows = ClientWindows(config.min_window, share=config.window_mode == "accumulate")
+        self.batching = Batching(config.batch_size, windows, self._window_mode(config))
 
-            self.privacy = Privacy(config, self._cohort / len(sizes), config.total_rounds)
-        self.model = model = build_model(config, corpus.task)
-        noise = self.privacy.noise_multiplier if self.privacy else 0
-        setup = Setup(config, model, corpus.task, len(sizes), int(sizes.sum()), self._cohort, noise)
-        algorithm = process.choose(setup)
+        self._sampler: CohortSampler | ExamplePool = CohortSampler(config, corpus.train)
+        self._driver: FedAvgProcess | UserProcess
+        self.client_states: ClientStates | None = None
+        own_models = None
         if isinstance(algorithm, FedAvg):
-            with self._blame():
-                self.process = process.build(algorithm)
-            weights_type = self.process.state_type.member.global_model_weights
-            if size := process.memory_size(algorithm, weights_type):
-                self.memories = Memories(size, scratch)
+            self._driver = FedAvgProcess(algorithm, self.batching, scratch)
+            self.client_states = self._driver.client_states
+            own_models = OwnModels.of(algorithm, self.client_states)
+            if algorithm.pools_examples:
+                self._sampler = ExamplePool(config, corpus.train)
         else:
-            self.process, self._own = algorithm, OwnProcess(algorithm, config, setup)
-            weights_type = self._own.weights_type
-        if isinstance(algorithm, Centralized):
-            self._pool = cohort_sampling.Pool(corpus.train, self._cohort)
-        self.has_global_model = not isinstance(algorithm, LocalOnly)
-        own_models = None if self.has_global_model else self.memories
-        self._evaluator = Evaluator(config, corpus, setup, weights_type, own_models)
-        mode = config.window_mode
-        windows = ClientWindows(config.min_window, share=mode == "accumulate")
-        mode = "whole" if model.mixes_examples and mode == "accumulate" else mode
-        self._batching = Batching(config.batch_size, windows, mode)
+            self._driver = UserProcess(algorithm, setup)
+        self.process = self._driver.process
+        self.has_global_model = own_models is None
+        self._evaluator = Evaluator(config, corpus, setup, self._driver.weights_type, own_models)
         self.windows = {"train": windows, **self._evaluator.windows}
 
-    def _blame(self) -> contextlib.AbstractContextManager[None]:
-        name = self._config.algorithm
-        is_users = user_code.is_reference(name)
-        return user_code.blamed("algorithm", name) if is_users else contextlib.nullcontext()
-
-    def round(self, state: Any, number: int) -> tuple[Any, Outcome]:
+    def round(self, state: Any, round_num: int) -> tuple[Any, Outcome]:
         """Draws the round's clients, and trains on them."""
-        config, row = self._config, {}
-        if self._pool:
-            return self.train(state, np.array([0]), number, self._pool.draw(config.seed, number))
-        if privacy := self.privacy:
-            row["privacy/epsilon"] = privacy.epsilon(number)
-            row["privacy/noise_multiplier"] = privacy.noise_multiplier
-        drawn, clients = self._draw(number)
-        state, outcome = self.train(state, clients, number)
-        row["clients/dropped"] = len(drawn) - len(clients)
-        return state, Outcome(outcome.row | row, outcome.events)
-
-    def _draw(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """The clients that a round draws, and those of them that take part."""
-        seed, population = self._config.seed, len(self._corpus.train.sizes)
-        if self.privacy:
-            drawn = cohort_sampling.poisson_sample(
-                seed, number, population, self.privacy.sampling_rate
-            )
-        else:
-            drawn = cohort_sampling.sample(seed, number, population, self._cohort)
-        return drawn, cohort_sampling.drop_out(
-            seed, number, drawn, self._config.client_dropout_rate
-        )
-
-    def participants(self, rounds: range) -> np.ndarray:
-        """The clients that took part in any of these rounds."""
-        took_part = np.full(len(self._corpus.train.sizes), self._pool is not None)
-        for number in rounds:
-            took_part[self._draw(number)[1]] = True
-        return np.flatnonzero(took_part)
+        draw = self._sampler.draw(round_num)
+        state, outcome = self.train(state, draw.clients, round_num, draw.split)
+        row = outcome.row | draw.row
+        if self.accountant:
+            row["privacy/epsilon"] = self.accountant.epsilon(round_num)
+            row["privacy/noise_multiplier"] = self.accountant.noise_multiplier
+        return state, Outcome(row, outcome.events)
 
     def train(
-        self, state: Any, clients: np.ndarray, number: int = 1, split: Split | None = None
+        self, state: Any, clients: np.ndarray, round_num: int = 1, split: Split | None = None
     ) -> tuple[Any, Outcome]:
-        started, split = time.perf_counter(), split or self._corpus.train
-        empty = clients[split.sizes[clients] == 0].tolist()
-        events = [Event("train", split.ids[client], "empty") for client in empty]
-        if self._own:
-            state, row = self._own.step(state, split, clients, number)
-        else:
-            state, row = self._step(state, split, clients, events)
-        row = _QUIET_ROUND | row | {"time/train_s": time.perf_counter() - started}
-        if "train/mean_absolute_error" in row:
-            row["train/mean_absolute_error"] *= self._corpus.task.target_scale
-        return state, Outcome(row, events)
+        """Trains on these clients, which by default are of the corpus's training split."""
+        started = time.perf_counter()
+        split = split or self._corpus.train
+        empty_clients = clients[split.sizes[clients] == 0].tolist()
+        events = [ClientEvent("train", split.ids[client], "empty") for client in empty_clients]
+        state, outcome = self._driver.step(state, split, clients, round_num)
+        row = _UNEVENTFUL | outcome.row | {"time/train_s": time.perf_counter() - started}
+        return state, Outcome(row, events + outcome.events)
 
-    def _step(
-        self, state: Any, split: Split, clients: np.ndarray, events: list[Event]
-    ) -> tuple[Any, Row]:
-        cohort = self.cohort(split, clients)
-        state, metrics, *kept = self.process.next(state, cohort)
-        cohort.windows.finish()
-        if memories := self.memories:
-            pairs = zip(cohort.clients.tolist(), kept[0], strict=True)
-            memories.propose({client: vector for client, vector in pairs if vector is not None})
-        non_finite = sorted(np.asarray(metrics.pop("non_finite_clients")).tolist())
-        events += [Event("train", split.ids[client], "non_finite") for client in non_finite]
-        events += cohort.events("train")
-        row = flatten(metrics) | {
-            "clients/out_of_memory": len(cohort.windows.skipped),
-            "window/shrinks": len(cohort.windows.shrinks),
-            "window/min_size": cohort.windows.min_size,
-        }
-        if cohort.min_lanes is not None:
-            row["window/min_lanes"] = cohort.min_lanes
-        return state, row
+    def evaluate(self, state: Any) -> Outcome:
+        """Scores the model on every held-out split."""
+        return self._evaluator.evaluate(self.weights(state))
 
-    def cohort(self, split: Split, clients: np.ndarray) -> SplitCohort:
-        companion = None
-        if memories := self.memories:
-            companion = Companion(lambda c: Vectors(memories.load, c), 4 * memories.size)
-        usual_size = self._cohort
-        if self.privacy:  # The size of a private cohort is drawn, with about this deviation.
-            usual_size += math.ceil(3 * math.sqrt(self._cohort))
-        usual_size = min(usual_size, len(split.sizes))
-        return SplitCohort(split, self._corpus.task, clients, self._batching, companion, usual_size)
+    def weights(self, state: Any) -> tff.learning.models.ModelWeights:
+        """Returns the global model that the state holds."""
+        return self._driver.weights(state)
 
-    def calls(self, state: Any) -> Iterator[tuple[Any, tuple[Any, SplitCohort]]]:
+    def participants(self, rounds: range) -> np.ndarray:
+        """Returns the clients that took part in any of these rounds."""
+        return self._sampler.participants(rounds)
+
+    def calls(self, state: Any) -> Iterator[tuple[tff.Computation, tuple[Any, SplitCohort]]]:
         """Yields each computation over clients that the run makes, with arguments like its own."""
-        split, clients = self._corpus.train, self._draw(1)[0]
-        if self._pool:
-            split = self._pool.draw(self._config.seed, 1)
-        if self._pool or not len(clients):
-            clients = np.array([0])
-        yield self.process.next, (state, self.cohort(split, clients))
+        draw = self._sampler.draw(1)
+        clients = draw.clients if len(draw.clients) else np.array([0])
+        cohort = SplitCohort(draw.split, self._corpus.task, clients, self.batching)
+        if isinstance(self._driver, FedAvgProcess):
+            cohort = self._driver.cohort(draw.split, clients)
+        yield self.process.next, (state, cohort)
         for computation, cohort in self._evaluator.calls():
             yield computation, (self.weights(state), cohort)
 
-    def evaluate(self, state: Any) -> Outcome:
-        return Outcome(*self._evaluator(self.weights(state)))
+    def _window_mode(self, config: RunConfig) -> str:
+        if self.model.mixes_examples and config.window_mode == "accumulate":
+            return "whole"
+        return config.window_mode
 
-    def weights(self, state: Any) -> Any:
-        return self._own.weights(state) if self._own else state.global_model_weights
+
+def _accountant(config: RunConfig, corpus: Corpus) -> "Accountant | None":
+    if not config.is_private:
+        return None
+    from fedsim.algorithms.aggregation.privacy import Accountant  # It is slow to import.
+
+    return Accountant(config, sampling_rate(config, corpus.train), config.total_rounds)

@@ -1,4 +1,4 @@
-"""Puts a user's own TFF process, whose clients take datasets, under the runner."""
+"""Feeds cohorts to a user's own TFF process, whose clients take datasets."""
 
 import functools
 import math
@@ -8,99 +8,125 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.algorithms.aggregation.config import AggregationConfig
+from fedsim.algorithms.aggregation_config import AggregationConfig
 from fedsim.algorithms.setup import Setup
-from fedsim.base import seeds, user_code
+from fedsim.base import parts, seeds
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Split
-from fedsim.training.config import RunConfig
-from fedsim.training.outputs.results import Row, flatten
-
-ModelWeights = tff.learning.models.ModelWeights
+from fedsim.training.rows import Outcome, Row, flatten
 
 
-class OwnProcess:
-    def __init__(self, process: Any, config: RunConfig, setup: Setup):
-        self._process, self._config = process, config
-        self._flag = f"--algorithm={config.algorithm}"
-        for name, declared in options_of(AggregationConfig).items():
-            if getattr(config, name) != declared.default:
-                raise InputError(
-                    f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
-                    "aggregation. Remove it, or subclass fedsim.FedAvg."
-                )
-        self._element = self._batch_type(process.next.type_signature.parameter)
-        seed, model = config.seed, setup.model
-        blank = tff.tensorflow.computation(
-            lambda: ModelWeights(model.initial_weights(seed), model.initial_non_trainable(seed))
-        )
-        self.weights_type = blank.type_signature.result
+class UserProcess:
+    """It has the methods of `FedAvgProcess`. Its state has whatever structure the user chose."""
 
-    def _batch_type(self, parameter: Any) -> Any:
-        given = list(parameter) if isinstance(parameter, tff.StructType) else []
-        element = getattr(getattr(given[-1], "member", None), "element", None) if given else None
-        pair = list(element) if isinstance(element, tff.StructType) else []
-        if len(given) != 2 or [type(part) for part in pair] != [tff.TensorType] * 2:
-            raise InputError(
-                f"{self._flag}: its next() takes {str(parameter)[-200:]}. It must take the state "
-                "and, at clients, a dataset of batches (x, y), such as setup.element_spec."
+    def __init__(self, process: tff.templates.IterativeProcess, setup: Setup):
+        self.process = process
+        self._config = setup.config
+        self._task = setup.task
+        self._flag = f"--algorithm={self._config.algorithm}"
+        self._refuse_aggregation_flags()
+        self._batch_type = self._find_batch_type()
+
+        @tff.tensorflow.computation
+        def initial_weights() -> tff.learning.models.ModelWeights:
+            seed = self._config.seed
+            return tff.learning.models.ModelWeights(
+                setup.model.initial_weights(seed), setup.model.initial_non_trainable(seed)
             )
-        return element
 
-    def step(self, state: Any, split: Split, clients: np.ndarray, number: int) -> tuple[Any, Row]:
+        self.weights_type = initial_weights.type_signature.result
+
+    def step(
+        self, state: Any, split: Split, clients: np.ndarray, round_num: int
+    ) -> tuple[Any, Outcome]:
+        """Runs one round on those of these clients that have examples."""
         usable = clients[split.sizes[clients] > 0].tolist()
         row: Row = {"clients/trained": len(usable), "clients/empty": len(clients) - len(usable)}
         if not usable:
-            return state, row
-        with user_code.blamed("algorithm", self._config.algorithm):
-            result = self._process.next(state, [self._dataset(split, c, number) for c in usable])
-        signature = self._process.next.type_signature
-        if signature.parameter[0].is_assignable_from(signature.result):
-            return result, row
-        state, metrics = list(tff.structure.from_container(result))[:2]
-        for name, value in flatten(metrics, "metrics/" * np.isscalar(metrics)).items():
-            if isinstance(value, int | float):
-                row.setdefault(name.removeprefix("client_work/"), value)
-        return state, row
+            return state, Outcome(row, [])
+        with parts.blamed("algorithm", self._config.algorithm):
+            datasets = [self._dataset(split, client, round_num) for client in usable]
+            result = self.process.next(state, datasets)
+        signature = self.process.next.type_signature
+        if signature.parameter[0].is_assignable_from(signature.result):  # It has no metrics.
+            return result, Outcome(row, [])
+        state, metrics, *_ = tff.structure.from_container(result)
+        return state, Outcome(self._columns(metrics) | row, [])
 
-    def weights(self, state: Any) -> Any:
-        """The model in the state, in the form that evaluation takes."""
-        if hasattr(self._process, "get_model_weights"):
-            state = self._process.get_model_weights(state)
+    def weights(self, state: Any) -> tff.learning.models.ModelWeights:
+        """Returns the model in the state, in the form that evaluation takes."""
+        if hasattr(self.process, "get_model_weights"):
+            state = self.process.get_model_weights(state)
         found = tf.nest.flatten(getattr(state, "global_model_weights", state))
-        expected = [tuple(kind.shape) for kind in tff.structure.flatten(self.weights_type)]
-        if [np.shape(weight) for weight in found] != expected:
+        expected_shapes = [tuple(leaf.shape) for leaf in tff.structure.flatten(self.weights_type)]
+        if [np.shape(weight) for weight in found] != expected_shapes:
             raise InputError(
                 f"{self._flag}: the weights in its state do not have the shapes of --model, which "
                 "evaluates them. Build it from setup.functional_model(), or give its Keras model "
                 "as --model."
             )
-        count = len(self.weights_type[0])
-        return ModelWeights(found[:count], found[count:])
+        count = len(self.weights_type.trainable)
+        return tff.learning.models.ModelWeights(found[:count], found[count:])
 
-    def _dataset(self, split: Split, client: int, number: int) -> tf.data.Dataset:
-        config, (x, y) = self._config, split.load(np.array([client]))
-        x_type, y_type = self._element
+    def _refuse_aggregation_flags(self) -> None:
+        for name, declared in options_of(AggregationConfig).items():
+            if getattr(self._config, name) != declared.default:
+                raise InputError(
+                    f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
+                    "aggregation. Remove it, or subclass fedsim.FedAvg."
+                )
+
+    def _find_batch_type(self) -> tff.StructType:
+        """Returns the type of an element of the clients' datasets, which must be (x, y)."""
+        parameter = self.process.next.type_signature.parameter
+        if isinstance(parameter, tff.StructType) and len(parameter) == 2:
+            dataset = getattr(parameter[1], "member", None)
+            batch = getattr(dataset, "element", None)
+            if isinstance(batch, tff.StructType) and list(map(type, batch)) == [tff.TensorType] * 2:
+                return batch
+        raise InputError(
+            f"{self._flag}: its next() takes {str(parameter)[-200:]}. It must take the state "
+            "and, at clients, a dataset of batches (x, y), such as setup.element_spec."
+        )
+
+    def _columns(self, metrics: object) -> Row:
+        """Returns the scalar metrics, with an error in the data's own unit."""
+        row: Row = {}
+        prefix = "metrics/" if np.isscalar(metrics) else ""
+        for name, value in flatten(metrics, prefix).items():
+            if isinstance(value, int | float):
+                row.setdefault(name.removeprefix("client_work/"), value)
+        if "train/mean_absolute_error" in row:
+            row["train/mean_absolute_error"] *= self._task.target_scale
+        return row
+
+    def _dataset(self, split: Split, client: int, round_num: int) -> tf.data.Dataset:
+        """Returns a client's batches for one round, epoch after epoch."""
+        config = self._config
+        x, y = self._load(split, client)
+        batch_size = min(config.batch_size or len(y), len(y))
+        num_epochs = config.client_epochs_per_round
+        if config.client_steps_per_round:
+            num_epochs = math.ceil(config.client_steps_per_round / math.ceil(len(y) / batch_size))
+        rng = seeds.generator(config.seed, "shuffle", round_num, client)
+        epochs = []
+        for _ in range(num_epochs):
+            order = rng.permutation(len(y)) if config.shuffle else np.arange(len(y))
+            examples = tff.structure.pack_sequence_as(self._batch_type, [x[order], y[order]])
+            examples = tff.types.type_to_py_container(examples, self._batch_type)
+            epochs.append(tf.data.Dataset.from_tensor_slices(examples).batch(batch_size))
+        dataset = functools.reduce(tf.data.Dataset.concatenate, epochs)
+        if config.client_steps_per_round:
+            return dataset.take(config.client_steps_per_round)
+        return dataset
+
+    def _load(self, split: Split, client: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns a client's x and y, in the types and shapes that the process takes."""
+        x, y = split.load(np.array([client]))
+        x_type, y_type = self._batch_type
         if x.dtype == np.uint8 and x_type.dtype.kind == "f":
             x = x.astype(np.float32) / 255
-        batch = min(config.batch_size or len(y), len(y))
-        steps = config.client_steps_per_round
-        passes = math.ceil(steps / math.ceil(len(y) / batch)) if steps else None
-        rng = seeds.generator(config.seed, "shuffle", number, client)
-        orders = [
-            rng.permutation(len(y)) if config.shuffle else np.arange(len(y))
-            for _ in range(passes or config.client_epochs_per_round)
-        ]
-        parts = [
-            part.astype(kind.dtype).reshape(len(y), *kind.shape[1:])[np.stack(orders)]
-            for part, kind in ((x, x_type), (y, y_type))
-        ]
-        named = tff.structure.pack_sequence_as(self._element, parts)
-        whole = tff.types.type_to_py_container(named, self._element)
-        passes_of = [
-            tf.data.Dataset.from_tensor_slices(tf.nest.map_structure(lambda p, i=i: p[i], whole))
-            for i in range(len(orders))
-        ]
-        dataset = functools.reduce(tf.data.Dataset.concatenate, (d.batch(batch) for d in passes_of))
-        return dataset.take(steps) if steps else dataset
+        x = x.astype(x_type.dtype).reshape(len(x), *x_type.shape[1:])
+        y = y.astype(y_type.dtype).reshape(len(y), *y_type.shape[1:])
+        return x, y

@@ -60,12 +60,12 @@ def on_fedsim(data, flags):
 
     interpreter.take_over()  # As the command does, which starts sooner and in less memory for it.
     tensorflow_setup.import_tensorflow(None)
-    from fedsim.training import loop
+    from fedsim.training import experiment, loop, trainer
 
-    clock(loop.Loop, "run", "rounds")
-    clock(loop.Recorder, "__init__", "opening files")
-    clock(loop.Trainer, "round", "training")
-    clock(loop.Trainer, "evaluate", "evaluating")
+    clock(loop, "run_rounds", "rounds")
+    clock(experiment.Experiment, "_open_outputs", "opening files")
+    clock(trainer.Trainer, "round", "training")
+    clock(trainer.Trainer, "evaluate", "evaluating")
     with tempfile.TemporaryDirectory() as folder:
         where = [f"--flagfile={FLAGS}", f"--data={data}", f"--root_output_dir={folder}"]
         assert main(["train", "--exp_name=e", "--partition=iid", *where, *flags]) == 0

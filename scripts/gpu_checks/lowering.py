@@ -125,7 +125,7 @@ def _case(name, config, corpus, rounds, work=None):
         usual_size=cohort.usual_size,
         batch_size=config.batch_size,
         window_mode="whole" if name == "batch_norm" else "accumulate",
-        memory_size=trainer.memories.size if trainer.memories else 0,
+        memory_size=trainer.client_states.size if trainer.client_states else 0,
         loss_place=_loss_place(train.type_signature.result),
         reference=reference,
         drift=max((float(np.abs(np.subtract(n, reference)).max()) for n in nudged), default=0.0),

@@ -18,7 +18,7 @@ import numpy as np
 from fedsim.runtime.clients import Vectors
 from fedsim.runtime.lanes.executor import Executor
 from fedsim.runtime.lanes.machine import Machine, Settings
-from fedsim.training.cohorts import Companion, SplitCohort
+from fedsim.training.cohorts import ExtraInput, SplitCohort
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 
@@ -38,10 +38,10 @@ class Run:
     def round(self, clients):
         """Returns the training loss, having read every metric."""
         case = self._case
-        memory = Companion(lambda c: Vectors(self._memories.__getitem__, c), 4 * case.memory_size)
-        companion = memory if case.memory_size else None
+        memory = ExtraInput(lambda c: Vectors(self._memories.__getitem__, c), 4 * case.memory_size)
+        extra_input = memory if case.memory_size else None
         self.cohort = SplitCohort(
-            self._splits[0], case.task, clients, self._batching, companion, case.usual_size
+            self._splits[0], case.task, clients, self._batching, extra_input, case.usual_size
         )
         results = self._train.run(self.state, self.cohort)
         self.cohort.windows.finish()

@@ -1,4 +1,4 @@
-"""What every algorithm and aggregator must do. A new entry of either table is picked up."""
+"""What every algorithm, aggregator and attack must do. A new line of a table is picked up."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 import fedsim
-from fedsim.algorithms.aggregation.config import AGGREGATORS
+from fedsim.algorithms.aggregation_config import AGGREGATORS, ATTACKS
 from fedsim.algorithms.config import ALGORITHMS
 from fedsim.base.model import Model
 from fedsim.base.task import NO_LABEL, Task
@@ -26,7 +26,8 @@ from tests.support import assert_same_results, closed_network, config_of, corpus
 
 CASES = {
     **{name: {"algorithm": name} for name in ALGORITHMS},
-    **{name: {"aggregator": name} for name in AGGREGATORS[1:]},
+    **{name: {"aggregator": name} for name in AGGREGATORS},
+    **{name: {"attack": name, "attacker_fraction": 0.2} for name in ATTACKS},
     "compressed": {"top_k_fraction": 0.5, "quantization_bits": 4, "attacker_fraction": 0.2},
     "private": {"update_clip": 0.1, "update_clip_quantile": 0.5, "noise_multiplier": 0.5},
 }
@@ -66,9 +67,9 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
 
 def two_rounds(trainer, evaluates=True):
     """Returns every number that comes of them. The trainer can be used again."""
-    if memories := trainer.memories:
-        memories.commit()
-        memories.update((client, np.zeros(memories.size)) for client in range(6))
+    if client_states := trainer.client_states:
+        client_states.commit()
+        client_states.update((client, np.zeros(client_states.size)) for client in range(6))
     state, losses = trainer.process.initialize(), []
     for number in (1, 2):
         state, outcome = trainer.round(state, number)
@@ -86,7 +87,7 @@ class Bigram(Model):
         return tf.gather(weights[0], x)
 
 
-@each_case
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ATTACKS])
 @each_execution
 def test_it_ignores_padding(name, execution, monkeypatch):
     rng = np.random.default_rng(0)

@@ -4,7 +4,6 @@ import pytest
 import tensorflow as tf
 
 from fedsim.algorithms import schedules
-from fedsim.algorithms.optimizer_config import Side
 from fedsim.base.errors import InputError
 from tests.support import config_of, corpus_of, train_rounds
 
@@ -18,7 +17,7 @@ FORMULAS = {
 def rates(side, rounds, samples=0, **options):
     config = config_of(**{f"{side}_{name}": value for name, value in options.items()})
     position = schedules.Position(*(tf.constant(n, tf.int64) for n in (rounds, samples)))
-    return schedules.Rates(*map(float, schedules.rates(Side(config, side), position)))
+    return schedules.Rates(*map(float, schedules.rates(config.optimizer_options(side), position)))
 
 
 @pytest.mark.parametrize("side", ["client", "server"])

@@ -17,6 +17,7 @@ from fedsim.cli import flags, google_trainer, main
 from fedsim.cli.google_aliases import ALIASES, TASKS
 from fedsim.data import tff_datasets, tff_download, tff_example
 from fedsim.data.loading import load_corpus
+from fedsim.metrics.metric_set import MetricSet
 from fedsim.models.config import build_model
 from fedsim.training.config import RunConfig, resolve
 from tests.support import assert_close, results_of
@@ -107,7 +108,8 @@ def test_emnist_models_have_the_loss_and_gradient_of_tffs_own(autoencoder):
     model, (x, y) = build_model(config, corpus.task), corpus.train.load(np.arange(2))
     weights, place = model.initial_weights(1), Place(tf.constant(0, tf.int64), 0, 0)
     batch = gradients.Batch(tf.constant(x), tf.constant(y), place, 1 / y.size, 0.0)
-    slopes, totals, _ = gradients.at_once(model, corpus.task)(weights, [], batch)
+    metrics = MetricSet(corpus.task, variational=False)
+    found, sums, _ = gradients.at_once(model, metrics)(weights, [], batch)
 
     pixels, labels = load_corpus(plain).train.load(np.arange(2))
     if autoencoder:
@@ -119,8 +121,8 @@ def test_emnist_models_have_the_loss_and_gradient_of_tffs_own(autoencoder):
     twin.set_weights(weights)
     with tf.GradientTape() as tape:
         expected = loss(labels, twin(pixels))
-    assert_close(slopes, tape.gradient(expected, twin.weights))
-    assert (totals[0] / totals[2]).numpy() == pytest.approx(expected.numpy(), 1e-5)
+    assert_close(found, tape.gradient(expected, twin.weights))
+    assert metrics.result(sums, "loss").numpy() == pytest.approx(expected.numpy(), 1e-5)
 
 
 def test_a_download_is_tffs_own_and_leaves_nothing_if_it_breaks_off(tff_cache, monkeypatch):

@@ -6,6 +6,7 @@ from fedsim.algorithms import gradients
 from fedsim.base.errors import InputError
 from fedsim.base.model import Model, Place
 from fedsim.base.task import NO_LABEL, Task
+from fedsim.metrics.metric_set import MetricSet
 from fedsim.models import layers
 from fedsim.models.config import build_model
 from tests.support import assert_close, config_of
@@ -54,7 +55,8 @@ def test_loss_and_gradient_are_those_of_the_same_model_in_keras(name):
     model = build_model(config_of(model=name, **options), task)
     weights = [w + rng.normal(0, 0.05, w.shape) for w in model.initial_weights(0)]
     batch = gradients.Batch(tf.constant(x), y, place(), 1.0, 1.0)
-    found, totals, _ = gradients.at_once(model, task)(weights, [], batch)
+    metrics = MetricSet(task, variational=False)
+    found, sums, _ = gradients.at_once(model, metrics)(weights, [], batch)
 
     twin = tf.keras.Sequential([tf.keras.Input(task.input_shape), *TWINS[name]()])
     # Keras's GRU has a second row of biases, which fedsim's holds at zero.
@@ -69,7 +71,9 @@ def test_loss_and_gradient_are_those_of_the_same_model_in_keras(name):
     assert_close(found, [g[0] if d else g for g, d in zip(expected, doubled, strict=True)], 1e-5)
     assert_close([model.to_keras(list(map(np.array, weights)), [])(x)], [twin(x)])
     right = (twin(x).numpy().argmax(-1) == y).sum()
-    assert totals.numpy().tolist()[:4] == pytest.approx([float(loss), right, real.sum(), 3])
+    assert metrics.sums(sums.numpy(), task.score_name) == pytest.approx(
+        {"loss": float(loss), "correct": right, "num_labels": real.sum(), "num_examples": 3}
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import tensorflow_federated as tff
 from tensorflow.python.framework import config as tf_config
 from tensorflow.python.framework import kernels, op_def_registry
 
-from fedsim.algorithms.aggregation.config import AGGREGATORS
+from fedsim.algorithms.aggregation_config import AGGREGATORS
 from fedsim.algorithms.config import ALGORITHMS
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.data.corpus import ArraySplit, Corpus
@@ -42,7 +42,7 @@ THROUGH_THE_HOST = re.compile("ScatterNd|TensorScatter|ResourceScatter")
 CASES = {
     **{name: {"model": name} for name in MODELS if name != "linear"},
     **{name: {"algorithm": name} for name in ALGORITHMS},
-    **{name: {"aggregator": name} for name in AGGREGATORS[1:]},
+    **{name: {"aggregator": name} for name in AGGREGATORS},
     "compressed": {"top_k_fraction": 0.5, "quantization_bits": 4, "attacker_fraction": 0.2},
     "private": {"update_clip": 0.1, "update_clip_quantile": 0.5, "noise_multiplier": 2.0},
     "scheduled": {

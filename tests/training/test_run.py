@@ -7,6 +7,7 @@ import fedsim
 from fedsim.training import cohort_sampling
 from fedsim.training.health import Health
 from fedsim.training.layout import Layout
+from fedsim.training.rows import Outcome
 from tests import support
 from tests.support import assert_same_results, config_of, flags_of, results_of
 
@@ -88,7 +89,7 @@ def test_non_finite_weights_stop_a_run_at_once(train):
 def test_empty_rounds_never_count_as_divergence():
     health = Health()
     for non_finite in [1] * 4 + [0] * 50:
-        health = health.after({"clients/trained": 0, "clients/non_finite": non_finite}, [])
+        health = health.after(Outcome({"clients/trained": 0, "clients/non_finite": non_finite}, []))
         assert not health.divergence()
     assert health.non_finite_rounds == 4
 

@@ -1,1 +1,5 @@
-"""What happens to an update between its client and the server optimizer."""
+"""What may happen to an update on its way to the server's optimizer, besides the plain mean.
+
+A new aggregator is a file like `krum.py`, and a new attack is a class like those in `flips.py`.
+Each takes a line in `../aggregation_config.py`.
+"""

@@ -12,13 +12,17 @@ import dp_accounting
 import numpy as np
 from dp_accounting.rdp import RdpAccountant, rdp_privacy_accountant
 
-from fedsim.algorithms.aggregation.config import AggregationConfig
+from fedsim.algorithms.aggregation_config import AggregationConfig
 from fedsim.base.errors import InputError
 
-_MULTIPLIERS = (0.05, 1000.0)
+# The range in which a noise multiplier is sought for --target_epsilon.
+_LEAST_MULTIPLIER = 0.05
+_MOST_MULTIPLIER = 1000.0
 
 
-class Privacy:
+class Accountant:
+    """The noise multiplier of a run, and the epsilon that its rounds spend."""
+
     def __init__(self, config: AggregationConfig, sampling_rate: float, total_rounds: int):
         self.sampling_rate = sampling_rate
         self.delta = config.privacy_delta
@@ -36,6 +40,7 @@ class Privacy:
             raise self._beyond_the_accountant(config, epsilon)
 
     def epsilon(self, rounds: int) -> float:
+        """Returns what this many rounds spend, at the run's delta."""
         with _quietly():
             spent = self._one_round.rdp * rounds  # Rényi divergences add up.
             orders = self._one_round.orders
@@ -46,6 +51,7 @@ class Privacy:
         return dp_accounting.PoissonSampledDpEvent(self.sampling_rate, noise)
 
     def _calibrate(self, target: float | None, rounds: int) -> float:
+        """Returns the noise multiplier with which the rounds spend the target epsilon."""
         try:
             with _quietly():
                 return dp_accounting.calibrate_dp_mechanism(
@@ -53,17 +59,18 @@ class Privacy:
                     lambda z: dp_accounting.SelfComposedDpEvent(self._event(z), rounds),
                     target,
                     self.delta,
-                    dp_accounting.ExplicitBracketInterval(*_MULTIPLIERS),
+                    dp_accounting.ExplicitBracketInterval(_LEAST_MULTIPLIER, _MOST_MULTIPLIER),
                     tol=1e-4,
                 )
         except (ArithmeticError, ValueError) as error:
             raise InputError(
-                f"No noise multiplier from {_MULTIPLIERS[0]} to {_MULTIPLIERS[1]} spends "
-                f"--target_epsilon={target} in {rounds} rounds. Change it, or --total_rounds."
+                f"No noise multiplier from {_LEAST_MULTIPLIER} to {_MOST_MULTIPLIER} "
+                f"spends --target_epsilon={target} in {rounds} rounds. Change it, or "
+                "--total_rounds."
             ) from error
 
     def _beyond_the_accountant(self, config: AggregationConfig, epsilon: float) -> InputError:
-        """It gives 0 where its sums cancel, and where delta is large enough to hide a client."""
+        """Epsilon is 0 where the sums cancel, and where delta is large enough to hide a client."""
         name = "target_epsilon" if config.target_epsilon else "noise_multiplier"
         found = "an epsilon of 0, which is no usable bound" if epsilon == 0 else "no finite epsilon"
         if config.target_epsilon:
@@ -71,10 +78,12 @@ class Privacy:
         else:
             is_too_much = epsilon == 0 or self.noise_multiplier > 1
             fix = f"{'Lower' if is_too_much else 'Raise'} --noise_multiplier"
+        if epsilon == 0:
+            fix += ", or lower --privacy_delta"
         return InputError(
             f"The accountant gives {found} for --{name}={getattr(config, name):g} and "
             f"--privacy_delta={self.delta:g}, with {self.sampling_rate:.3g} of the clients in a "
-            f"round. {fix}{', or lower --privacy_delta' * (epsilon == 0)}."
+            f"round. {fix}."
         )
 
 

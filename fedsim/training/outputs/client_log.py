@@ -5,12 +5,15 @@ import json
 import logging
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 from fedsim.base import files
+from fedsim.training.outputs.output import Output
+from fedsim.training.rows import ClientEvent
+from fedsim.training.run_state import RunState
 
 _log = logging.getLogger(__name__)
 _NAMES_SHOWN = 5
+# The events that are also warned of, and their words.
 _WORDS = {
     "empty": "left out for having no examples",
     "non_finite": "left out for a non-finite update",
@@ -24,18 +27,12 @@ _ON_DIVERGING = (
 )
 
 
-class Event(NamedTuple):
-    phase: str
-    client: str
-    event: str
-    window: int | None = None
-
-
-class ClientLog:
+class ClientLog(Output):
     """A file of JSON lines, made on the first event. It starts from its first `size` bytes."""
 
     def __init__(self, path: Path, size: int):
-        self._path, self.size = path, 0
+        self._path = path
+        self.size = 0
         self._has_advised = False
         with files.writing(path):
             if size and path.exists():
@@ -44,19 +41,25 @@ class ClientLog:
             else:
                 path.unlink(missing_ok=True)
 
-    def add(self, round_num: int, events: list[Event]) -> None:
-        if not events:
+    def record(self, state: RunState) -> None:
+        if not state.events:
             return
-        lines = "".join(json.dumps({"round_num": round_num, **e._asdict()}) + "\n" for e in events)
-        files.append(self._path, content := lines.encode())
+        entries = [{"round_num": state.round_num, **event._asdict()} for event in state.events]
+        content = "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+        files.append(self._path, content)
         self.size += len(content)
+        self._warn(state.round_num, state.events)
+
+    def _warn(self, round_num: int, events: list[ClientEvent]) -> None:
+        """Logs a line for each kind of event in each phase, with the first few clients' names."""
         groups: dict[tuple[str, str], dict[str, str]] = collections.defaultdict(dict)
         for phase, client, event, window in events:
             if event in _WORDS:
-                groups[phase, event][client] = repr(client) + (f" ({window})" if window else "")
+                groups[phase, event][client] = f"{client!r} ({window})" if window else repr(client)
         for (phase, event), clients in groups.items():
-            names, more = list(clients.values())[:_NAMES_SHOWN], len(clients) - _NAMES_SHOWN
-            names += [f"and {more} more in {self._path.name}"] if more > 0 else []
+            names = list(clients.values())[:_NAMES_SHOWN]
+            if len(clients) > _NAMES_SHOWN:
+                names.append(f"and {len(clients) - _NAMES_SHOWN} more in {self._path.name}")
             _log.warning("Round %d, %s: %s: %s", round_num, phase, _WORDS[event], ", ".join(names))
             if event == "non_finite" and not self._has_advised:
                 _log.warning(_ON_DIVERGING)

@@ -5,10 +5,9 @@ import dataclasses
 import functools
 import hashlib
 import json
-import math
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +16,20 @@ import petname
 
 from fedsim.base import files, seeds, zips
 from fedsim.base.errors import InputError, later_format
-from fedsim.base.options import options_of
 from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import Vocabulary
-from fedsim.data.corpus import Corpus
-from fedsim.runtime.config import MachineConfig
-from fedsim.training.config import RunConfig, anchored, relocated
+from fedsim.training.config import RunConfig, relocated
 from fedsim.training.layout import Layout
-from fedsim.training.outputs.results import Row
 
 FORMAT_VERSION = 1
 
-_FILE = re.compile(r"(\d+)-([a-z-]+)\.zip")
+_FILE = re.compile(r"(?P<number>\d+)-(?P<name>[a-z-]+)\.zip")
 _PARTS = ("trainable", "non_trainable")
 
 
 @dataclasses.dataclass(frozen=True)
 class Generation:
-    """Its run, number and name are in its path; the rest is read when it is asked for."""
+    """A published model. Its path gives its run, number and name; the rest is read on demand."""
 
     run: str
     number: int
@@ -46,6 +41,7 @@ class Generation:
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:
+        """The file's JSON: the run's options, the task, the scores and the digests."""
         with self._opened() as archive:
             facts = json.loads(archive.read("generation.json"))
             is_later = facts["format_version"] > FORMAT_VERSION
@@ -55,7 +51,7 @@ class Generation:
 
     @property
     def id(self) -> str:
-        """Tells it from a model that has taken the place of a removed one."""
+        """A digest, which tells it from a model that has taken the place of a removed one."""
         return self.facts["id"]
 
     @property
@@ -64,22 +60,23 @@ class Generation:
 
     @property
     def config(self) -> RunConfig:
-        """Its paths follow the output folder, if they have moved along with it."""
+        """The run's config. Its paths follow the output folder, if they moved along with it."""
         config = RunConfig.from_json(
             self.facts["spec"], experiment_name=self.run, root_output_dir="."
         )
-        then = self.facts.get("root_output_dir")
-        now = str(self.path.absolute().parents[2])
-        return config if then in (None, now) else relocated(config, then, now)
+        old_root = self.facts.get("root_output_dir")
+        root = str(self.path.absolute().parents[2])
+        return config if old_root in (None, root) else relocated(config, old_root, root)
 
     @property
     def vocabulary(self) -> Vocabulary | None:
         stored = self.facts["vocabulary"]
-        return stored and Vocabulary.from_json(stored)
+        return Vocabulary.from_json(stored) if stored else None
 
     @property
     def task(self) -> Task:
-        task, vocabulary = self.facts["task"], self.vocabulary
+        task = self.facts["task"]
+        vocabulary = self.vocabulary
         lengths = vocabulary.lengths if vocabulary else ()
         return Task(
             **task | {"input_shape": tuple(task["input_shape"])},
@@ -89,7 +86,7 @@ class Generation:
         )
 
     def weights(self) -> tuple[list[np.ndarray], ...]:
-        """The trainable ones, and the others."""
+        """Returns the trainable weights, and the others."""
         counts = self.facts["weights"]
         with self._opened() as archive:
             return tuple(
@@ -98,7 +95,7 @@ class Generation:
             )
 
     def clients(self) -> np.ndarray:
-        """The numbers of those that took part since the generation before."""
+        """Returns the numbers of the clients that took part since the generation before."""
         with self._opened() as archive:
             return zips.read_array(archive, "clients.npy")
 
@@ -114,87 +111,54 @@ class Generation:
 
 
 def listing(folder: Path) -> list[Generation]:
-    """Those in one run's folder, oldest first."""
-    matches = ((_FILE.fullmatch(path.name), path) for path in folder.glob("*.zip"))
-    found = (Generation(folder.name, int(m[1]), m[2], path) for m, path in matches if m)
+    """Returns the generations in one run's folder, oldest first."""
+    found = []
+    for path in folder.glob("*.zip"):
+        if match := _FILE.fullmatch(path.name):
+            found.append(Generation(folder.name, int(match["number"]), match["name"], path))
     return sorted(found, key=lambda generation: generation.number)
 
 
 def latest(layout: Layout) -> Generation | None:
+    """Returns a run's newest generation, if it has any."""
     return next(reversed(listing(layout.models)), None)
-
-
-def describe(config: RunConfig, corpus: Corpus, row: Row) -> dict[str, Any]:
-    """All that it takes to use a model without its run or its corpus."""
-    options, origin = options_of(RunConfig), corpus.origin
-    assert origin
-    machine = options_of(MachineConfig).values()
-    local = {declared.name: declared.default for declared in machine if not declared.defines_run}
-    paths = {name: anchored(name, getattr(config, name)) for name in options if name not in local}
-    spec = dataclasses.replace(config, **local, **paths).to_json()
-    task = dataclasses.asdict(corpus.task)
-    del spec["experiment_name"], spec["root_output_dir"], spec["resume"]
-    del task["token_lengths"], task["target_mean"], task["target_scale"]
-    return {
-        "round_num": row["round_num"],
-        "spec": spec,
-        "task": task,
-        "vocabulary": corpus.vocabulary and corpus.vocabulary.to_json(),
-        "language": corpus.language,
-        "classes": corpus.classes,
-        "inputs": origin.inputs,
-        "target": {"mean": corpus.task.target_mean, "scale": corpus.task.target_scale},
-        "corpus_id": corpus.id,
-        "problem": _problem(config, corpus),
-        "metrics": {n: v for n, v in row.items() if n.startswith("eval/") and math.isfinite(v)},
-    }
-
-
-def _problem(config: RunConfig, corpus: Corpus) -> dict[str, Any]:
-    """Two models' losses on one example can be compared if they agree in all of this."""
-    assert corpus.origin
-    stored, vocabulary = corpus.origin.stored, corpus.vocabulary
-    problem: dict[str, Any] = {"kind of task": corpus.task.kind, "language": corpus.language}
-    if corpus.language:  # Else one file could pass for two, and be both held out and trained on.
-        preparing = ("preprocess", "rename_identifiers", "encoding")
-        problem |= {f"corpus's --{name}": stored.options.get(name) for name in preparing}
-    if vocabulary:
-        return problem | {
-            "treatment of unknown characters": vocabulary.exact,
-            "characters to predict": bool(stored.traits.get("last_label_only")),
-        }
-    dtype, shape = stored.shapes["x"]
-    columns = stored.traits.get("columns", {})
-    return problem | {
-        "form of their inputs": [dtype, *shape[1:]],
-        "columns": [[name.casefold(), words is None] for name, words in columns.items()],
-        "labels": [stored.options.get("label_column", "").casefold(), *corpus.classes],
-        "data to reconstruct": config.reconstruct and corpus.digest,
-    }
 
 
 def publish(
     layout: Layout,
-    before: Generation | None,
-    facts: dict[str, Any],
-    weights: Any,
+    previous: Generation | None,
+    facts: dict[str, object],
+    weights: Sequence[Sequence[np.ndarray]],
     clients: np.ndarray,
 ) -> Generation:
-    number, parts = before.number + 1 if before else 1, dict(zip(_PARTS, weights, strict=True))
+    """Writes the generation after `previous`. `weights` has the trainable ones, and the others."""
+    number = previous.number + 1 if previous else 1
+    parts = dict(zip(_PARTS, weights, strict=True))
+    arrays = {f"{part}/{i}.npy": array for part in parts for i, array in enumerate(parts[part])}
     digest = hashlib.sha256(f"{layout.name}:{number} {facts['corpus_digest']}".encode())
-    arrays = {f"{part}/{i}.npy": w for part in parts for i, w in enumerate(parts[part])}
     for array in arrays.values():
         digest.update(array.tobytes())
-    rng = seeds.generator(0, digest.hexdigest())
-    name = "-".join(map(rng.choice, (petname.adverbs, petname.adjectives, petname.names)))
-    header = {"format_version": FORMAT_VERSION, "id": digest.hexdigest()[:32], **facts}
-    header["root_output_dir"] = str(layout.root.absolute())
-    header["weights"] = {part: len(parts[part]) for part in parts}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "id": digest.hexdigest()[:32],
+        **facts,
+        "root_output_dir": str(layout.root.absolute()),
+        "weights": {part: len(parts[part]) for part in parts},
+    }
+    name = _memorable_name(digest.hexdigest())
     path = layout.models / f"{number:06}-{name}.zip"
     with files.writing(path):
         layout.models.mkdir(parents=True, exist_ok=True)
         with files.atomic(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr("generation.json", json.dumps(header, indent=1))
-            for member, array in (arrays | {"clients.npy": clients}).items():
+            for member, array in arrays.items():
                 zips.write_array(archive, member, array)
+            zips.write_array(archive, "clients.npy", clients)
     return Generation(layout.name, number, name, path)
+
+
+def _memorable_name(digest: str) -> str:
+    """Returns a name such as "constantly-eager-octopus", which the digest decides."""
+    rng = seeds.generator(0, digest)
+    words = (petname.adverbs, petname.adjectives, petname.names)
+    return "-".join(rng.choice(choices) for choices in words)

@@ -3,83 +3,113 @@
 import math
 import shlex
 import time
-from typing import Any
 
 import tqdm
 
 from fedsim.base.task import Task
+from fedsim.metrics.config import column_name
+from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
-from fedsim.training.outputs.results import Row
+from fedsim.training.outputs.output import Output
+from fedsim.training.rows import Row
+from fedsim.training.run_state import RunState
 
 _SECONDS_BETWEEN_LINES = 10
+_COLUMN_WIDTH = 12
 
 
-class Progress:
+class Progress(Output):
     """A bar on a terminal, an occasional line elsewhere, and a table for each evaluation."""
 
-    def __init__(self, task: Task, first_round: int, total_rounds: int, quiet: bool):
-        self._score, self._quiet = task.score_name, quiet
-        self._score_title = "abs. error" if task.kind == "regression" else "accuracy"
-        self._columns = {"loss": "loss", self._score: self._score_title}
-        self._columns |= {"bits_per_character": "bits/char", "kl": "KL"}
-        self._first, self._total = first_round, total_rounds
-        self._started = self._printed = time.monotonic()
+    def __init__(self, config: RunConfig, task: Task, first_round: int, quiet: bool):
+        self._quiet = quiet
+        self._score = task.score_name
+        # The title of each metric that the table may show.
+        self._titles = {
+            "loss": "loss",
+            self._score: "abs. error" if task.kind == "regression" else "accuracy",
+            "bits_per_character": "bits/char",
+            "kl": "KL",
+            **{name: name for name in map(column_name, config.eval_metrics)},
+        }
+        self._first_round = first_round
+        self._total_rounds = config.total_rounds
+        self._started = time.monotonic()
+        self._last_printed = self._started
         self._bar = tqdm.tqdm(
             initial=first_round,
-            total=total_rounds,
+            total=config.total_rounds,
             leave=False,
-            disable=quiet or None,
+            disable=quiet or None,  # None leaves it out where the output is no terminal.
             dynamic_ncols=True,
             bar_format="round {n}/{total} |{bar}| {desc}",
         )
 
     def say(self, text: str) -> None:
-        if not self._quiet:
-            with self._bar.external_write_mode():
-                print(text, flush=True)
-            self._printed = time.monotonic()
+        """Prints above the bar, unless the run is quiet."""
+        if self._quiet:
+            return
+        with self._bar.external_write_mode():
+            print(text, flush=True)
+        self._last_printed = time.monotonic()
 
-    def show(self, row: Row) -> None:
-        number, now = row["round_num"], time.monotonic()
-        done, left = number - self._first, ""
-        if done <= 1:  # The first round includes tracing, so the clock starts after it.
-            self._started = now
-        elif number < self._total:
-            seconds = (now - self._started) / (done - 1) * (self._total - number)
-            left = f"{tqdm.tqdm.format_interval(seconds)} left"
-        loss, score = (row.get(f"train/{name}", math.nan) for name in ("loss", self._score))
-        status = f"loss {loss:.4f}, {self._score_title} {score:.4f}  {left}" if number else ""
-        self._bar.set_description_str(status, refresh=False)
-        self._bar.update(int(done > 0))
-        title = f"round {number}/{self._total}"
-        if "eval/loss" in row:
-            columns = {c: t for c, t in self._columns.items() if f"eval/{c}" in row}
-            lines = [
-                f"{title:<18}{''.join(f'{t:>12}' for t in columns.values())}   {left}".rstrip()
-            ]
-            for name in (column[:-5] for column in row if column.endswith("/loss")):
-                values = (row.get(f"{name}/{column}", math.nan) for column in columns)
-                lines.append(f"  {name:<17}" + "".join(f"{v:>12.4f}" for v in values)[1:])
-            self.say("\n".join(lines))
-        elif self._bar.disable and now - self._printed > _SECONDS_BETWEEN_LINES:
-            self.say(f"{title}: train {status}".rstrip())
+    def record(self, state: RunState) -> None:
+        time_left = self._time_left(state.round_num)
+        training = f"{self._training_scores(state.row)}  {time_left}" if state.round_num else ""
+        self._bar.set_description_str(training, refresh=False)
+        self._bar.update(int(state.round_num > self._first_round))
+        title = f"round {state.round_num}/{self._total_rounds}"
+        if "eval/loss" in state.row:
+            self.say(self._table(title, state.row, time_left))
+        elif self._bar.disable and time.monotonic() - self._last_printed > _SECONDS_BETWEEN_LINES:
+            self.say(f"{title}: train {training}".rstrip())
 
     def close(self) -> None:
+        """Removes the bar."""
         self._bar.close()
 
+    def say_where_files_are(self, layout: Layout) -> None:
+        lines = [
+            "",
+            f"Results:          {layout.results}",
+            f"Hyperparameters:  {layout.hparams}",
+            f"Checkpoints:      {layout.checkpoints}",
+        ]
+        if layout.models.exists():
+            lines.append(f"Models:           {layout.models}")
+        logdir = shlex.quote(str(layout.logdir.parent))
+        lines.append(f"TensorBoard:      tensorboard --logdir {logdir}")
+        self.say("\n".join(lines))
 
-def spent(privacy: Any, rounds: int) -> str:
-    return (
-        f"Spent epsilon {privacy.epsilon(rounds):.4g} at delta {privacy.delta:g}, with a noise "
-        f"multiplier of {privacy.noise_multiplier:.4g}."
-    )
+    def _time_left(self, round_num: int) -> str:
+        rounds_done = round_num - self._first_round
+        if rounds_done <= 1:  # The first round includes tracing, so the clock starts after it.
+            self._started = time.monotonic()
+            return ""
+        if round_num >= self._total_rounds:
+            return ""
+        seconds_a_round = (time.monotonic() - self._started) / (rounds_done - 1)
+        seconds = seconds_a_round * (self._total_rounds - round_num)
+        return f"{tqdm.tqdm.format_interval(seconds)} left"
 
+    def _training_scores(self, row: Row) -> str:
+        loss = row.get("train/loss", math.nan)
+        score = row.get(f"train/{self._score}", math.nan)
+        return f"loss {loss:.4f}, {self._titles[self._score]} {score:.4f}"
 
-def closing(layout: Layout) -> str:
-    return (
-        f"\nResults:          {layout.results}\n"
-        f"Hyperparameters:  {layout.hparams}\n"
-        f"Checkpoints:      {layout.checkpoints}\n"
-        + f"Models:           {layout.models}\n" * layout.models.exists()
-        + f"TensorBoard:      tensorboard --logdir {shlex.quote(str(layout.logdir.parent))}"
-    )
+    def _table(self, title: str, row: Row, time_left: str) -> str:
+        """Returns a line for training and for each evaluation, with a column a metric."""
+        titles = {name: text for name, text in self._titles.items() if f"eval/{name}" in row}
+        widths = {name: max(_COLUMN_WIDTH, len(text) + 2) for name, text in titles.items()}
+        header = "".join(text.rjust(widths[name]) for name, text in titles.items())
+        lines = [f"{title:<18}{header}   {time_left}".rstrip()]
+        phases = [column.removesuffix("/loss") for column in row if column.endswith("/loss")]
+        for phase in phases:
+            values = {name: row.get(f"{phase}/{name}") for name in titles}
+            texts = {
+                name: "" if value is None else f"{value:.4f}" for name, value in values.items()
+            }
+            cells = "".join(text.rjust(widths[name]) for name, text in texts.items())
+            # The longest name of a phase takes the first place of the first column.
+            lines.append(f"  {phase:<17}{cells[1:]}".rstrip())
+        return "\n".join(lines)

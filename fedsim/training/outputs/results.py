@@ -4,38 +4,25 @@ import bz2
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from fedsim.base import files
+from fedsim.training.outputs.output import Output
+from fedsim.training.rows import Row
+from fedsim.training.run_state import RunState
 
-Row = dict[str, Any]
-
-
-def flatten(metrics: Any, prefix: str = "") -> Row:
-    """Returns nested metrics as a new flat dict of Python values, with names joined by "/"."""
-    if hasattr(metrics, "_asdict"):
-        metrics = metrics._asdict()
-    if isinstance(metrics, Mapping):
-        parts: Iterable[tuple[Any, Any]] = metrics.items()
-    elif isinstance(metrics, list | tuple):
-        parts = enumerate(metrics)
-    else:
-        value = np.asarray(metrics).tolist()
-        return {prefix[:-1]: value.decode() if isinstance(value, bytes) else value}
-    return {k: v for name, part in parts for k, v in flatten(part, f"{prefix}{name}/").items()}
+_FIRST_GROUPS = ("round_num", "train", "eval")  # The other columns follow in alphabetical order.
 
 
-def cell(value: Any) -> Any:
+def cell(value: object) -> object:
     """Keeps a spreadsheet from taking text for a formula."""
     is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if is_formula else value
 
 
-def to_csv(rows: Iterable[Iterable[Any]]) -> bytes:
+def to_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    """Returns the content of a CSV file, in which text stays text."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([map(cell, row) for row in rows])
     return text.getvalue().encode()
@@ -48,7 +35,7 @@ def parse(content: bytes) -> list[Row]:
 
 
 def last_row(path: Path) -> Row:
-    """Returns an empty row if the file is missing or damaged."""
+    """Returns the last row, or an empty one if the file is missing or damaged."""
     try:
         return parse(path.read_bytes())[-1]
     except (OSError, ValueError, LookupError, csv.Error):
@@ -59,20 +46,28 @@ def _number(text: str) -> float:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
-class ResultsFile:
+class ResultsFile(Output):
     """Each row is compressed alone and appended as a bz2 stream, so its cost never grows."""
 
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, rows: Sequence[Row] = ()):
+        """Starts the file with `rows`, if there are any, in place of whatever it held."""
         self._path = path
-        self._columns: dict[str, None] = {}
+        self._columns: dict[str, None] = {}  # An ordered set.
         self._content = bytearray()
         self.rows: list[Row] = []
+        if rows:
+            self.replace(rows)
 
     @property
     def content(self) -> bytes:
+        """What has been written, whatever has become of the file since."""
         return bytes(self._content)
 
+    def record(self, state: RunState) -> None:
+        self.add(state.row)
+
     def add(self, row: Row) -> None:
+        """Appends a row. One with a new column has the whole file written again."""
         if not row.keys() <= self._columns.keys():
             self.replace([*self.rows, row])
             return
@@ -80,27 +75,29 @@ class ResultsFile:
         if self._is_as_written():
             files.append(self._path, stream)
         else:
-            self._publish(self.content + stream)
+            self._overwrite(self.content + stream)
         self._content += stream
         self.rows.append(row)
 
-    def replace(self, rows: list[Row]) -> None:
+    def replace(self, rows: Sequence[Row]) -> None:
         """Writes the whole file as one stream."""
         columns = dict.fromkeys(sorted({name for row in rows for name in row}, key=_position))
         content = bz2.compress(to_csv([columns, *(map(row.get, columns) for row in rows)]))
-        self._publish(content)
-        self._columns, self._content, self.rows = columns, bytearray(content), list(rows)
+        self._overwrite(content)
+        self._columns = columns
+        self._content = bytearray(content)
+        self.rows = list(rows)
 
     def _is_as_written(self) -> bool:
         """Someone may have moved or unpacked the file while the run goes on."""
         return self._path.exists() and self._path.stat().st_size == len(self._content)
 
-    def _publish(self, content: bytes) -> None:
+    def _overwrite(self, content: bytes) -> None:
         with files.atomic(self._path) as file:
             file.write(content)
 
 
 def _position(column: str) -> tuple[float, str]:
-    first = ("round_num", "train", "eval")
     group = column.partition("/")[0]
-    return first.index(group) if group in first else math.inf, column
+    rank = _FIRST_GROUPS.index(group) if group in _FIRST_GROUPS else math.inf
+    return rank, column

@@ -9,12 +9,14 @@ from fedsim.base import files
 from fedsim.base.errors import DivergedError, FedsimError, InputError, later_format
 from fedsim.training import interrupts
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import board
+from fedsim.training.outputs import tensorboard_log
 
 FORMAT_VERSION = 1
 
 
 class Status(NamedTuple):
+    """A word for how a run stands, and a sentence or two on why."""
+
     status: str  # running, done, diverged, crashed, pruned or interrupted
     message: str = ""
 
@@ -25,6 +27,7 @@ class Status(NamedTuple):
 
     @classmethod
     def of(cls, error: BaseException) -> "Status":
+        """Returns the status of a run that ended with this error."""
         if isinstance(error, KeyboardInterrupt):
             return cls("interrupted")
         if isinstance(error, FedsimError):
@@ -33,15 +36,16 @@ class Status(NamedTuple):
 
 
 def record(layout: Layout, status: Status) -> None:
+    """Writes the status to its file, and an ending also to TensorBoard."""
     with interrupts.deferred():
-        if status.status in board.ENDINGS:
-            board.finish(layout.logdir, status.status)
+        if status.status in tensorboard_log.ENDINGS:
+            tensorboard_log.add_ending(layout.logdir, status.status)
         with files.atomic(layout.status) as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION, **status._asdict()}).encode())
 
 
 def read(layout: Layout) -> Status | None:
-    """None if there is no sound file. A run that was killed still says that it is running."""
+    """Returns None if there is no sound file. A killed run still says that it is running."""
     try:
         stored = json.loads(layout.status.read_bytes())
         is_later = stored["format_version"] > FORMAT_VERSION
@@ -54,7 +58,8 @@ def read(layout: Layout) -> Status | None:
 
 
 @contextlib.contextmanager
-def of_failure_recorded(layout: Layout) -> Iterator[None]:
+def failure_recorded(layout: Layout) -> Iterator[None]:
+    """Records the status that goes with any error in the block, which is raised on."""
     try:
         yield
     except BaseException as error:

@@ -1,3 +1,5 @@
+import types
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -6,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedsim import InputError
-from fedsim.algorithms.aggregation import compression, pipeline, robust
+from fedsim.algorithms.aggregation import aggregator, compression
+from fedsim.algorithms.aggregation.krum import Krum
+from fedsim.algorithms.aggregation.trimmed_mean import Median, TrimmedMean
 from tests import reference
 from tests.support import assert_close, clients_of, config_of, corpus_of, train_rounds, weights_of
 
@@ -30,11 +34,12 @@ def one_round(relabel=lambda y: y, **options):
 @given(st.integers(1, 12), st.sampled_from([0, 0.1, 0.2, 0.49]), st.integers(0, 99))
 def test_robust_aggregators_follow_their_definitions(count, fraction, seed):
     rows = np.random.default_rng(seed).normal(size=(count, 7)).astype(np.float32)
-    assert_close(robust.median(rows, fraction), np.median(rows, 0))
-    assert_close(robust.trimmed_mean(rows, fraction), scipy.stats.trim_mean(rows, fraction))
+    setup = types.SimpleNamespace(config=config_of(aggregator="krum", robust_fraction=fraction))
+    assert_close(Median(setup).combine(rows), np.median(rows, 0))
+    assert_close(TrimmedMean(setup).combine(rows), scipy.stats.trim_mean(rows, fraction))
     nearest = max(1, count - int(fraction * count) - 2)
     scores = [np.sort(((rows - row) ** 2).sum(1))[1 : 1 + nearest].sum() for row in rows]
-    chosen = robust.krum(tf.constant(rows), fraction).numpy()
+    chosen = Krum(setup).combine(tf.constant(rows)).numpy()
     [index] = np.flatnonzero((rows == chosen).all(1))
     assert scores[index] == pytest.approx(min(scores))
 
@@ -45,7 +50,7 @@ def test_the_median_of_a_round():
 
 
 def test_a_cohort_too_large_to_hold_is_refused(monkeypatch):
-    monkeypatch.setattr(pipeline, "MAX_HELD_BYTES", 400)
+    monkeypatch.setattr(aggregator, "MAX_HELD_BYTES", 400)
     with pytest.raises(InputError, match="Lower --clients_per_round"):
         one_round(aggregator="trimmed_mean")
 

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import comb
 
 from fedsim import InputError
-from fedsim.algorithms.aggregation.privacy import Privacy
+from fedsim.algorithms.aggregation.privacy import Accountant
 from fedsim.training import cohort_sampling
 from tests.support import config_of, corpus_of, results_of, train_rounds, weights_of
 
@@ -21,7 +21,7 @@ def epsilon_by_hand(q, z, rounds, delta):
 
 
 def test_epsilon_is_that_of_the_sampled_gaussian_mechanism():
-    privacy = Privacy(config_of(update_clip=1, noise_multiplier=1.5), 0.05, 100)
+    privacy = Accountant(config_of(update_clip=1, noise_multiplier=1.5), 0.05, 100)
     for rounds in (1, 30, 500):
         assert privacy.epsilon(rounds) == pytest.approx(
             epsilon_by_hand(0.05, 1.5, rounds, 1e-5), 0.01
@@ -76,7 +76,7 @@ def test_a_target_epsilon_is_spent_by_the_last_round_and_fixes_the_length(train)
 )
 def test_settings_beyond_the_accountant_get_a_message(options, rate, words, caplog):
     with pytest.raises(InputError, match=words):
-        Privacy(config_of(update_clip=1, **options), rate, 10)
+        Accountant(config_of(update_clip=1, **options), rate, 10)
     assert not caplog.records
 
 

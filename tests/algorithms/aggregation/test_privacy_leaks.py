@@ -38,7 +38,6 @@ ALLOWED = [
     | {"attacker_fraction": 0.5, "attack": "label_flip", "attack_scale": 3, "total_rounds": 3}
     | {"finetune_epochs": 1, "finetune_learning_rate": 0.1, "clients_per_round": 4}
     | {"rounds_per_eval": 2, "eval_batch_size": 3},
-    *({"algorithm": name} for name in ("fedavg", "fedsgd", "fedavgm", "fedadam", "fedadagrad")),
 ]
 PIECES = on_both_sides(lr_schedule="piecewise", lr_pieces="100:0")
 REFUSED = {
@@ -53,6 +52,7 @@ REFUSED = {
     "aggregator": {"aggregator": "krum", "robust_fraction": 0.1},
 }
 REFUSED_ALGORITHMS = ("fednova", "scaffold", "centralized", "local_only")
+ALLOWED_ALGORITHMS = ("fedavg", "fedsgd", "fedavgm", "fedadam", "fedadagrad", "fedyogi", "fedprox")
 
 
 class WithoutBias(Model):
@@ -94,13 +94,10 @@ def states_with(monkeypatch):
     return states_with
 
 
-def test_every_option_and_algorithm_is_tried():
+def test_every_option_is_tried():
     tried = {name for options in (PRIVATE, *ALLOWED, *REFUSED.values()) for name in options}
     options = options_of(AlgorithmConfig) | options_of(LoopConfig)
     assert {name for name in options if options[name].defines_run} <= tried
-    assert {options.get("algorithm") for options in ALLOWED} >= {*ALGORITHMS} - {
-        *REFUSED_ALGORITHMS
-    }
 
 
 @pytest.mark.parametrize("options", ALLOWED)
@@ -110,6 +107,15 @@ def test_a_client_with_no_update_leaves_no_trace(options, states_with):
     assert are_alike(small, large) and are_alike(empty, broken)
     # Under an adaptive clip it also casts a vote, which has noise of its own.
     assert are_alike(small, empty) != ("update_clip_quantile" in options)
+
+
+@pytest.mark.parametrize("name", [name for name in ALGORITHMS if name not in REFUSED_ALGORITHMS])
+def test_an_algorithm_leaves_no_trace_of_one_or_is_refused(name, states_with):
+    try:
+        test_a_client_with_no_update_leaves_no_trace({"algorithm": name}, states_with)
+    except fedsim.InputError as error:
+        assert name not in ALLOWED_ALGORITHMS
+        assert "Privacy would not cover" in str(error) or "does not go with" in str(error)
 
 
 @pytest.mark.parametrize("name", [name for name in REFUSED if "_unit" in name or "time" in name])

@@ -121,7 +121,7 @@ def test_batch_norm_is_never_cut_into_windows_and_points_to_step_mode():
     corpus = corpus_of(SIZES, shape=(3, 3))
     trainer, states, _ = train_rounds(corpus, 1, model=f"{EXAMPLES}:normalised")
     with pytest.raises(InputError, match="--window_mode=step"):
-        cohorts.SplitCohort(corpus.train, corpus.task, np.arange(3), trainer._batching).shrink(0)
+        cohorts.SplitCohort(corpus.train, corpus.task, np.arange(3), trainer.batching).shrink(0)
     assert trainer.windows["train"].shrink(0, 10)  # As a checkpoint from step mode may hold.
     again, _ = trainer.train(states[0], np.arange(3))
     assert_close(weights_of(again), weights_of(states[1]), 0)

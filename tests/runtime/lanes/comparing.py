@@ -23,9 +23,11 @@ def trainer_of(corpus, **options):
 
 def three_rounds(trainer):
     """Returns the last state's tensors, and the rows of the rounds and of an evaluation."""
-    if memories := trainer.memories:
-        memories.commit()
-        memories.update((client, np.zeros(memories.size)) for client in dict(memories.items()))
+    if client_states := trainer.client_states:
+        client_states.commit()
+        client_states.update(
+            (client, np.zeros(client_states.size)) for client in dict(client_states.items())
+        )
     state, rows = trainer.process.initialize(), []
     for number in (1, 2, 3):
         state, outcome = trainer.round(state, number)

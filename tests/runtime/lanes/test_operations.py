@@ -9,6 +9,7 @@ import tensorflow as tf
 from fedsim.algorithms import gradients
 from fedsim.base.model import Place
 from fedsim.base.task import Task
+from fedsim.metrics.metric_set import MetricSet
 from fedsim.models.config import build_model
 from fedsim.runtime.compiler.flattening import FunctionBuilder
 from fedsim.runtime.compiler.plan import CannotLowerError
@@ -182,7 +183,9 @@ def test_the_gradients_of_common_keras_layers_are_tensorflows(name):
         place = Place(tf.constant(7, tf.int64), tf.constant(2), tf.constant(0))
         batch = gradients.Batch(x, tf.range(rows(x)) % 3, place, 1.0, 1.0)
         weights = model.initial_weights(0), model.initial_non_trainable(0)
-        return gradients.at_once(model, task)(*weights, batch).gradients
+        return gradients.at_once(model, MetricSet(task, model.variational))(
+            *weights, batch
+        ).gradients
 
     function, traced = lowered(slopes)
     for found, expected in zip(as_lanes(function, [3])[0], traced(IMAGES[:3]), strict=True):

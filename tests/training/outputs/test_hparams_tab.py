@@ -12,8 +12,7 @@ from tensorboard.plugins.hparams import (
 )
 
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import board_columns, status
-from fedsim.training.outputs.recorder import Recorder
+from fedsim.training.outputs import hparams_tab, status
 
 
 class Tab:
@@ -40,7 +39,7 @@ class Tab:
 def start(root, name, **hparams):
     (root / ".locks").mkdir(exist_ok=True)
     rows = [{"round_num": n, "eval/loss": 1 / 2**n} for n in range(3)]
-    Recorder(Layout(root, name), hparams, rows)
+    hparams_tab.start_log(Layout(root, name).logdir, hparams, rows)
     return Layout(root, name)
 
 
@@ -69,7 +68,7 @@ def test_a_run_shows_its_ending_and_keeps_its_metrics(tmp_path, ending, column, 
 def test_columns_are_typed_and_cover_the_runs_before_and_after_a_grid(tmp_path):
     start(tmp_path, "before", model="cnn", batch=1)
     cells = [{"model": "2nn", "on": True, "batch": b, "rate": b / 100} for b in (10, 50)]
-    board_columns.declare(tmp_path / "logdir", cells, ["eval/loss"], intervals=["rate"])
+    hparams_tab.declare(tmp_path / "logdir", cells, ["eval/loss"], intervals=["rate"])
     start(tmp_path, "after", model="lstm", rate=0.7)
     columns = {info.name: info for info in Tab(tmp_path).columns()}
     assert list(columns) == ["batch", "model", "rate", "status", "on"]  # The constant is last.

@@ -1,24 +1,36 @@
-"""The table of aggregators, and the options of attacks, compression, clipping and privacy."""
+"""The tables of aggregators and attacks, and the options of compression, clipping and privacy."""
 
 import dataclasses
 from typing import Any
 
 from fedsim.base.errors import InputError
-from fedsim.base.options import Condition, Config, option, when, when_given
+from fedsim.base.options import Condition, Config, option, when_given
 
-# All but the mean are functions of `robust.py`, and hold the whole cohort's updates.
-AGGREGATORS = ("mean", "median", "trimmed_mean", "krum")
+# These take the place of the mean, which is a part of the round and needs only a running sum.
+AGGREGATORS = {
+    "median": "fedsim.algorithms.aggregation.trimmed_mean:Median",
+    "trimmed_mean": "fedsim.algorithms.aggregation.trimmed_mean:TrimmedMean",
+    "krum": "fedsim.algorithms.aggregation.krum:Krum",
+}
+
+ATTACKS = {
+    "sign_flip": "fedsim.algorithms.aggregation.flips:SignFlip",
+    "label_flip": "fedsim.algorithms.aggregation.flips:LabelFlip",
+}
 
 _PRIVATE = Condition("--noise_multiplier or --target_epsilon", lambda config: config.is_private)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AggregationConfig(Config):
+    """The options of what happens to an update between its client and the server's optimizer."""
+
     aggregator: str = option(
         "mean",
         "How updates combine: their mean, each coordinate's median or trimmed mean, or the one "
         "that Krum picks.",
-        choices=AGGREGATORS,
+        choices=("mean", *AGGREGATORS),
+        or_code=True,
     )
     client_weighting: str | None = option(
         None,
@@ -34,7 +46,10 @@ class AggregationConfig(Config):
         "The share of a cohort that is trimmed at each end, or that Krum takes for attackers.",
         at_least=0,
         below=0.5,
-        only=when("aggregator", "trimmed_mean", "krum"),
+        only=Condition(
+            "an --aggregator other than mean and median",
+            lambda config: config.aggregator not in ("mean", "median"),
+        ),
     )
     update_clip: float | None = option(
         None, "Scale each client's update down to at most this norm.", above=0
@@ -70,7 +85,8 @@ class AggregationConfig(Config):
     attack: str = option(
         "sign_flip",
         "Attackers negate their update, or train on the labels in reverse order (9 for 0).",
-        choices=("sign_flip", "label_flip"),
+        choices=ATTACKS,
+        or_code=True,
         only=when_given("attacker_fraction"),
     )
     attack_scale: float = option(
@@ -86,10 +102,17 @@ class AggregationConfig(Config):
 
     def setting(self, name: str) -> Any:
         value = super().setting(name)
-        return value or "examples" if name == "client_weighting" else value
+        if name == "client_weighting" and value is None:
+            return "examples"
+        return value
+
+    @property
+    def compresses(self) -> bool:
+        return bool(self.top_k_fraction or self.quantization_bits)
 
     @property
     def weighs_examples(self) -> bool:
+        """Whether a client counts for its number of examples, and not for 1."""
         is_plain_mean = self.aggregator == "mean" and not self.is_private
         return is_plain_mean and self.setting("client_weighting") == "examples"
 

@@ -1,0 +1,327 @@
+"""One round of FedAvg, or of an algorithm built on it, from top to bottom.
+
+1. Broadcast: the server sends its weights to the cohort.
+2. Train: each client trains, and reports its change multiplied by its weight.
+3. Aggregate: the reports are added up, and divided by the total weight.
+4. Update: the server's optimizer takes that mean change as its gradient.
+
+`Round` builds the TensorFlow graph of each step, and `process.py` places the steps in TFF.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tensorflow_federated import learning
+
+from fedsim.algorithms import schedules, vectors
+from fedsim.algorithms.aggregation import compression, noise
+from fedsim.algorithms.aggregation.aggregator import RobustAggregation
+from fedsim.algorithms.aggregation.attack import Attackers
+from fedsim.algorithms.fedavg import FedAvg, Update
+from fedsim.algorithms.local_training import Client
+from fedsim.algorithms.optimizers import Optimizer, OptimizerState
+from fedsim.algorithms.vectors import Weights
+from fedsim.base import seeds
+from fedsim.base.errors import InputError
+from fedsim.base.model import ClientData
+
+_FLOAT_BYTES = 4
+_CLIP_LEARNING_RATE = 0.2
+
+
+class ServerState(NamedTuple):
+    """All that the server keeps between rounds. Checkpoints hold it in this order."""
+
+    global_model_weights: learning.models.ModelWeights
+    optimizer: OptimizerState
+    position: schedules.Position
+    clip: tf.Tensor  # The largest norm of an update, or 0 for no limit.
+    shared: Any  # The algorithm's own.
+
+
+class Broadcast(NamedTuple):
+    """What the server sends to every client."""
+
+    weights: learning.models.ModelWeights
+    shared: Any
+    rates: schedules.Rates
+    key: tf.Tensor  # For the round's random draws.
+    clip: tf.Tensor
+    kl_weight: tf.Tensor
+
+
+class Report(NamedTuple):
+    """What one client sends back, or the sum of that over many clients."""
+
+    weighted_change: Weights  # For a robust aggregator, a row for each client in place of a sum.
+    weighted_extra: Any
+    weighted_statistics_change: Weights
+    weight: tf.Tensor
+    norm: tf.Tensor  # Of the change, before clipping.
+    metric_sums: tf.Tensor
+    num_trained: tf.Tensor
+    num_unclipped: tf.Tensor
+    num_empty: tf.Tensor
+    non_finite_clients: tf.Tensor  # A list of their numbers.
+
+
+class Aggregate(NamedTuple):
+    """What the server learns of a round. Its next state depends on clients through this alone."""
+
+    change: Weights
+    extra: Any
+    statistics_change: Weights
+    weight: tf.Tensor  # What the means were divided by.
+    num_examples: tf.Tensor
+    unclipped_share: tf.Tensor
+
+
+class Round:
+    """The steps of a round, for one algorithm. Each method builds a part of a graph."""
+
+    def __init__(self, algorithm: FedAvg):
+        self._algorithm = algorithm
+        self._setup = algorithm.setup
+        self._config = algorithm.setup.config
+        self._model = algorithm.setup.model
+        self._client_options = self._config.optimizer_options("client")
+        self._server_options = self._config.optimizer_options("server")
+        self._optimizer = Optimizer(self._server_options)
+        self._attackers = Attackers(self._setup)
+        self._robust = None if self._config.aggregator == "mean" else RobustAggregation(self._setup)
+        if self._config.is_private and self._model.statistics:
+            raise InputError(
+                "Privacy would not cover the model's batch-norm statistics. Use a --model with "
+                "group or layer normalisation."
+            )
+
+    def initial_state(self) -> ServerState:
+        """Returns the server's state before the first round."""
+        weights = self._model.initial_weights(self._config.seed)
+        non_trainable = self._model.initial_non_trainable(self._config.seed)
+        zero = tf.constant(0, tf.int64)
+        return ServerState(
+            global_model_weights=learning.models.ModelWeights(weights, non_trainable),
+            optimizer=self._optimizer.initialize(weights),
+            position=schedules.Position(rounds=zero, samples=zero),
+            clip=tf.constant(self._config.update_clip or 0.0),
+            shared=self._algorithm.initial_shared(weights),
+        )
+
+    # 1. Broadcast, on the server.
+
+    def broadcast(self, state: ServerState) -> Broadcast:
+        """Returns what the clients of this round start from."""
+        seed = tf.stack([seeds.derive(self._config.seed, "clients"), state.position.rounds])
+        return Broadcast(
+            weights=state.global_model_weights,
+            shared=state.shared,
+            rates=schedules.rates(self._client_options, state.position),
+            key=tf.random.stateless_uniform([], seed, 0, 2**62, tf.int64),
+            clip=state.clip,
+            kl_weight=self._kl_weight(state),
+        )
+
+    # 2. Train, on each client.
+
+    def train(
+        self, broadcast: Broadcast, data: ClientData, memory: tf.Tensor | None = None
+    ) -> tuple[Report, tf.Tensor | None]:
+        """Returns a client's report, and its next memory if it has one, as one flat vector."""
+        client = self._receive(broadcast, self._attackers.poison_data(data), memory)
+        update = self._algorithm.client_update(client)
+        if self._config.is_private and tf.nest.flatten((update.extra, update.memory or [])):
+            raise InputError(
+                "Privacy would not cover an update's `extra`, nor a client's memory. Use an "
+                "--algorithm without them."
+            )
+        update = update._replace(change=self._attackers.poison_change(update.change, data))
+        report = self._report(client, update, broadcast.clip)
+        if memory is not None and update.memory is not None:
+            memory = tf.where(report.num_trained > 0, vectors.join(update.memory), memory)
+        return report, memory
+
+    def _receive(self, broadcast: Broadcast, data: ClientData, memory: tf.Tensor | None) -> Client:
+        client = Client.create(
+            self._setup,
+            broadcast.weights,
+            data,
+            broadcast.rates,
+            broadcast.key,
+            broadcast.kl_weight,
+        )
+        shapes = self._algorithm.memory_like(client.weights, client.statistics)
+        kept = [] if memory is None else vectors.split(memory, shapes)
+        return dataclasses.replace(client, shared=broadcast.shared, memory=kept)
+
+    def _report(self, client: Client, update: Update, clip: tf.Tensor) -> Report:
+        """Weighs a client's update. One that is empty or not finite gets a weight of 0."""
+        config = self._config
+        num_examples = tf.shape(client.data.y)[0]
+        change = update.change
+        statistics_change = vectors.minus(update.trained.statistics, client.statistics)
+        norm = vectors.norm(change)
+        is_finite = _is_finite(update, norm, statistics_change)
+        is_counted = is_finite & (num_examples > 0)
+        weight = tf.cast(is_counted, tf.float32)
+        if config.weighs_examples:
+            weight *= tf.cast(num_examples, tf.float32)
+
+        # Clipping comes after compression, since quantisation can lengthen an update.
+        if config.compresses:
+            change = compression.compress(config, change, client.key)
+            norm = vectors.norm(change)
+        norm = tf.where(is_counted, norm, 0.0)
+        factor = weight * clip / tf.maximum(norm, clip) if config.update_clip else weight
+        weighted_change = _multiply(change, factor)
+        if self._robust:
+            weighted_change = self._robust.as_row(weighted_change, client.data.number, is_counted)
+
+        num_non_finite = tf.cast(~is_finite & (num_examples > 0), tf.int32)
+        return Report(
+            weighted_change=weighted_change,
+            weighted_extra=_multiply(update.extra, weight),
+            weighted_statistics_change=_multiply(statistics_change, weight),
+            weight=tf.cast(weight, tf.float64),
+            norm=tf.cast(norm, tf.float64),
+            metric_sums=tf.where(is_finite, update.trained.metric_sums, 0),
+            num_trained=tf.cast(is_counted, tf.int64),
+            num_unclipped=tf.cast(is_counted & (norm <= clip), tf.float32),
+            num_empty=tf.cast(tf.equal(num_examples, 0), tf.int64),
+            non_finite_clients=tf.fill([num_non_finite], client.data.number),
+        )
+
+    # 3. Aggregate, on the server, which gets the sum of the reports as `total`.
+
+    def _aggregate(self, state: ServerState, total: Report) -> Aggregate:
+        """Returns the weighted means over a cohort in which some client trained."""
+        weight = tf.cast(total.weight, tf.float32)
+        if self._robust:
+            change = self._robust.combine(
+                total.weighted_change, state.global_model_weights.trainable
+            )
+        else:
+            change = [part * (1 / weight) for part in total.weighted_change]
+        return Aggregate(
+            change=change,
+            extra=tf.nest.map_structure(lambda part: part / weight, total.weighted_extra),
+            statistics_change=[part / weight for part in total.weighted_statistics_change],
+            weight=weight,
+            num_examples=self._setup.metrics.num_examples(total.metric_sums),
+            unclipped_share=total.num_unclipped / tf.cast(total.num_trained, tf.float32),
+        )
+
+    def _aggregate_privately(self, state: ServerState, total: Report) -> Aggregate:
+        """Every field is a noised sum or a public number. That is all that epsilon rests on."""
+        setup = self._setup
+        rounds = state.position.rounds
+        return Aggregate(
+            change=noise.mean_change(setup, total.weighted_change, state.clip, rounds),
+            extra=(),
+            statistics_change=[],
+            weight=tf.constant(setup.clients_per_round, tf.float32),
+            num_examples=tf.constant(0, tf.int64),
+            unclipped_share=noise.share(setup, total.num_unclipped, total.num_trained, rounds),
+        )
+
+    # 4. Update, on the server.
+
+    def update(self, state: ServerState, total: Report) -> ServerState:
+        """Returns the server's next state. If no client trained, only the round number moves."""
+        if self._config.is_private:
+            aggregate = self._aggregate_privately
+            has_update = tf.constant(True)  # Even if nobody came, or the model would tell.
+        else:
+            aggregate = self._aggregate
+            has_update = total.num_trained > 0
+        updated = tf.cond(
+            has_update, lambda: self._step(state, aggregate(state, total)), lambda: state
+        )
+        return updated._replace(
+            position=updated.position._replace(rounds=state.position.rounds + 1)
+        )
+
+    def _step(self, state: ServerState, aggregate: Aggregate) -> ServerState:
+        """It is not given the clients' reports, so in a private run it cannot leak them."""
+        weights, non_trainable = state.global_model_weights
+        gradient, shared = self._algorithm.server_update(
+            aggregate.change, aggregate.extra, state.shared, aggregate.weight
+        )
+        rates = schedules.rates(self._server_options, state.position)
+        gradient = vectors.times(self._optimizer.gradient_scale(rates), gradient)
+        optimizer_state, weights = self._optimizer.step(
+            state.optimizer, weights, gradient, rates, aggregate.num_examples
+        )
+        statistics = [non_trainable[index] for index in self._model.statistics]
+        statistics = vectors.plus(statistics, aggregate.statistics_change)
+        non_trainable = self._model.with_statistics(non_trainable, statistics)
+        return ServerState(
+            global_model_weights=learning.models.ModelWeights(weights, non_trainable),
+            optimizer=optimizer_state,
+            position=state.position._replace(
+                samples=state.position.samples + aggregate.num_examples
+            ),
+            clip=self._adapt_clip(state.clip, aggregate.unclipped_share),
+            shared=shared,
+        )
+
+    def _adapt_clip(self, clip: tf.Tensor, unclipped_share: tf.Tensor) -> tf.Tensor:
+        """Moves the clip towards its quantile of the norms, as Andrew et al. (2021) do."""
+        quantile = self._config.update_clip_quantile
+        if not quantile:
+            return clip
+        return clip * tf.exp(-_CLIP_LEARNING_RATE * (unclipped_share - quantile))
+
+    # What the round adds to the results.
+
+    def metrics(self, state: ServerState, total: Report) -> dict[str, Any]:
+        """Returns the round's columns, nested by the parts of their names."""
+        train = self._setup.metrics.results(total.metric_sums)
+        train["num_examples"] = self._setup.metrics.num_examples(total.metric_sums)
+        if self._model.variational:
+            train["kl_weight"] = self._kl_weight(state)
+        update = {"norm": total.norm / tf.cast(total.num_trained, tf.float64)}
+        if self._config.update_clip:
+            update["clip"] = state.clip
+            update["clipped"] = total.num_trained - tf.cast(total.num_unclipped, tf.int64)
+        return {
+            "train": train,
+            "clients": {
+                "trained": total.num_trained,
+                "empty": total.num_empty,
+                "non_finite": tf.size(total.non_finite_clients),
+            },
+            "update": update,
+            "bytes": self._bytes(state, total),
+            "learning_rate": {
+                "client": schedules.rates(self._client_options, state.position).learning_rate,
+                "server": schedules.rates(self._server_options, state.position).learning_rate,
+            },
+            "non_finite_clients": total.non_finite_clients,
+        }
+
+    def _bytes(self, state: ServerState, total: Report) -> dict[str, tf.Tensor]:
+        weights = state.global_model_weights.trainable
+        statistics = total.weighted_statistics_change
+        down = _FLOAT_BYTES * vectors.size(tf.nest.flatten((weights, statistics, state.shared)))
+        up = _FLOAT_BYTES * vectors.size(tf.nest.flatten((statistics, total.weighted_extra)))
+        up += compression.size_in_bytes(self._config, weights)
+        num_clients = total.num_trained + tf.cast(tf.size(total.non_finite_clients), tf.int64)
+        num_clients *= int(self._algorithm.communicates)
+        return {"down": down * num_clients, "up": up * num_clients}
+
+    def _kl_weight(self, state: ServerState) -> tf.Tensor:
+        return tf.cast(schedules.warm_up(state.position, self._model.kl_warmup_rounds), tf.float32)
+
+
+def _is_finite(update: Update, norm: tf.Tensor, statistics_change: Weights) -> tf.Tensor:
+    """Whether all of an update is finite. A sum is finite only if each of its terms is."""
+    if others := tf.nest.flatten((update.extra, statistics_change, update.memory or [])):
+        norm += vectors.norm(others)
+    return tf.math.is_finite(tf.cast(norm, tf.float64) + tf.reduce_sum(update.trained.metric_sums))
+
+
+def _multiply(tensors: Any, factor: tf.Tensor) -> Any:
+    """Multiplies a nest of tensors. A factor of 0 gives zeros, even of what is not finite."""
+    return tf.nest.map_structure(lambda tensor: tf.math.multiply_no_nan(tensor, factor), tensors)

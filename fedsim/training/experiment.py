@@ -1,0 +1,134 @@
+"""Hangs a run's outputs on its round loop, and says how the run begins and how it ends."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow_federated as tff
+
+from fedsim.data import inspection
+from fedsim.data.corpus import Corpus
+from fedsim.runtime.interface import Runtime
+from fedsim.training import interrupts, loop, opening
+from fedsim.training.config import RunConfig, hyperparameters
+from fedsim.training.layout import Layout
+from fedsim.training.outputs import hparams_file, status
+from fedsim.training.outputs.checkpoints import Checkpoint, Checkpointer
+from fedsim.training.outputs.client_log import ClientLog
+from fedsim.training.outputs.hparams_tab import start_log
+from fedsim.training.outputs.output import Output
+from fedsim.training.outputs.progress import Progress
+from fedsim.training.outputs.publisher import Publisher
+from fedsim.training.outputs.results import ResultsFile
+from fedsim.training.outputs.status import Status
+from fedsim.training.rows import Row
+from fedsim.training.run_state import RunState
+from fedsim.training.simulation import Simulation
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """A run whose input has been checked, and whose files are locked."""
+
+    config: RunConfig
+    corpus: Corpus
+    layout: Layout
+    digests: dict[str, str]  # Of the options, the corpus and the user's code.
+    checkpoint: Checkpoint | None  # To resume from.
+    quiet: bool
+
+    def run(
+        self, runtime: Runtime, should_prune: Callable[[Row], bool]
+    ) -> tuple[tff.learning.models.ModelWeights, dict[str, np.ndarray]]:
+        """Returns the last global model, as TFF holds it and by the weights' names."""
+        first_round = self.checkpoint.round_num if self.checkpoint else 0
+        progress = Progress(self.config, self.corpus.task, first_round, self.quiet)
+        with contextlib.closing(progress):
+            seen = inspection.inspect(self.corpus)
+            progress.say(opening.headline(self.config, self.corpus, runtime.description))
+            progress.say(opening.describe_data(self.config, self.corpus, seen))
+            simulation = Simulation(self.config, self.corpus, runtime, scratch=self.layout.root)
+            state = simulation.start(self.checkpoint)
+            outputs = self._open_outputs(simulation)
+            self._introduce(simulation, seen, progress)
+            with status.failure_recorded(self.layout), simulation.trainer.model.blamed():
+                state = loop.run_rounds(simulation, state, [*outputs, progress], should_prune)
+                ending = _ending(simulation, state)
+            status.record(self.layout, ending)
+        self._conclude(simulation, state, progress)
+        weights = simulation.weights(state)
+        names = simulation.trainer.model.weight_names()
+        arrays = [*weights.trainable, *weights.non_trainable]
+        return weights, dict(zip([*names.trainable, *names.non_trainable], arrays, strict=True))
+
+    def _open_outputs(self, simulation: Simulation) -> list[Output]:
+        """Starts the run's files, which hold the rounds up to the checkpoint and no later ones."""
+        config = self.config
+        layout = self.layout
+        described = hyperparameters(config, self.corpus) | self.digests
+        with interrupts.deferred():
+            status.record(layout, Status("running"))
+            hparams_file.write(layout, described)
+            results = ResultsFile(layout.results, simulation.rows)
+            tensorboard = start_log(layout.logdir, hparams_file.shown(described), simulation.rows)
+            log_size = self.checkpoint.facts["client_log_size"] if self.checkpoint else 0
+            client_log = ClientLog(layout.client_log, log_size)
+
+        def take_checkpoint(state: RunState) -> Checkpoint:
+            taken = simulation.to_checkpoint(state)
+            facts = self.digests | taken.facts | {"client_log_size": client_log.size}
+            return dataclasses.replace(taken, results=results.content, facts=facts)
+
+        checkpointer = Checkpointer(
+            layout.checkpoints, config.rounds_per_checkpoint, take_checkpoint, self.checkpoint
+        )
+        outputs: list[Output] = [client_log, results, tensorboard, checkpointer]
+        if simulation.trainer.has_global_model:
+            publisher = Publisher(
+                config,
+                self.corpus,
+                self.digests,
+                checkpointer,
+                weights=simulation.weights,
+                participants=simulation.trainer.participants,
+            )
+            outputs.append(publisher)
+        return outputs
+
+    def _introduce(
+        self, simulation: Simulation, seen: inspection.Inspection, progress: Progress
+    ) -> None:
+        trainer = simulation.trainer
+        for note in trainer.model.notes:
+            progress.say(opening.fact("Model", note))
+        if trainer.accountant:
+            progress.say(opening.describe_privacy(trainer.accountant, self.config, self.corpus))
+        opening.warn(self.config, self.corpus, seen)
+        trainer.model.check_examples(*inspection.sample(self.corpus))
+        if self.checkpoint:
+            progress.say(f"Resuming after round {self.checkpoint.round_num}.")
+
+    def _conclude(self, simulation: Simulation, state: RunState, progress: Progress) -> None:
+        if simulation.reached_target(state.row):
+            target = self.config.target_accuracy
+            progress.say(f"Reached an accuracy of {target} in round {state.round_num}.")
+        if accountant := simulation.trainer.accountant:
+            progress.say(
+                f"Spent epsilon {accountant.epsilon(state.round_num):.4g} at delta "
+                f"{accountant.delta:g}, with a noise multiplier of "
+                f"{accountant.noise_multiplier:.4g}."
+            )
+        progress.say_where_files_are(self.layout)
+
+
+def _ending(simulation: Simulation, state: RunState) -> Status:
+    if not state.is_last:
+        return Status("pruned", f"Behind other trials in round {state.round_num}.")
+    warnings = simulation.final_warnings(state)
+    for warning in warnings:
+        _log.warning("%s", warning)
+    return Status("done", " ".join([f"Trained to round {state.round_num}.", *warnings]))

@@ -1,0 +1,74 @@
+"""Feeds cohorts to the process that is built from a `FedAvg`, and reads what it returns."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_federated as tff
+
+from fedsim.algorithms import process
+from fedsim.algorithms.fedavg import FedAvg
+from fedsim.algorithms.round import ServerState
+from fedsim.base import parts
+from fedsim.data.corpus import Split
+from fedsim.runtime.clients import Vectors
+from fedsim.training.client_state import ClientStates
+from fedsim.training.cohorts import ExtraInput, SplitCohort
+from fedsim.training.rows import ClientEvent, Outcome, flatten
+from fedsim.windows.cohort import Batching
+
+
+class FedAvgProcess:
+    """The process, with the state that its clients keep, if they keep any."""
+
+    def __init__(self, algorithm: FedAvg, batching: Batching, scratch: Path | None):
+        self._setup = algorithm.setup
+        self._batching = batching
+        with parts.blamed("algorithm", self._setup.config.algorithm):
+            self.process = process.build(algorithm)
+        self.weights_type = self.process.state_type.member.global_model_weights
+        memory_size = process.memory_size(algorithm, self.weights_type)
+        self.client_states = ClientStates(memory_size, scratch) if memory_size else None
+
+    def step(
+        self, state: ServerState, split: Split, clients: np.ndarray, round_num: int
+    ) -> tuple[ServerState, Outcome]:
+        """Runs one round on these clients."""
+        cohort = self.cohort(split, clients)
+        state, metrics, *more = self.process.next(state, cohort)
+        cohort.windows.finish()
+        if self.client_states:
+            [memories] = more  # A client that did not fit in memory has None.
+            pairs = zip(cohort.clients.tolist(), memories, strict=True)
+            self.client_states.propose({client: kept for client, kept in pairs if kept is not None})
+        return state, _outcome(metrics, split, cohort)
+
+    def weights(self, state: ServerState) -> tff.learning.models.ModelWeights:
+        """Returns the global model that the state holds."""
+        return state.global_model_weights
+
+    def cohort(self, split: Split, clients: np.ndarray) -> SplitCohort:
+        """Returns these clients' inputs to the process."""
+        memory = None
+        if states := self.client_states:
+            memory = ExtraInput(
+                lambda members: Vectors(states.load, members), states.bytes_a_client
+            )
+        usual_size = self._setup.clients_per_round
+        if self._setup.config.is_private:  # Its size is drawn, with about its root as deviation.
+            usual_size += math.ceil(3 * math.sqrt(usual_size))
+        usual_size = min(usual_size, len(split.sizes))
+        return SplitCohort(split, self._setup.task, clients, self._batching, memory, usual_size)
+
+
+def _outcome(metrics: dict[str, Any], split: Split, cohort: SplitCohort) -> Outcome:
+    non_finite = sorted(np.asarray(metrics.pop("non_finite_clients")).tolist())
+    events = [ClientEvent("train", split.ids[client], "non_finite") for client in non_finite]
+    row = flatten(metrics)
+    row["clients/out_of_memory"] = len(cohort.windows.skipped)
+    row["window/shrinks"] = len(cohort.windows.shrinks)
+    row["window/min_size"] = cohort.windows.min_size
+    if cohort.min_lanes is not None:
+        row["window/min_lanes"] = cohort.min_lanes
+    return Outcome(row, events + cohort.events("train"))

@@ -1,0 +1,116 @@
+"""Publishes a run's generations, each with all that it takes to use it without the run."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedsim.base.options import options_of
+from fedsim.data.corpus import Corpus
+from fedsim.runtime.config import MachineConfig
+from fedsim.training import interrupts
+from fedsim.training.config import RunConfig, anchored
+from fedsim.training.layout import Layout
+from fedsim.training.outputs import generations
+from fedsim.training.outputs.checkpoints import Checkpointer
+from fedsim.training.outputs.output import Output
+from fedsim.training.rows import Row
+from fedsim.training.run_state import RunState
+
+if TYPE_CHECKING:
+    import tensorflow_federated as tff
+
+
+class Publisher(Output):
+    """Publishes the global model every `--rounds_per_model` rounds, and after the last."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        corpus: Corpus,
+        digests: dict[str, str],
+        checkpointer: Checkpointer,
+        weights: Callable[[RunState], "tff.learning.models.ModelWeights"],
+        participants: Callable[[range], np.ndarray],
+    ):
+        self._config = config
+        self._corpus = corpus
+        self._digests = digests
+        self._checkpointer = checkpointer
+        self._weights = weights
+        self._participants = participants
+        self._layout = Layout.of(config.root_output_dir, config.experiment_name)
+        self._latest = generations.latest(self._layout)
+
+    def keep(self, state: RunState) -> None:
+        published_round = self._latest.round_num if self._latest else 0
+        is_due = state.is_last or state.round_num % self._config.rounds_per_model == 0
+        if not is_due or state.round_num <= published_round:
+            return
+        self._checkpointer.save(state)  # So a resumed run never goes back behind a generation.
+        clients = self._participants(range(published_round + 1, state.round_num + 1))
+        facts = _describe(self._config, self._corpus, state.row) | self._digests
+        with interrupts.deferred():
+            self._latest = generations.publish(
+                self._layout, self._latest, facts, self._weights(state), clients
+            )
+
+
+def _describe(config: RunConfig, corpus: Corpus, row: Row) -> dict[str, object]:
+    assert corpus.origin
+    task = corpus.task
+    scores = {column: value for column, value in row.items() if column.startswith("eval/")}
+    return {
+        "round_num": row["round_num"],
+        "spec": _portable_spec(config),
+        "task": {
+            "kind": task.kind,
+            "input_shape": task.input_shape,
+            "input_dtype": task.input_dtype,
+            "num_outputs": task.num_outputs,
+        },
+        "vocabulary": corpus.vocabulary.to_json() if corpus.vocabulary else None,
+        "language": corpus.language,
+        "classes": corpus.classes,
+        "inputs": corpus.origin.inputs,
+        "target": {"mean": task.target_mean, "scale": task.target_scale},
+        "corpus_id": corpus.id,
+        "problem": _problem(config, corpus),
+        "metrics": {column: value for column, value in scores.items() if math.isfinite(value)},
+    }
+
+
+def _portable_spec(config: RunConfig) -> dict[str, object]:
+    """Returns the config with absolute paths, and without what concerns this machine alone."""
+    values = {name: anchored(name, getattr(config, name)) for name in options_of(RunConfig)}
+    for declared in options_of(MachineConfig).values():
+        if not declared.defines_run:
+            values[declared.name] = declared.default
+    spec = dataclasses.replace(config, **values).to_json()
+    del spec["experiment_name"], spec["root_output_dir"], spec["resume"]
+    return spec
+
+
+def _problem(config: RunConfig, corpus: Corpus) -> dict[str, object]:
+    """Two models' losses on one example can be compared if they agree in all of this."""
+    assert corpus.origin
+    stored = corpus.origin.stored
+    problem: dict[str, object] = {"kind of task": corpus.task.kind, "language": corpus.language}
+    if corpus.language:  # Otherwise one file could pass for two, and be held out and trained on.
+        for name in ("preprocess", "rename_identifiers", "encoding"):
+            problem[f"corpus's --{name}"] = stored.options.get(name)
+    if corpus.vocabulary:
+        return problem | {
+            "treatment of unknown characters": corpus.vocabulary.exact,
+            "characters to predict": bool(stored.traits.get("last_label_only")),
+        }
+    dtype, shape = stored.shapes["x"]
+    columns = stored.traits.get("columns", {})
+    return problem | {
+        "form of their inputs": [dtype, *shape[1:]],
+        "columns": [[name.casefold(), words is None] for name, words in columns.items()],
+        "labels": [stored.options.get("label_column", "").casefold(), *corpus.classes],
+        "data to reconstruct": corpus.digest if config.reconstruct else config.reconstruct,
+    }

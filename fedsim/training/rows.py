@@ -1,0 +1,43 @@
+"""What a round adds to the record of a run: a row of results, and events that befell clients."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# Python values by the names of their columns, such as "eval/loss".
+Row = dict[str, Any]
+
+
+class ClientEvent(NamedTuple):
+    """A client that was left out, or whose window changed. It is a line of the client log."""
+
+    phase: str  # "train", or the name of an evaluation.
+    client: str
+    event: str
+    window: int | None = None
+
+
+class Outcome(NamedTuple):
+    """What came of training or of evaluating in one round."""
+
+    row: Row
+    events: list[ClientEvent]
+
+
+def flatten(metrics: object, prefix: str = "") -> Row:
+    """Returns nested metrics as a new flat dict of Python values, with names joined by "/"."""
+    if hasattr(metrics, "_asdict"):
+        metrics = metrics._asdict()
+    parts: Iterable[tuple[object, object]]
+    if isinstance(metrics, Mapping):
+        parts = metrics.items()
+    elif isinstance(metrics, list | tuple):
+        parts = enumerate(metrics)
+    else:
+        value = np.asarray(metrics).tolist()
+        return {prefix[:-1]: value.decode() if isinstance(value, bytes) else value}
+    row: Row = {}
+    for name, part in parts:
+        row |= flatten(part, f"{prefix}{name}/")
+    return row
