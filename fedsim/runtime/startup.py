@@ -86,10 +86,10 @@ def _tensorflow_beside_lanes(config: MachineConfig) -> MachineConfig:
 def _open_ray(config: MachineConfig, stack: contextlib.ExitStack) -> Runtime:
     assert config.ray_address is not None
     stack.enter_context(cluster.connected(config.ray_address))
-    from fedsim.runtime.ray.workers import Crew
+    from fedsim.runtime.ray.workers import WorkerGroup
 
     # The workers come first, so that they start while TensorFlow loads here.
-    workers = stack.enter_context(contextlib.closing(Crew(config)))
+    workers = stack.enter_context(contextlib.closing(WorkerGroup(config)))
     devices = stack.enter_context(tensorflow_loaded(config))
     from fedsim.runtime.ray.context import RayContext
 

@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,13 @@ ctypes.CDLL(None).prctl(1, signal.SIGKILL)
 if os.getppid() == int(sys.argv[1]):
     os.execv(sys.argv[2], sys.argv[2:])
 """
+_SECONDS_TO_START = 60
 _NO_SIZE_LIMIT = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
 
 
 class StockContext(Runtime):
+    """Executes computations on the worker process that comes with TFF."""
+
     description = "stock TFF on the CPU"
 
     def __init__(self) -> None:
@@ -39,7 +43,7 @@ class StockContext(Runtime):
         binary = Path(tff.__file__).parent / "data" / "worker_binary"
         self._channel = grpc.insecure_channel(f"127.0.0.1:{port}", _NO_SIZE_LIMIT)
         self._context = tff.framework.SyncExecutionContext(
-            tff.framework.ResourceManagingExecutorFactory(self._executor),
+            tff.framework.ResourceManagingExecutorFactory(self._connect),
             compiler_fn=tff.backends.native.desugar_and_transform_to_native,
             transform_args=tff.tensorflow.transform_args,
             transform_result=tff.tensorflow.transform_result,
@@ -52,14 +56,14 @@ class StockContext(Runtime):
             start_new_session=True,  # Ctrl-C must reach the run first, so that it can save.
         )
 
-    def _executor(self, cardinalities: dict[Any, int]) -> Any:
-        grpc.channel_ready_future(self._channel).result(timeout=60)
+    def _connect(self, cardinalities: Mapping[object, int]) -> tff.framework.RemoteExecutor:
+        grpc.channel_ready_future(self._channel).result(timeout=_SECONDS_TO_START)
         executor = tff.framework.RemoteExecutor(tff.framework.RemoteExecutorGrpcStub(self._channel))
         executor.set_cardinalities({tff.CLIENTS: 0, **cardinalities})
         return executor
 
-    def invoke(self, comp: tff.Computation, arg: Any) -> Any:
-        if isinstance(arg, tff.structure.Struct):
+    def invoke(self, comp: tff.Computation, arg: object) -> Any:
+        if isinstance(arg, tff.structure.Struct):  # Stock TFF takes clients only as a list.
             arg = tff.structure.Struct(
                 (name, list(value) if isinstance(value, Cohort) else value)
                 for name, value in tff.structure.iter_elements(arg)

@@ -1,6 +1,6 @@
 """What a run has learnt about how many examples of each client fit in memory."""
 
-import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,66 +8,89 @@ import numpy as np
 from fedsim.windows.crowding import Crowding
 from fedsim.windows.rule import ShrinkingSize, halved
 
-SKIP = 0
+SKIP = 0  # The window of a client that does not fit at all.
 
 
 class ClientWindows:
     """A window for each client that has failed alone, which recovers with use.
 
-    With `share`, once two clients have had to shrink, the others start from the size that fitted
-    both. That spares each of them a failure, and is for windows that do not change the results.
+    Args:
+      smallest: The smallest window to try.
+      share: Once two clients have had to shrink, start the others from the size that fitted both.
+        That spares each of them a failure, and is for windows that do not change the results.
     """
 
     def __init__(self, smallest: int, share: bool):
-        self._smallest, self._share = smallest, share
-        self._own: dict[int, ShrinkingSize] = {}
+        self._smallest = smallest
+        self._share = share
+        self._by_client: dict[int, ShrinkingSize] = {}
         self._common: ShrinkingSize | None = None
         self.lanes = Crowding()
 
     def limit(self, clients: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Returns each client's window, or SKIP for one that is known not to fit."""
         windows = np.minimum(wanted, self._common.size) if self._common else wanted.copy()
-        if self._own:
-            for i, client in enumerate(clients.tolist()):
-                if own := self._own.get(client):
-                    windows[i] = min(windows[i], own.size and max(own.size, self._smallest))
+        if not self._by_client:
+            return windows
+        for index, client in enumerate(clients.tolist()):
+            own = self._by_client.get(client)
+            if own is None:
+                continue
+            if own.size == SKIP:
+                windows[index] = SKIP
+            else:
+                windows[index] = min(windows[index], max(own.size, self._smallest))
         return windows
 
     def shrink(self, client: int, failed: int) -> bool:
-        """Halves the window that failed. At the smallest, skips the client for a while."""
+        """Halves the window that failed. Returns False if it cannot, and then skips the client."""
         size = halved(failed, self._smallest)
-        self._own.setdefault(client, ShrinkingSize(failed)).fall_to(size or SKIP)
+        own = self._by_client.setdefault(client, ShrinkingSize(failed))
+        own.fall_to(SKIP if size is None else size)
         return size is not None
 
     def fitted(self, client: int) -> None:
-        """Hears that a client fitted after shrinking."""
-        size = self._own[client].size
-        others = (own for other, own in self._own.items() if other != client)
-        # A client that is probing has not failed at its present size, but at twice it or less.
-        if self._share and any(0 < own.size <= size * (1 + own.probing) for own in others):
-            self._common = self._common or ShrinkingSize(size)
+        """Records that a client fitted after shrinking."""
+        size = self._by_client[client].size
+        others = (own for other, own in self._by_client.items() if other != client)
+        if self._share and any(_has_needed(own, size) for own in others):
+            if self._common is None:
+                self._common = ShrinkingSize(size)
             self._common.fall_to(size)
 
     def passed(self, clients: np.ndarray, windows: np.ndarray, wanted: np.ndarray) -> None:
-        """Counts a use of these windows; forgets a limit once all that was wanted has fitted."""
-        if self._own:
-            for client, window, all_of_it in zip(clients.tolist(), windows, wanted, strict=True):
-                own = self._own.get(client)
-                if own and window >= all_of_it:
-                    del self._own[client]
-                elif own and window >= own.size:
+        """Counts a use of these windows. It forgets a limit once all that was wanted has fitted."""
+        if self._by_client:
+            for client, window, full_window in zip(clients.tolist(), windows, wanted, strict=True):
+                own = self._by_client.get(client)
+                if own is None:
+                    continue
+                if window >= full_window:
+                    del self._by_client[client]
+                elif window >= own.size:
                     own.succeed()
         if self._common and (windows >= self._common.size).any():
             self._common.succeed()
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
+        """Returns all that has been learnt, for a checkpoint."""
         return {
-            "own": {str(client): dataclasses.asdict(own) for client, own in self._own.items()},
-            "common": self._common and dataclasses.asdict(self._common),
+            "own": {str(client): own.to_json() for client, own in self._by_client.items()},
+            "common": self._common.to_json() if self._common else None,
             "lanes": self.lanes.to_json(),
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._own = {int(client): ShrinkingSize(**own) for client, own in saved["own"].items()}
-        self._common = saved["common"] and ShrinkingSize(**saved["common"])
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Takes what `to_json` returned."""
+        self._by_client = {
+            int(client): ShrinkingSize(**own) for client, own in saved["own"].items()
+        }
+        self._common = ShrinkingSize(**saved["common"]) if saved["common"] else None
         self.lanes.restore(saved.get("lanes", {}))  # Checkpoints from before lanes have none.
+
+
+def _has_needed(own: ShrinkingSize, size: int) -> bool:
+    """Returns whether a client that is not skipped has had to shrink to `size` or below."""
+    # One that is probing has doubled since it last shrank.
+    largest = 2 * size if own.probing else size
+    return own.size != SKIP and own.size <= largest

@@ -13,7 +13,7 @@ _NO_LIMIT = 2**30
 
 
 class Batches(NamedTuple):
-    """An entry for each of several clients."""
+    """The sizes of the batches and windows of several clients, with an entry for each."""
 
     sizes: np.ndarray  # The examples of a step.
     windows: np.ndarray  # The examples in the model at once.
@@ -21,9 +21,18 @@ class Batches(NamedTuple):
 
 
 class Batching(NamedTuple):
-    size: int | None  # None for a client's whole data.
+    """How clients' examples are cut into batches, and those into windows.
+
+    Attributes:
+      size: The batch size, or None for a client's whole data.
+      windows: What the run has learnt about memory.
+      mode: "accumulate" adds the windows' gradients up to the batch, "step" takes a step on each
+        window, and "whole" is for a batch that cannot be cut.
+    """
+
+    size: int | None
     windows: ClientWindows
-    mode: str = "accumulate"  # Or "step"; or "whole", for a batch that cannot be cut.
+    mode: str = "accumulate"
 
     def wanted(self, examples: np.ndarray) -> np.ndarray:
         """Returns the windows of clients with this many examples, if memory is no object."""
@@ -31,53 +40,85 @@ class Batching(NamedTuple):
         return np.clip(examples, 1, min(largest, self.size or _NO_LIMIT))
 
     def of(self, clients: np.ndarray, examples: np.ndarray) -> Batches:
+        """Returns the batches of these clients, which have this many examples."""
         sizes = np.clip(examples, 1, self.size)
         limits = self.wanted(np.full(len(clients), _NO_LIMIT))
         if self.mode != "whole":  # Which also ignores what shrank under "step", before resuming.
             limits = self.windows.limit(clients, limits)
         windows = np.minimum(sizes, limits)
-        return Batches(windows if self.mode == "step" else sizes, windows, limits)
+        if self.mode == "step":
+            sizes = windows
+        return Batches(sizes, windows, limits)
+
+
+class WindowChange(NamedTuple):
+    """A client's new window."""
+
+    client: int
+    size: int
 
 
 class CohortWindows:
-    """Clients are numbered as in their split, and `examples` has the size of each client of it."""
+    """Shrinks the windows of a cohort's clients during one pass, and records what happened.
+
+    Args:
+      batching: The batch size, and the run's windows, which this object updates.
+      drawn: The cohort's clients, numbered as in their split.
+      examples: The number of examples of every client of that split.
+
+    Attributes:
+      tried: The drawn clients, less those that are known not to fit.
+      skipped: The clients that were left out for not fitting.
+      shrinks: Each shrinking of a window, in order.
+      growths: The windows that are larger from the next pass on. `finish` sets it.
+      min_size: The smallest window that memory forced, or else the largest that was wanted.
+        `finish` sets it.
+    """
 
     def __init__(self, batching: Batching, drawn: np.ndarray, examples: np.ndarray):
         self._batching = batching
-        self._known = batching.windows
+        self._windows = batching.windows
         self._drawn = drawn
         self._examples = examples
         self._wanted = batching.wanted(examples[drawn])
-        is_tried = self._known.limit(drawn, self._wanted) != SKIP
+        is_tried = self._windows.limit(drawn, self._wanted) != SKIP
         self.tried = drawn[is_tried]
         self.skipped: list[int] = drawn[~is_tried].tolist()
-        self.shrinks: list[tuple[int, int]] = []  # (client, its new window)
-        self.growths: list[tuple[int, int]] = []  # (client, its window from the next round on)
+        self.shrinks: list[WindowChange] = []
+        self.growths: list[WindowChange] = []
         self.min_size = 0
 
     def shrink(self, client: int) -> bool:
-        shrank = self._known.shrink(client, self._window(client))
-        if shrank:
-            self.shrinks.append((client, self._window(client)))
-        return shrank
+        """Halves the window of a client that ran out of memory. Returns False if it cannot."""
+        has_shrunk = self._windows.shrink(client, self._window(client))
+        if has_shrunk:
+            self.shrinks.append(WindowChange(client, self._window(client)))
+        return has_shrunk
 
     def settle(self, client: int, fitted: bool) -> None:
+        """Records whether a client fitted in the end, when it ran alone."""
         if not fitted:
             self.skipped.append(client)
-        elif self.shrinks and self.shrinks[-1][0] == client:
-            self._known.fitted(client)
+        elif self.shrinks and self.shrinks[-1].client == client:
+            self._windows.fitted(client)
 
     def finish(self) -> None:
         """Counts this use of the windows, which lets them recover."""
-        wanted = self._wanted
-        windows = self._known.limit(self._drawn, wanted)
-        small = (windows < wanted) & (windows != SKIP)
-        self.min_size = int(windows[small].min() if small.any() else wanted.max(initial=0))
-        self._known.passed(self._drawn, windows, wanted)
-        later = self._known.limit(self._drawn, wanted)
-        grew = later > windows
-        self.growths = list(zip(self._drawn[grew].tolist(), later[grew].tolist(), strict=True))
+        windows = self._windows.limit(self._drawn, self._wanted)
+        is_reduced = (windows < self._wanted) & (windows != SKIP)
+        if is_reduced.any():
+            self.min_size = int(windows[is_reduced].min())
+        else:
+            self.min_size = int(self._wanted.max(initial=0))
+
+        self._windows.passed(self._drawn, windows, self._wanted)
+        next_windows = self._windows.limit(self._drawn, self._wanted)
+        self.growths = [
+            WindowChange(int(self._drawn[index]), int(next_windows[index]))
+            for index in np.flatnonzero(next_windows > windows)
+        ]
 
     def _window(self, client: int) -> int:
         clients = np.array([client])
-        return int(self._batching.of(clients, self._examples[clients]).windows[0])
+        [window] = self._batching.of(clients, self._examples[clients]).windows
+        return int(window)

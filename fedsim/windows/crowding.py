@@ -1,9 +1,8 @@
-"""How many clients may run at once, while they fit in memory alone but not together."""
+"""How many clients may run at once, when they fit in memory alone but not together."""
 
-import dataclasses
-from typing import Any
+from collections.abc import Mapping
 
-from fedsim.windows.rule import ShrinkingSize, halved
+from fedsim.windows.rule import SavedSize, ShrinkingSize, halved
 
 
 class Crowding:
@@ -13,10 +12,15 @@ class Crowding:
         self._limits: dict[str, ShrinkingSize] = {}
 
     def limit(self, kind: str, wanted: int) -> int:
-        return min(wanted, self._limits[kind].size) if kind in self._limits else wanted
+        """Returns how many of the wanted clients may run at once."""
+        if kind not in self._limits:
+            return wanted
+        return min(wanted, self._limits[kind].size)
 
     def shrink(self, kind: str, failed: int) -> None:
-        self._limits.setdefault(kind, ShrinkingSize(failed)).fall_to(halved(failed) or 1)
+        """Halves the number that ran out of memory together."""
+        limit = self._limits.setdefault(kind, ShrinkingSize(failed))
+        limit.fall_to(halved(failed) or 1)
 
     def passed(self, kind: str, wanted: int) -> None:
         """Counts a pass. It forgets the limit once all that was wanted has fitted."""
@@ -25,8 +29,10 @@ class Crowding:
         else:
             self._limits[kind].succeed()
 
-    def to_json(self) -> dict[str, Any]:
-        return {kind: dataclasses.asdict(limit) for kind, limit in self._limits.items()}
+    def to_json(self) -> dict[str, SavedSize]:
+        """Returns the limits, for a checkpoint."""
+        return {kind: limit.to_json() for kind, limit in self._limits.items()}
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def restore(self, saved: Mapping[str, SavedSize]) -> None:
+        """Takes the limits that `to_json` returned."""
         self._limits = {kind: ShrinkingSize(**limit) for kind, limit in saved.items()}

@@ -13,23 +13,26 @@ class WouldNotFitError(Exception):
 
 
 class Shrinkable(Protocol):
+    """A cohort whose members can be made to need less memory."""
+
     def shrink(self, member: int) -> bool:
         """Makes a member that ran out of memory need less. Returns False if it cannot."""
 
     def settle(self, member: int, fitted: bool) -> None:
-        """Hears how a member fared on its own. One that did not fit is left out."""
+        """Records whether a member fitted in memory on its own. One that did not is left out."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Recognises the errors of TensorFlow and JAX without importing either."""
     # JAX raises a RuntimeError in a program's first call, and a ValueError in later ones.
     if isinstance(error, RuntimeError | ValueError):
         return "RESOURCE_EXHAUSTED" in str(error) or "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
-    is_tensorflows = getattr(error, "error_code", None) == _RESOURCE_EXHAUSTED
-    return is_tensorflows or isinstance(error, WouldNotFitError)
+    is_from_tensorflow = getattr(error, "error_code", None) == _RESOURCE_EXHAUSTED
+    return is_from_tensorflow or isinstance(error, WouldNotFitError)
 
 
 def if_it_fits(attempt: Callable[[], Result]) -> Result | None:
-    """Returns None if the attempt runs out of memory."""
+    """Returns the attempt's result, or None if it runs out of memory."""
     try:
         return attempt()
     except Exception as error:

@@ -9,7 +9,7 @@ from fedsim.windows.rule import ShrinkingSize, halved
 
 
 class _SizeInItems(ShrinkingSize):
-    """Its uses are items, of which a larger window must see more before it doubles."""
+    """A size whose uses are items. The larger it is, the more must pass before it doubles."""
 
     def may_grow(self, uses_since_failure: int) -> bool:
         return uses_since_failure > 2 * self.size
@@ -19,7 +19,8 @@ class Window:
     """The items from `start` up to, and not including, `end`."""
 
     def __init__(self, start: int, end: int, smallest: int):
-        self.start, self.end = start, end
+        self.start = start
+        self.end = end
         self._smallest = smallest
         self._retry_size: int | None = None
 
@@ -55,13 +56,15 @@ class ShrinkingWindowScheduler:
 
     def __init__(self, total: int, size: int | tuple[int, int], *, progress: bool = False):
         smallest, largest = size if isinstance(size, tuple | list) else (1, size)
-        whole = all(isinstance(n, numbers.Integral) for n in (total, smallest, largest))
-        if not (whole and total >= 0 and 1 <= smallest <= largest):
+        are_whole = all(isinstance(n, numbers.Integral) for n in (total, smallest, largest))
+        if not (are_whole and total >= 0 and 1 <= smallest <= largest):
             raise ValueError(
                 "Expected whole numbers with total >= 0 and 1 <= smallest <= largest, "
                 f"not total={total!r} and size={size!r}."
             )
-        self._total, self._smallest, self._largest = total, smallest, largest
+        self._total = total
+        self._smallest = smallest
+        self._largest = largest
         self._progress = progress
 
     def __iter__(self) -> Iterator[Window]:

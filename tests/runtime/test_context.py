@@ -75,12 +75,12 @@ from fedsim.runtime.streams import context
 from fedsim.runtime.streams import client_pass
 from tests.support import corpus_of, train_rounds, weights_of
 
-used, add = set(), client_pass.Fold.add
+used, add = set(), client_pass.BoundPass.add
 def watched(self, *arguments):
     partial = add(self, *arguments)
     used.add(partial.sums[0].backing_device[-5:])
     return partial
-client_pass.Fold.add = watched
+client_pass.BoundPass.add = watched
 
 ends = []
 for devices in ([f"/device:CPU:{i}" for i in range(n)] for n in (1, 3)):

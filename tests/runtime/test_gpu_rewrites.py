@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_federated as tff
-from tensorflow.python.framework import config as tf_config
-from tensorflow.python.framework import kernels, op_def_registry
+from tensorflow.python.framework import kernels
 
 from fedsim.algorithms.aggregation_config import AGGREGATORS
 from fedsim.algorithms.config import ALGORITHMS
+from fedsim.base import tf_internals
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.models.config import MODELS
 from fedsim.runtime.compiler import gpu_rewrites
-from fedsim.runtime.compiler.sessions import nodes
+from fedsim.runtime.compiler.graph_defs import all_nodes
 from fedsim.runtime.streams import context
 from fedsim.training.trainer import Trainer
 from tests.support import assert_close, config_of, corpus_of, weights_of
@@ -74,7 +74,7 @@ def as_on_a_gpu():
         runtime = stack.enter_context(contextlib.closing(context.LocalContext(workers=1)))
         stack.enter_context(tff.framework.get_context_stack().install(runtime))
         tf.config.experimental.enable_op_determinism()
-        stack.callback(tf_config.disable_op_determinism)
+        stack.callback(tf_internals.disable_op_determinism)
         yield graphs
 
 
@@ -82,13 +82,13 @@ def faults(graph_def):
     """Returns the operations that a GPU would refuse, or would hand to the host."""
     return {
         node.op
-        for node in nodes(graph_def)
+        for node in all_nodes(graph_def)
         if node.op in NOT_DETERMINISTIC or THROUGH_THE_HOST.match(node.op) or lacks_kernel(node)
     }
 
 
 def lacks_kernel(node):
-    definition = op_def_registry.get(node.op)
+    definition = tf_internals.op_definition(node.op)
     if definition is None:  # It calls a function of the graph's library.
         return False
     attributes = {attr.name: attr.default_value for attr in definition.attr} | dict(node.attr)
@@ -151,6 +151,7 @@ def test_training_and_evaluation_give_the_results_of_the_cpus_graphs(model):
         state, trained = trainer.round(trainer.process.initialize(), 1)
         scores = trainer.evaluate(state).row
         losses = [scores[name] for name in scores if name.endswith("/loss")]
+        assert losses
         return [*weights_of(state), trained.row["train/loss"], *losses]
 
     finetune_epochs = 1 if model == "linear" else None

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import fedsim
-from fedsim.runtime.streams.client_pass import Fold
+from fedsim.runtime.streams.client_pass import BoundPass
 from tests import support
 from tests.support import assert_close, corpus_of, results_of, train_rounds, weights_of
 
@@ -15,16 +15,16 @@ class Allocator:
 
     def __init__(self, monkeypatch):
         self.fits, self.failures = lambda client, window: True, 0
-        add = Fold.add
+        add = BoundPass.add
 
-        def limited(fold, start, members, device):
-            data = [fold.cohort[member] for member in members]
+        def limited(bound, start, members, device):
+            data = [bound.cohort[member] for member in members]
             if not all(self.fits(d.number, min(d.window, len(d.y))) for d in data):
                 self.failures += 1
                 raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-            return add(fold, start, members, device)
+            return add(bound, start, members, device)
 
-        monkeypatch.setattr(Fold, "add", limited)
+        monkeypatch.setattr(BoundPass, "add", limited)
 
 
 @pytest.fixture

@@ -1,13 +1,15 @@
 """A computation as a graph of calls and aggregates.
 
-Its nodes are tensors (`Value`), each made in one place and one stage. A stage ends where an
-aggregate's result is needed, so an ordinary round has one pass over its clients.
+Its tensors (`Value`) are each made in one place and one stage. A stage ends where an aggregate's
+result is needed, so an ordinary round has one pass over its clients.
 """
+
+from __future__ import annotations
 
 import dataclasses
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 import tensorflow_federated as tff
@@ -15,76 +17,126 @@ import tensorflow_federated as tff
 from fedsim.base.errors import InputError
 from fedsim.runtime import values
 
-Tree = Any  # A Value, a function of a Tree, or a tuple of Trees.
+# Adds operations to the graph that is being built. It takes and returns flat lists of tensors.
+TensorFunction: TypeAlias = Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]]
 
 
 class Where(enum.Enum):
+    """The place in which a value is made."""
+
     SERVER = enum.auto()
     CLIENT = enum.auto()
-    MERGE = enum.auto()
-    ELEMENT = enum.auto()  # In the function that a sequence's intrinsic applies.
+    MERGE = enum.auto()  # In the function that merges two of an aggregate's accumulators.
+    ELEMENT = enum.auto()  # In the function that is applied to each element of a sequence.
+
+
+class ExecutionOptions(NamedTuple):
+    """How TensorFlow should execute a function."""
+
+    single_threaded: bool = True  # It suits TensorFlow's cheaper, single-threaded executor.
+    copy_per_thread: bool = False  # One copy of it serves one thread at a time.
 
 
 @dataclasses.dataclass(eq=False)
 class Value:
+    """A symbolic tensor."""
+
     spec: tf.TensorSpec
     where: Where
     stage: int = 0
-    source: "Call | Aggregate | None" = None  # None for an argument or an accumulator.
+    source: Call | Aggregate | None = None  # None for an argument or an accumulator.
 
 
 @dataclasses.dataclass(eq=False)
 class Call:
-    function: Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]]
+    """One application of a TensorFlow function."""
+
+    function: TensorFunction
     inputs: list[Value]
     outputs: list[Value]
-    lean: bool = True  # It suits the single-threaded executor.
-    exclusive: bool = False  # One copy of it serves one thread at a time.
+    options: ExecutionOptions
 
 
 @dataclasses.dataclass(eq=False)
 class Aggregate:
+    """One `tff.federated_aggregate`: how a client is added, and how two accumulators merge."""
+
     zero: list[Value]
     before: list[Value]  # The accumulator, to which one client is added...
     after: list[Value]  # ...to give this.
-    pair: list[Value]  # Two accumulators, which merge...
+    left: list[Value]  # Two accumulators, which merge...
+    right: list[Value]
     merged: list[Value]  # ...to give this.
-    outputs: list[Value]
+    outputs: list[Value]  # The total, at the server in the next stage.
 
     @property
     def inputs(self) -> list[Value]:
+        """The values that the total directly depends on."""
         return self.zero + self.after + self.merged
+
+    @property
+    def stage(self) -> int:
+        """The stage in which the clients are added."""
+        return self.before[0].stage
+
+
+# What a part of a TFF computation evaluates to. None is the argument of a function that takes none.
+Tree: TypeAlias = "Value | tuple[Tree, ...] | Callable[[Tree], Tree] | None"
+
+
+def members(tree: Tree) -> tuple[Tree, ...]:
+    """Returns the members of a tree that its TFF type says is a structure."""
+    assert isinstance(tree, tuple)
+    return tree
 
 
 def leaves(tree: Tree) -> list[Value]:
-    return [leaf for part in tree for leaf in leaves(part)] if isinstance(tree, tuple) else [tree]
+    """Returns a tree's values, in order."""
+    if isinstance(tree, Value):
+        return [tree]
+    if isinstance(tree, tuple):
+        return [leaf for member in tree for leaf in leaves(member)]
+    if tree is None:
+        return []
+    raise InputError("fedsim's runtime cannot take or return a function.")
 
 
-def fresh(kind: tff.Type, where: Where, stage: int = 0) -> Tree:
-    if isinstance(kind, tff.FederatedType):
-        return fresh(kind.member, Where.CLIENT if values.at_clients(kind) else where, stage)
-    if isinstance(kind, tff.StructType):
-        return tuple(fresh(member, where, stage) for member in kind)
-    if not isinstance(kind, tff.TensorType | tff.SequenceType):
-        raise InputError(f"fedsim's runtime cannot take or return a value of type {kind}.")
-    return Value(values.spec(kind), where, stage)
+def new_values(type_spec: tff.Type, where: Where, stage: int = 0) -> Tree:
+    """Returns a tree with a new value for each leaf of the type."""
+    if isinstance(type_spec, tff.FederatedType):
+        if values.at_clients(type_spec):
+            where = Where.CLIENT
+        return new_values(type_spec.member, where, stage)
+    if isinstance(type_spec, tff.StructType):
+        return tuple(new_values(member, where, stage) for member in type_spec)
+    if not isinstance(type_spec, tff.TensorType | tff.SequenceType):
+        raise InputError(f"fedsim's runtime cannot take or return a value of type {type_spec}.")
+    return Value(values.spec(type_spec), where, stage)
 
 
 def reachable(results: Sequence[Value]) -> Iterator[Value]:
-    seen, pending = set(), list(results)
+    """Yields the results and every value that they depend on, each once."""
+    seen = set()
+    pending = list(results)
     while pending:
         value = pending.pop()
-        if value not in seen:
-            seen.add(value)
-            pending += value.source.inputs if value.source else []
-            yield value
+        if value in seen:
+            continue
+        seen.add(value)
+        if value.source:
+            pending += value.source.inputs
+        yield value
 
 
 def emit(wanted: Sequence[Value], known: dict[Value, tf.Tensor]) -> list[tf.Tensor]:
-    """Adds the calls that lead from `known` to `wanted` to the graph that is being built."""
+    """Adds the calls that lead from `known` to `wanted` to the graph that is being built.
+
+    `known` gains every tensor that is made on the way.
+    """
     for value in wanted:
         if value not in known:
             call = value.source
             assert isinstance(call, Call)
-            known.update(zip(call.outputs, call.function(emit(call.inputs, known)), strict=True))
+            outputs = call.function(emit(call.inputs, known))
+            known.update(zip(call.outputs, outputs, strict=True))
     return [known[value] for value in wanted]

@@ -3,37 +3,47 @@
 Only what the results depend on is copied. So assertions and prints are dropped, as in XLA.
 """
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import tensorflow as tf
 
 from fedsim.runtime.compiler import plan
+from fedsim.runtime.compiler.graph_defs import AttrValue, GraphDef, NodeDef, data_inputs, node_of
 from fedsim.runtime.compiler.nodes import PASSING_ON, Node
 from fedsim.runtime.compiler.plan import CannotLowerError, Function
-from fedsim.runtime.compiler.sessions import GraphDef, node_of
 
-Library = Mapping[str, Any]  # TensorFlow's definitions of functions, by name.
+if TYPE_CHECKING:
+    from tensorflow.core.framework.function_pb2 import FunctionDef
+
+Library: TypeAlias = Mapping[str, "FunctionDef"]  # TensorFlow's functions, by name.
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_IGNORED_ATTRIBUTE_TYPES = ("shape", "list(shape)", "list(type)")
 
 
 class FunctionBuilder:
+    """Collects the operations of one function of a plan, and numbers their tensors."""
+
     def __init__(self, num_arguments: int):
         self._num_arguments = num_arguments
         self._numbers = itertools.count(num_arguments)
         self._nodes: list[plan.Node] = []
 
     def finish(self, results: list[int]) -> Function:
+        """Returns the function that computes these tensors."""
         return Function(self._num_arguments, self._nodes, results).computing(results)
 
     def add_graph(self, graph: GraphDef, given: dict[str, int], wanted: Sequence[str]) -> list[int]:
-        """Returns the numbers of the `wanted` tensors, from those of the `given` ones."""
+        """Copies in what leads from `given` to `wanted`, and returns the latter's numbers."""
         library = {function.signature.name: function for function in graph.library.function}
         return self._add_nodes(graph.node, library, given, wanted)
 
     def add_call(self, name: str, library: Library, arguments: Sequence[int]) -> list[int]:
+        """Copies in the body of a function of the library. Returns the numbers of its results."""
         function = library[name]
         names = (argument.name for argument in function.signature.input_arg)
         given = dict(zip(names, arguments, strict=True))
@@ -41,24 +51,28 @@ class FunctionBuilder:
         return self._add_nodes(function.node_def, library, given, wanted)
 
     def _add_nodes(
-        self, protos: Iterable[Any], library: Library, given: dict[str, int], wanted: Sequence[str]
+        self,
+        protos: Iterable[NodeDef],
+        library: Library,
+        given: dict[str, int],
+        wanted: Sequence[str],
     ) -> list[int]:
         by_name = {proto.name: proto for proto in protos}
         known = given | {name.removesuffix(":0"): number for name, number in given.items()}
-        pending = list(wanted)
+        pending = list(wanted)  # A stack, since a long chain of nodes would exhaust Python's own.
         while pending:
             if pending[-1] in known:
                 pending.pop()
                 continue
             proto = by_name[node_of(pending[-1])]
-            node = Node(proto, [name for name in proto.input if name[0] != "^"], after=[])
+            node = Node(proto, data_inputs(proto), after=[])
             if missing := [name for name in node.inputs if name not in known]:
                 pending += missing
                 continue
             outputs = self._add_node(node, library, [known[name] for name in node.inputs])
             # A graph and a function each have their own way to name a node's outputs.
             known[node.name] = outputs[0]
-            known |= {f"{node.name}:{place}": number for place, number in enumerate(outputs)}
+            known |= {f"{node.name}:{index}": number for index, number in enumerate(outputs)}
             known |= dict(zip(_output_names(node, library), outputs, strict=True))
         return [known[name] for name in wanted]
 
@@ -70,9 +84,9 @@ class FunctionBuilder:
         if node.op in _CALLS:
             return self.add_call(node.attribute("f").func.name, library, inputs)
         attributes = {
-            declared.name: _plain(node.attribute(declared.name), library)
+            declared.name: _plain_value(node.attribute(declared.name), library)
             for declared in node.definition.attr
-            if declared.type not in ("shape", "list(shape)", "list(type)")
+            if declared.type not in _IGNORED_ATTRIBUTE_TYPES
         }
         outputs = [next(self._numbers) for _ in node.outputs]
         self._nodes.append(plan.Node(node.op, tuple(inputs), tuple(outputs), attributes))
@@ -85,7 +99,8 @@ def _output_names(node: Node, library: Library) -> list[str]:
     return list(node.outputs)
 
 
-def _plain(attribute: Any, library: Library) -> Any:
+def _plain_value(attribute: AttrValue, library: Library) -> object:
+    """Returns an attribute as a value that needs no TensorFlow."""
     match attribute.WhichOneof("value"):
         case "s":
             return attribute.s.decode(errors="replace")
@@ -96,9 +111,10 @@ def _plain(attribute: Any, library: Library) -> Any:
         case "tensor":
             return tf.make_ndarray(attribute.tensor)
         case "func":
-            builder = FunctionBuilder(len(library[attribute.func.name].signature.input_arg))
-            arguments = range(len(library[attribute.func.name].signature.input_arg))
-            return builder.finish(builder.add_call(attribute.func.name, library, arguments))
+            name = attribute.func.name
+            num_arguments = len(library[name].signature.input_arg)
+            builder = FunctionBuilder(num_arguments)
+            return builder.finish(builder.add_call(name, library, range(num_arguments)))
         case "i" | "f" | "b" as kind:
             return getattr(attribute, kind)
     raise CannotLowerError("it has an operation with an attribute of an unknown kind")

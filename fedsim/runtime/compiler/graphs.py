@@ -1,15 +1,27 @@
 """Turns the TensorFlow graph at a leaf of a TFF computation into a callable function."""
 
+from __future__ import annotations
+
 import hashlib
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
 from fedsim.base import tf_internals
-from fedsim.runtime.compiler import gpu_rewrites
-from fedsim.runtime.compiler.sessions import GraphDef, as_one_call, node_of, nodes, tensor_names
+from fedsim.runtime.compiler import gpu_rewrites, sessions
+from fedsim.runtime.compiler.dataflow import ExecutionOptions
+from fedsim.runtime.compiler.graph_defs import (
+    GraphDef,
+    all_nodes,
+    control_inputs,
+    node_of,
+    tensor_names,
+)
+
+if TYPE_CHECKING:
+    from tensorflow_federated.proto.v0.computation_pb2 import TensorFlow
 
 # TensorFlow's single-threaded executor has a fraction of the default one's cost an operation. But
 # it cannot run the old control flow, oneDNN's convolutions do not reach into its loops, and an
@@ -17,32 +29,41 @@ from fedsim.runtime.compiler.sessions import GraphDef, as_one_call, node_of, nod
 _NEEDS_DEFAULT_EXECUTOR = re.compile(
     "Conv[23]D|DepthwiseConv|^Switch|(If|Case|For|Call|PyFunc|Gradient)$|Dataset|Iterator|Queue|Mutex"
 )
+_MATCHED_BY_ACCIDENT = {"StopGradient", "PreventGradient"}
+_DIGEST_LENGTH = 12
 
 
 class Graph:
-    """Takes and returns flat lists of tensors. A `lean` one suits the single-threaded executor."""
+    """A graph as a function of flat lists of tensors, to call while another graph is being built.
 
-    def __init__(self, proto: Any, on_one_cpu: bool, on_gpu: bool = False):
-        self.graph_def = graph_def = GraphDef.FromString(proto.graph_def.value)
-        self.inputs, self.outputs = tensor_names(proto.parameter), tensor_names(proto.result)
-        self._function: Any = None
-        as_one_call(graph_def, self.outputs, proto.initialize_op)
-        _supply_token(graph_def, node_of(proto.session_token_tensor_name))
-        _iterate_plainly(graph_def)
+    Raises:
+      NeedsSessionError: The graph cannot be a function. A `SessionGraph` can run it.
+    """
+
+    def __init__(self, proto: TensorFlow, on_one_cpu: bool, on_gpu: bool = False):
+        self.inputs = tensor_names(proto.parameter)
+        self.outputs = tensor_names(proto.result)
+        self.graph_def = GraphDef.FromString(proto.graph_def.value)
+        self._function: Callable[..., list[tf.Tensor]] | None = None
+
+        sessions.make_self_contained(self.graph_def, self.outputs, proto.initialize_op)
+        _supply_session_token(self.graph_def, node_of(proto.session_token_tensor_name))
+        _turn_off_dataset_optimizations(self.graph_def)
         digest = hashlib.sha256(proto.graph_def.value)
         if on_gpu:
-            gpu_rewrites.rewrite(graph_def)
+            gpu_rewrites.rewrite(self.graph_def)
             digest.update(b"gpu")  # Its functions now differ from those of the CPU's graph.
-        functions = _rename_functions(graph_def, digest.hexdigest())
-        op_types = {node.op for node in nodes(graph_def)} - {"StopGradient", "PreventGradient"}
-        self.lean = on_one_cpu and not (
-            op_types & functions or any(map(_NEEDS_DEFAULT_EXECUTOR.search, op_types))
+        _rename_functions(self.graph_def, suffix=digest.hexdigest()[:_DIGEST_LENGTH])
+
+        ops = {node.op for node in all_nodes(self.graph_def)}
+        self.options = ExecutionOptions(
+            single_threaded=on_one_cpu and _suits_single_threaded_executor(self.graph_def, ops),
+            # This kernel runs its whole loop on one thread of its own, so its callers would queue.
+            copy_per_thread="ReduceDataset" in ops,
         )
-        # This kernel runs its whole loop on one thread of its own, so its callers would queue.
-        self.exclusive = "ReduceDataset" in op_types
 
     def __call__(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        if self.lean:
+        if self.options.single_threaded:
             return self._inline(inputs)
         if self._function is None:
             with tf.init_scope():
@@ -54,31 +75,45 @@ class Graph:
 
     def _inline(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """Copies the nodes into the graph that is being built, since a call is asynchronous."""
+        given = dict(zip(self.inputs, inputs, strict=True))
         graph_def = GraphDef()
         graph_def.CopyFrom(self.graph_def)
-        for node in nodes(graph_def):
+        for node in all_nodes(graph_def):
             node.attr.pop("_lower_using_switch_merge", None)
-        given = dict(zip(self.inputs, inputs, strict=True))
-        kept = [node for node in graph_def.node if f"{node.name}:0" not in given]
+        nodes = [node for node in graph_def.node if f"{node.name}:0" not in given]
+
+        # An eager import of the library alone makes the loops' bodies known to the runtime.
         graph_def.ClearField("node")
-        with tf.init_scope():  # An eager import makes the loops' bodies known to the runtime.
+        with tf.init_scope():
             tf.graph_util.import_graph_def(graph_def)
-        graph_def.node.extend(kept)
-        used = {f"{name}:0" for node in graph_def.node for name in node.input}
-        used.update(self.outputs, (name for node in graph_def.node for name in node.input))
-        mapped = {
-            name: tf_internals.capture(tensor) for name, tensor in given.items() if name in used
-        }
-        after = {name[1:] for node in graph_def.node for name in node.input if name[0] == "^"}
-        mapped |= {
-            f"^{name}": tf_internals.capture(given[f"{name}:0"])
-            for name in after
-            if f"{name}:0" in given
-        }
-        return tf.graph_util.import_graph_def(graph_def, mapped, self.outputs) or []
+        graph_def.node.extend(nodes)
+
+        input_map = _input_map(graph_def, given, self.outputs)
+        return tf.graph_util.import_graph_def(graph_def, input_map, self.outputs) or []
 
 
-def _supply_token(graph_def: GraphDef, name: str) -> None:
+def _input_map(
+    graph_def: GraphDef, given: dict[str, tf.Tensor], outputs: list[str]
+) -> dict[str, tf.Tensor]:
+    """Returns the given tensors that the graph uses. `import_graph_def` refuses any others."""
+    read = {name for node in graph_def.node for name in node.input}
+    used = {*read, *(f"{name}:0" for name in read), *outputs}
+    input_map = {name: tf_internals.capture(given[name]) for name in given if name in used}
+    awaited = {name for node in graph_def.node for name in control_inputs(node)}
+    for name in awaited:
+        if f"{name}:0" in given:
+            input_map[f"^{name}"] = tf_internals.capture(given[f"{name}:0"])
+    return input_map
+
+
+def _suits_single_threaded_executor(graph_def: GraphDef, ops: set[str]) -> bool:
+    function_names = {function.signature.name for function in graph_def.library.function}
+    if ops & function_names:  # A call by name is asynchronous too.
+        return False
+    return not any(_NEEDS_DEFAULT_EXECUTOR.search(op) for op in ops - _MATCHED_BY_ACCIDENT)
+
+
+def _supply_session_token(graph_def: GraphDef, name: str) -> None:
     """Replaces the placeholder of the session's token with text that is new in each call."""
     for index, node in enumerate(graph_def.node):
         if node.name == name:
@@ -94,33 +129,37 @@ def _supply_token(graph_def: GraphDef, name: str) -> None:
         graph_def.node.extend(graph.as_graph_def().node)
 
 
-def _iterate_plainly(graph_def: GraphDef) -> None:
-    """tf.data would optimise each client's dataset and start threads for it, at 5 ms a client."""
+def _turn_off_dataset_optimizations(graph_def: GraphDef) -> None:
+    """Stops tf.data optimising each client's dataset and starting threads, at 5 ms a client."""
     options = tf_internals.unoptimized_dataset_options()
-    bodies = [(function.node_def, ":handle:0") for function in graph_def.library.function]
-    for body, output in [(graph_def.node, ""), *bodies]:
-        for node in [node for node in body if node.op in ("MakeIterator", "ReduceDataset")]:
-            plain = body.add(name=f"{node.name}/plain", op="OptionsDataset", input=node.input[:1])
+    # A graph and a function each have their own way to name a node's output.
+    bodies = [(graph_def.node, "")]
+    bodies += [(function.node_def, ":handle:0") for function in graph_def.library.function]
+    for body, output_suffix in bodies:
+        readers = [node for node in body if node.op in ("MakeIterator", "ReduceDataset")]
+        for node in readers:
+            dataset = node.input[0]
+            plain = body.add(name=f"{node.name}/plain", op="OptionsDataset", input=[dataset])
             plain.attr["serialized_options"].s = options
             # The operation requires these two, but takes them from its input.
             plain.attr["output_types"].list.type.append(tf.variant.as_datatype_enum)
             plain.attr["output_shapes"].list.shape.add()
-            node.input[0] = plain.name + output
+            node.input[0] = plain.name + output_suffix
 
 
-def _rename_functions(graph_def: GraphDef, digest: str) -> set[str]:
-    """Graphs may use one name for different functions, which TensorFlow would refuse."""
-    signatures = [function.signature for function in graph_def.library.function]
-    renamed = {signature.name: f"{signature.name}_{digest[:12]}" for signature in signatures}
-    for signature in signatures:
-        signature.name = renamed[signature.name]
+def _rename_functions(graph_def: GraphDef, suffix: str) -> None:
+    """Makes functions' names unique, since TensorFlow refuses two functions of one name."""
+    new_names = {}
+    for function in graph_def.library.function:
+        name = function.signature.name
+        new_names[name] = f"{name}_{suffix}"
+        function.signature.name = new_names[name]
     # The runtime never differentiates, and gradients are registered under the old names.
     graph_def.library.ClearField("gradient")
     graph_def.library.ClearField("registered_gradients")
-    for node in nodes(graph_def):
-        node.op = renamed.get(node.op, node.op)
+    for node in all_nodes(graph_def):
+        node.op = new_names.get(node.op, node.op)
         for attribute in node.attr.values():
-            for function in [attribute.func, *attribute.list.func]:
-                if function.name in renamed:
-                    function.name = renamed[function.name]
-    return set(renamed.values())
+            for reference in [attribute.func, *attribute.list.func]:
+                if reference.name in new_names:
+                    reference.name = new_names[reference.name]

@@ -13,21 +13,22 @@ from fedsim.runtime.compiler.plan import CannotLowerError, Function, Plan
 
 
 def lower(computation: tff.Computation) -> Plan:
-    argument, result = tracing.trace(computation, on_one_cpu=True)
-    arguments = [] if argument is None else dataflow.leaves(argument)
-    results = dataflow.leaves(result)
+    """Returns a computation's plan. Raises CannotLowerError if lanes cannot run it."""
+    traced = tracing.trace(computation, on_one_cpu=True)
+    arguments = dataflow.leaves(traced.argument)
+    results = dataflow.leaves(traced.result)
     slots = _Slots()
     on_server = slots.of([value for value in arguments if value.where is Where.SERVER])
     columns = slots.of([value for value in arguments if value.where is Where.CLIENT])
     steps: list[plan.ServerStep | plan.ClientPass] = []
-    for stage in stages.plan_stages(results, fused=False):
+    for stage in stages.plan_stages(results):
         if step := stage.server:
             function = _function(step.inputs, step.outputs)
             steps.append(plan.ServerStep(function, slots.of(step.inputs), slots.of(step.outputs)))
         if stage.clients:
             steps.append(_client_pass(stage.clients, slots))
     result_slots = slots.of(results)
-    return Plan(slots.described(), on_server, columns, steps, result_slots)
+    return Plan(slots.describe(), on_server, columns, steps, result_slots)
 
 
 class _Slots:
@@ -37,6 +38,7 @@ class _Slots:
         self._numbers: dict[Value, int] = {}
 
     def of(self, values: Sequence[Value]) -> list[int]:
+        """Returns each value's slot, and gives a new one to a value that has none."""
         for value in values:
             if value.spec.dtype == tf.variant:
                 raise CannotLowerError("it works on tf.data datasets")
@@ -44,36 +46,40 @@ class _Slots:
                 raise CannotLowerError("it passes on strings, or tensors of unknown rank")
         return [self._numbers.setdefault(value, len(self._numbers)) for value in values]
 
-    def described(self) -> list[plan.Slot]:
+    def describe(self) -> list[plan.Slot]:
+        """Returns the type and the shape of each slot."""
         specs = (value.spec for value in self._numbers)
         return [plan.Slot(spec.dtype.name, tuple(spec.shape)) for spec in specs]
 
 
-def _client_pass(work: stages.ClientPass, slots: _Slots) -> plan.ClientPass:
-    """Each client is added to the totals' zero, and the lanes add up or join what that gives."""
-    if any(value.source for value in work.own):
+def _client_pass(client_pass: stages.ClientPass, slots: _Slots) -> plan.ClientPass:
+    """Lowers a pass. Each client is added to the zero, and lanes add up or join the results."""
+    if any(value.source for value in client_pass.own):
         raise CannotLowerError("its clients keep values from one aggregation to the next")
-    function = _function([*work.shared, *work.before, *work.own], [*work.after, *work.kept])
+    arguments = [*client_pass.shared, *client_pass.before, *client_pass.own]
+    function = _function(arguments, [*client_pass.after, *client_pass.kept])
     return plan.ClientPass(
         function,
-        shared=slots.of([*work.shared, *work.zero]),
-        own=slots.of(work.own),
-        totals=slots.of(work.totals),
-        joined=_are_joined(work),
-        kept=slots.of(work.kept),
+        shared=slots.of([*client_pass.shared, *client_pass.zero]),
+        own=slots.of(client_pass.own),
+        totals=slots.of(client_pass.totals),
+        joined=_are_joined(client_pass),
+        kept=slots.of(client_pass.kept),
     )
 
 
-def _are_joined(work: stages.ClientPass) -> list[bool]:
-    merge = _function([*work.left, *work.right, *work.shared], work.merged)
-    makers = {node.outputs[0]: node for node in merge.nodes}
+def _are_joined(client_pass: stages.ClientPass) -> list[bool]:
+    """Returns, for each total, whether two partial results are concatenated, not added."""
+    arguments = [*client_pass.left, *client_pass.right, *client_pass.shared]
+    merge = _function(arguments, client_pass.merged)
+    producers = {node.outputs[0]: node for node in merge.nodes}
     joined = []
-    for place, result in enumerate(merge.results):
-        node = makers.get(result)
-        pair = (place, place + len(work.left))
-        if node and node.op == "AddV2" and node.inputs == pair:
+    for index, result in enumerate(merge.results):
+        node = producers.get(result)
+        operands = (index, index + len(client_pass.left))  # In `left` and in `right`.
+        if node and node.op == "AddV2" and node.inputs == operands:
             joined.append(False)
-        elif node and node.op == "ConcatV2" and node.inputs[:-1] == pair:
+        elif node and node.op == "ConcatV2" and node.inputs[:-1] == operands:
             joined.append(True)
         else:
             raise CannotLowerError("it has an aggregation that neither adds nor joins")
@@ -81,6 +87,7 @@ def _are_joined(work: stages.ClientPass) -> list[bool]:
 
 
 def _function(arguments: Sequence[Value], results: Sequence[Value]) -> Function:
+    """Returns one function with the operations of all the calls from arguments to results."""
     builder = FunctionBuilder(len(arguments))
     known = {value: number for number, value in enumerate(arguments)}
 

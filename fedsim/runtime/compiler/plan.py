@@ -19,12 +19,12 @@ class Node(NamedTuple):
     op: str
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    attributes: dict[str, Any]  # Numbers, texts, arrays and functions.
+    attributes: dict[str, Any]  # Numbers, texts, lists, arrays and functions, by the operation.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Function:
-    """The arguments are the tensors 0, 1, 2 and so on. A node follows those that it reads."""
+    """Operations, each after those that it reads. The arguments are the tensors from 0 on."""
 
     num_arguments: int
     nodes: list[Node]
@@ -42,6 +42,7 @@ class Function:
         return Function(self.num_arguments, nodes[::-1], results)
 
     def arguments_used(self) -> set[int]:
+        """Returns the arguments that a node reads, or that the function returns."""
         used = {tensor for node in self.nodes for tensor in node.inputs}.union(self.results)
         return {tensor for tensor in used if tensor < self.num_arguments}
 
@@ -54,23 +55,30 @@ class Slot(NamedTuple):
 
 
 class ServerStep(NamedTuple):
+    """One call of a function at the server. Its tensors are indices of `Plan.slots`."""
+
     function: Function
-    inputs: list[int]  # These, and all below, are places in `Plan.slots`.
+    inputs: list[int]
     outputs: list[int]
 
 
 class ClientPass(NamedTuple):
-    """The function takes `shared` and `own`. It returns a part of each total, and then `kept`."""
+    """One call of a function for each client. Its tensors are given as indices of `Plan.slots`.
+
+    The function takes `shared` and `own`. It returns a part of each total, and then `kept`.
+    """
 
     function: Function
-    shared: list[int]
-    own: list[int]
+    shared: list[int]  # From the server.
+    own: list[int]  # Each client's own.
     totals: list[int]
     joined: list[bool]  # For each total: its parts are joined as rows, instead of added.
-    kept: list[int]
+    kept: list[int]  # What stays with each client.
 
 
 class Plan(NamedTuple):
+    """A whole computation. Its arguments and results are given as indices of `slots`."""
+
     slots: list[Slot]
     arguments: list[int]  # At the server.
     columns: list[int]  # At clients, in the order of a cohort's columns.

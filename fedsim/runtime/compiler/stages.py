@@ -1,157 +1,159 @@
-"""Fuses a computation's calls into a few TensorFlow functions for each stage."""
+"""Groups a computation's calls into stages, each a server step and then a pass over the clients."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
-from fedsim.runtime.clients import Column
-from fedsim.runtime.compiler.dataflow import Aggregate, Value, Where, emit, reachable
-from fedsim.runtime.streams.functions import Function, Traits
+from fedsim.runtime.compiler.dataflow import (
+    Aggregate,
+    Call,
+    ExecutionOptions,
+    Value,
+    Where,
+    emit,
+    reachable,
+)
 
-Tensors = list[tf.Tensor]
-
-
-def _specs(values: Sequence[Value]) -> list[tf.TensorSpec]:
-    return [value.spec for value in values]
-
-
-def _bind(*pairs: tuple[Sequence[Value], Sequence[tf.Tensor]]) -> dict[Value, tf.Tensor]:
-    return {value: t for values, tensors in pairs for value, t in zip(values, tensors, strict=True)}
+Tensors: TypeAlias = list[tf.Tensor]
 
 
-def _borders(wanted: Sequence[Value], where: Where, stage: int) -> list[Value]:
+@dataclasses.dataclass(frozen=True, eq=False)
+class ServerStep:
+    """All the server's calls of a stage."""
+
+    inputs: list[Value]
+    outputs: list[Value]
+    options: ExecutionOptions
+
+    def emit(self, inputs: Tensors) -> Tensors:
+        """Adds the step to the graph that is being built, and returns its outputs."""
+        return emit(self.outputs, _bind(self.inputs, inputs))
+
+
+class ClientPass:
+    """All the client calls of a stage, and all the aggregates that they feed.
+
+    Attributes:
+      shared: The inputs from the server, which are the same for all clients.
+      own: The inputs that each client has for itself.
+      kept: The outputs that stay with each client.
+      totals: The outputs at the server.
+      zero, before, after, left, right, merged: The lists of all the `Aggregate`s, joined.
+    """
+
+    def __init__(
+        self, stage: int, kept: list[Value], aggregates: list[Aggregate], options: ExecutionOptions
+    ):
+        self.options = options
+        self.kept = kept
+        self.totals = [value for aggregate in aggregates for value in aggregate.outputs]
+        self.zero = [value for aggregate in aggregates for value in aggregate.zero]
+        self.before = [value for aggregate in aggregates for value in aggregate.before]
+        self.after = [value for aggregate in aggregates for value in aggregate.after]
+        self.left = [value for aggregate in aggregates for value in aggregate.left]
+        self.right = [value for aggregate in aggregates for value in aggregate.right]
+        self.merged = [value for aggregate in aggregates for value in aggregate.merged]
+
+        inputs = _inputs_for(self.after + kept, Where.CLIENT, stage)
+        inputs += _inputs_for(self.merged, Where.MERGE, stage)
+        accumulators = set(self.before)
+        inputs = [value for value in dict.fromkeys(inputs) if value not in accumulators]
+        self.shared = [value for value in inputs if value.where is Where.SERVER]
+        self.own = [value for value in inputs if value.where is Where.CLIENT]
+
+    def emit_client(self, shared: Tensors, sums: Tensors, own: Tensors) -> tuple[Tensors, Tensors]:
+        """Adds one client's work to the graph. Returns the new sums, and what the client keeps."""
+        known = _bind(self.shared, shared) | _bind(self.before, sums) | _bind(self.own, own)
+        return emit(self.after, known), emit(self.kept, known)
+
+    def emit_merge(self, shared: Tensors, left: Tensors, right: Tensors) -> Tensors:
+        """Adds the merging of two partial sums to the graph, and returns the merged sums."""
+        known = _bind(self.shared, shared) | _bind(self.left, left) | _bind(self.right, right)
+        return emit(self.merged, known)
+
+
+class Stage(NamedTuple):
+    """What happens between two aggregations. Either part may be missing."""
+
+    server: ServerStep | None
+    clients: ClientPass | None
+
+
+def plan_stages(results: list[Value]) -> list[Stage]:
+    """Returns the stages that compute the results, in the order in which they must run."""
+    values = list(reachable(results))
+    sources = list(dict.fromkeys(value.source for value in values if value.source))
+    exported = set(results) | _used_elsewhere(sources)
+    aggregates = [source for source in sources if isinstance(source, Aggregate)]
+    num_stages = 1 + max((value.stage for value in values), default=0)
+    return [_plan_stage(stage, values, exported, aggregates) for stage in range(num_stages)]
+
+
+def _plan_stage(
+    stage: int, values: list[Value], exported: set[Value], all_aggregates: list[Aggregate]
+) -> Stage:
+    made = [value for value in values if isinstance(value.source, Call) and value.stage == stage]
+
+    at_server = [value for value in made if value.where is Where.SERVER]
+    outputs = [value for value in at_server if value in exported]
+    server = None
+    if outputs:
+        inputs = _inputs_for(outputs, Where.SERVER, stage)
+        server = ServerStep(inputs, outputs, _common_options(at_server))
+
+    elsewhere = [value for value in made if value.where is not Where.SERVER]
+    kept = [value for value in elsewhere if value.where is Where.CLIENT and value in exported]
+    aggregates = [aggregate for aggregate in all_aggregates if aggregate.stage == stage]
+    clients = None
+    if kept or aggregates:
+        clients = ClientPass(stage, kept, aggregates, _common_options(elsewhere))
+    return Stage(server, clients)
+
+
+def _used_elsewhere(sources: Iterable[Call | Aggregate]) -> set[Value]:
+    """Returns the values that are used in another place or stage than the one that makes them."""
+    used = set()
+    for source in sources:
+        if isinstance(source, Aggregate):
+            used.update(source.zero)
+            for value in source.after + source.merged:
+                if value.where is Where.SERVER or value.stage < source.stage:
+                    used.add(value)
+        else:
+            output = source.outputs[0]
+            for value in source.inputs:
+                if value.where is not output.where or value.stage != output.stage:
+                    used.add(value)
+    return used
+
+
+def _inputs_for(wanted: Sequence[Value], where: Where, stage: int) -> list[Value]:
     """Returns what must be given to compute `wanted` with the calls of one place and stage."""
-    given, seen, pending = [], set(), list(wanted)
+    inputs = []
+    seen = set()
+    pending = list(wanted)
     while pending:
         value = pending.pop()
         if value in seen:
             continue
         seen.add(value)
-        if value.source and _is_call_in(value, where, stage):
+        if isinstance(value.source, Call) and value.where is where and value.stage == stage:
             pending += value.source.inputs
         else:
-            given.append(value)
-    return given
+            inputs.append(value)
+    return inputs
 
 
-def _is_call_in(value: Value, where: Where, stage: int) -> bool:
-    is_call = value.source is not None and not isinstance(value.source, Aggregate)
-    return is_call and (value.where, value.stage) == (where, stage)
+def _common_options(made: list[Value]) -> ExecutionOptions:
+    """Returns the options for one function that holds all the calls that make these values."""
+    options = [value.source.options for value in made if isinstance(value.source, Call)]
+    return ExecutionOptions(
+        single_threaded=all(option.single_threaded for option in options),
+        copy_per_thread=any(option.copy_per_thread for option in options),
+    )
 
 
-class ServerStep:
-    def __init__(self, stage: int, outputs: list[Value], traits: Traits):
-        self.inputs, self.outputs = _borders(outputs, Where.SERVER, stage), outputs
-        self.run = Function(
-            lambda given: emit(outputs, _bind((self.inputs, given))), [_specs(self.inputs)], traits
-        )
-
-
-class ClientPass:
-    """All the client calls of a stage, and all the aggregates that they feed."""
-
-    def __init__(self, stage: int, kept: list[Value], aggregates: list[Aggregate], traits: Traits):
-        def joined(name: str) -> list[Value]:
-            return [value for aggregate in aggregates for value in getattr(aggregate, name)]
-
-        self.zero, self.totals, self.kept = joined("zero"), joined("outputs"), kept
-        self.before, self.after, self.merged = map(joined, ("before", "after", "merged"))
-        self.left = [v for a in aggregates for v in a.pair[: len(a.zero)]]
-        self.right = [v for a in aggregates for v in a.pair[len(a.zero) :]]
-        given = _borders(self.after + kept, Where.CLIENT, stage)
-        given += _borders(self.merged, Where.MERGE, stage)
-        given = [value for value in dict.fromkeys(given) if value not in set(self.before)]
-        self.shared = [value for value in given if value.where is Where.SERVER]
-        self.own = [value for value in given if value.where is Where.CLIENT]
-
-        shared, sums = _specs(self.shared), _specs(self.before)
-        self.add_client = Function(self._add_client, [shared, sums, _specs(self.own)], traits)
-        self.merge = Function(self._merge, [shared, sums, sums], traits)
-        columns = [_column_spec(value.spec) for value in self.own]
-        self.add_block = None
-        if None not in columns and not kept:
-            count = tf.TensorSpec([], tf.int32)
-            self.add_block = Function(self._add_block, [shared, sums, columns, count], traits)
-
-    def _add_client(self, shared: Tensors, sums: Tensors, own: Tensors) -> tuple[Tensors, Tensors]:
-        known = _bind((self.shared, shared), (self.before, sums), (self.own, own))
-        return emit(self.after, known), emit(self.kept, known)
-
-    def _add_block(self, shared: Tensors, sums: Tensors, columns: list[Column], n: Any) -> Tensors:
-        def add(i: tf.Tensor, sums: Tensors) -> tuple[tf.Tensor, Tensors]:
-            return i + 1, self._add_client(shared, sums, [_member(c, i) for c in columns])[0]
-
-        shapes = (tf.TensorShape([]), [value.spec.shape for value in self.before])
-        return tf.while_loop(lambda i, _: i < n, add, (0, sums), shapes, parallel_iterations=1)[1]
-
-    def _merge(self, shared: Tensors, left: Tensors, right: Tensors) -> Tensors:
-        known = _bind((self.shared, shared), (self.left, left), (self.right, right))
-        return emit(self.merged, known)
-
-
-def _member(column: Column, i: tf.Tensor) -> tf.Tensor:
-    """`Column.of` in a third of the operations that indexing would take."""
-    if column.bounds is None:
-        return tf.gather(column.values, i)
-    start, end = tf.split(tf.gather(column.bounds, i + [0, 1]), 2)  # noqa: RUF005
-    rows = tf.strided_slice(column.values, start, end, tf.ones(1, tf.int64))
-    rows.set_shape(column.values.shape)
-    return rows
-
-
-def _column_spec(spec: tf.TensorSpec) -> Column | None:
-    """Returns None for tensors that cannot be packed, whose clients go one call at a time."""
-    if spec.dtype == tf.variant or spec.shape.rank is None or None in spec.shape.as_list()[1:]:
-        return None
-    if spec.shape.is_fully_defined():
-        return Column(tf.TensorSpec([None, *spec.shape], spec.dtype))
-    return Column(spec, tf.TensorSpec([None], tf.int64))
-
-
-@dataclasses.dataclass(frozen=True)
-class Stage:
-    server: ServerStep | None
-    clients: ClientPass | None
-
-
-def plan_stages(results: list[Value], fused: bool) -> list[Stage]:
-    everything = list(reachable(results))
-    sources = list(dict.fromkeys(value.source for value in everything if value.source))
-    # A value leaves its function if it is a result, or is used in another place or stage.
-    leaving = set(results)
-    for source in sources:
-        if isinstance(source, Aggregate):
-            leaving.update(
-                source.zero, (v for v in source.after + source.merged if _early(v, source))
-            )
-        else:
-            home = (source.outputs[0].where, source.outputs[0].stage)
-            leaving.update(value for value in source.inputs if (value.where, value.stage) != home)
-    stages = []
-    for stage in range(1 + max((value.stage for value in everything), default=0)):
-        server, kept = (
-            [value for value in everything if value in leaving and _is_call_in(value, where, stage)]
-            for where in (Where.SERVER, Where.CLIENT)
-        )
-        aggregates = [s for s in sources if isinstance(s, Aggregate) and s.before[0].stage == stage]
-        calls = [v for v in everything if _is_call_in(v, v.where, stage)]
-        on_server = _traits([v for v in calls if v.where is Where.SERVER], fused)
-        on_clients = _traits([v for v in calls if v.where is not Where.SERVER], fused)
-        stages.append(
-            Stage(
-                ServerStep(stage, server, on_server) if server else None,
-                ClientPass(stage, kept, aggregates, on_clients) if kept or aggregates else None,
-            )
-        )
-    return stages
-
-
-def _early(value: Value, aggregate: Aggregate) -> bool:
-    return value.where is Where.SERVER or value.stage < aggregate.before[0].stage
-
-
-def _traits(made: list[Value], fused: bool) -> Traits:
-    calls: Any = [value.source for value in made]
-    return Traits(all(call.lean for call in calls), any(call.exclusive for call in calls), fused)
+def _bind(values: Sequence[Value], tensors: Sequence[tf.Tensor]) -> dict[Value, tf.Tensor]:
+    return dict(zip(values, tensors, strict=True))

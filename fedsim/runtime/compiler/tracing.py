@@ -1,10 +1,14 @@
-"""Evaluates a TFF computation symbolically.
+"""Evaluates a TFF computation symbolically, into the calls and aggregates of `dataflow`.
 
-Structures become tuples, functions become Python functions, and zips and broadcasts vanish.
+A computation is a tree of TFF's building blocks. Structures become tuples, functions become Python
+functions, and zips and broadcasts vanish.
 """
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import tensorflow as tf
 import tensorflow_federated as tff
@@ -15,178 +19,274 @@ from fedsim.runtime.compiler import sequences
 from fedsim.runtime.compiler.dataflow import (
     Aggregate,
     Call,
+    ExecutionOptions,
+    TensorFunction,
     Tree,
-    Value,
     Where,
     emit,
-    fresh,
     leaves,
+    members,
+    new_values,
 )
 from fedsim.runtime.compiler.graphs import Graph
 from fedsim.runtime.compiler.session_graphs import SessionGraph
 from fedsim.runtime.compiler.sessions import NeedsSessionError
 
-blocks = tff.framework
+if TYPE_CHECKING:
+    from tensorflow_federated.proto.v0.computation_pb2 import TensorFlow
+    from tensorflow_federated.python.core.impl.compiler.building_blocks import (
+        ComputationBuildingBlock,
+    )
+
+# Builds a loop from the tensors that it runs over, and from the function to apply to each element.
+_LoopBuilder: TypeAlias = Callable[[Sequence[tf.Tensor], TensorFunction], Sequence[tf.Tensor]]
+
+_DATASET_LOOP = ExecutionOptions(single_threaded=False, copy_per_thread=True)
 
 
-def trace(
-    computation: tff.Computation, on_one_cpu: bool, on_gpu: bool = False
-) -> tuple[Tree, Tree]:
-    """Returns the argument and the result."""
+class Trace(NamedTuple):
+    """A traced computation. Its calls and aggregates are the sources of the result's values."""
+
+    argument: Tree
+    result: Tree
+
+
+def trace(computation: tff.Computation, on_one_cpu: bool, on_gpu: bool = False) -> Trace:
+    """Traces a computation for the devices that will run it.
+
+    Raises:
+      InputError: The computation has a part that only stock TFF can run.
+    """
     parameter = computation.type_signature.parameter
-    argument = None if parameter is None else fresh(parameter, Where.SERVER)
-    return argument, _Tracer(on_one_cpu, on_gpu).evaluate(_lowered(computation), {})(argument)
+    argument = None if parameter is None else new_values(parameter, Where.SERVER)
+    function = _Tracer(on_one_cpu, on_gpu).evaluate(_with_basic_intrinsics(computation), {})
+    return Trace(argument, _apply(function, argument))
 
 
-def _lowered(computation: tff.Computation) -> Any:
-    """Sums, means, minima and maxima become aggregates."""
-    return tff.tensorflow.replace_intrinsics_with_bodies(computation.to_building_block())[0]
+def _with_basic_intrinsics(computation: tff.Computation) -> ComputationBuildingBlock:
+    """Returns the computation with its sums, means, minima and maxima written as aggregates."""
+    block, _ = tff.tensorflow.replace_intrinsics_with_bodies(computation.to_building_block())
+    return block
+
+
+def _apply(function: Tree, argument: Tree) -> Tree:
+    assert callable(function)
+    return function(argument)
 
 
 class _Tracer:
     def __init__(self, on_one_cpu: bool, on_gpu: bool):
+        self._on_one_cpu = on_one_cpu
         self._on_gpu = on_gpu
-        self._on_one_cpu, self._where, self._stage = on_one_cpu, Where.SERVER, 0
+        self._where = Where.SERVER  # The place of the function that is being evaluated.
+        self._stage = 0  # The earliest stage for its calls.
         self._calls: list[Call] = []
 
-    def evaluate(self, block: Any, scope: dict[str, Tree]) -> Tree:
+    def evaluate(self, block: ComputationBuildingBlock, scope: dict[str, Tree]) -> Tree:
+        """Evaluates a building block. `scope` has the value of each name that it may refer to."""
         match block:
-            case blocks.Reference():
+            case tff.framework.Reference():
                 return scope[block.name]
-            case blocks.Selection():
-                return self.evaluate(block.source, scope)[block.as_index()]
-            case blocks.Struct():
+            case tff.framework.Selection():
+                return members(self.evaluate(block.source, scope))[block.as_index()]
+            case tff.framework.Struct():
                 return tuple(self.evaluate(member, scope) for member in block)
-            case blocks.Block():
+            case tff.framework.Block():
                 for name, local in block.locals:
                     scope = {**scope, name: self.evaluate(local, scope)}
                 return self.evaluate(block.result, scope)
-            case blocks.Lambda():
+            case tff.framework.Lambda():
                 return lambda x: self.evaluate(block.result, {**scope, block.parameter_name: x})
-            case blocks.Call():
-                given = None if block.argument is None else self.evaluate(block.argument, scope)
-                return self.evaluate(block.function, scope)(given)
-            case blocks.Literal():
-                dtype = values.spec(block.type_signature).dtype
-                return self._call(lambda _: [tf.constant(block.value, dtype)], block.type_signature)
-            case blocks.CompiledComputation() if block.proto.HasField("tensorflow"):
+            case tff.framework.Call():
+                argument = None if block.argument is None else self.evaluate(block.argument, scope)
+                return _apply(self.evaluate(block.function, scope), argument)
+            case tff.framework.Literal():
+                return self._literal(block)
+            case tff.framework.CompiledComputation() if block.proto.HasField("tensorflow"):
                 graph = self._graph(block.proto.tensorflow)
-                result = block.type_signature.result
-                return lambda x: self._call(graph, result, x, graph.lean, graph.exclusive)
-            case blocks.Intrinsic():
+                return lambda x: self._add_call(
+                    graph, x, block.type_signature.result, graph.options
+                )
+            case tff.framework.Intrinsic():
                 return self._intrinsic(block)
         name = block.proto.WhichOneof("computation")
         raise InputError(f'fedsim\'s runtime cannot run "{name}" blocks. Use stock TFF for this.')
 
-    def _graph(self, proto: Any) -> Graph | SessionGraph:
+    def _literal(self, block: tff.framework.Literal) -> Tree:
+        dtype = values.spec(block.type_signature).dtype
+
+        def constant(_: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+            return [tf.constant(block.value, dtype)]
+
+        return self._add_call(constant, None, block.type_signature, ExecutionOptions())
+
+    def _graph(self, proto: TensorFlow) -> Graph | SessionGraph:
         try:
             return Graph(proto, self._on_one_cpu, self._on_gpu)
         except NeedsSessionError:
             return SessionGraph(proto)
 
-    def _call(self, function: Any, result: tff.Type, argument: Tree = None, *traits: bool) -> Tree:
-        inputs = [] if argument is None else leaves(argument)
-        outputs = fresh(result, self._where, max([self._stage, *(v.stage for v in inputs)]))
-        self._calls.append(Call(function, inputs, leaves(outputs), *traits))
-        return _made_by(self._calls[-1], outputs)
-
-    def _apply(self, where: Where, function: Tree, argument: Tree = None, stage: int = 0) -> Tree:
-        outer = self._where, self._stage
-        self._where, self._stage = where, stage
-        result = function(argument)
-        self._where, self._stage = outer
+    def _add_call(
+        self,
+        function: TensorFunction,
+        argument: Tree,
+        result_type: tff.Type,
+        options: ExecutionOptions,
+    ) -> Tree:
+        """Records a call in the present place, in the first stage that has all of its inputs."""
+        inputs = leaves(argument)
+        stage = max([self._stage, *(value.stage for value in inputs)])
+        result = new_values(result_type, self._where, stage)
+        call = Call(function, inputs, leaves(result), options)
+        for value in call.outputs:
+            value.source = call
+        self._calls.append(call)
         return result
 
-    def _intrinsic(self, block: Any) -> Tree:
-        given, result = block.type_signature.parameter, block.type_signature.result
+    def _apply_at(
+        self, where: Where, function: Tree, argument: Tree = None, stage: int = 0
+    ) -> Tree:
+        """Applies a function, and records its calls in the given place."""
+        outer_where = self._where
+        outer_stage = self._stage
+        self._where = where
+        self._stage = stage
+        result = _apply(function, argument)
+        self._where = outer_where
+        self._stage = outer_stage
+        return result
+
+    def _intrinsic(self, block: tff.framework.Intrinsic) -> Tree:
+        """Returns the function that one of TFF's built-in operators stands for."""
+        signature = block.type_signature
         match block.uri.removeprefix("federated_"):
             case "map":
-                return lambda x: self._apply(Where.CLIENT, *x)
+                return functools.partial(self._map, Where.CLIENT)
             case "apply" | "map_all_equal":
-                return lambda x: self._apply(Where.SERVER, *x)
+                return functools.partial(self._map, Where.SERVER)
             case "eval_at_clients":
-                return lambda function: self._apply(Where.CLIENT, function)
+                return functools.partial(self._apply_at, Where.CLIENT)
             case "eval_at_server":
-                return lambda function: self._apply(Where.SERVER, function)
+                return functools.partial(self._apply_at, Where.SERVER)
             case "aggregate":
-                return lambda x: self._aggregate(given[2].result, *x)
+                return functools.partial(self._aggregate, signature)
             case "select":
-                return lambda x: self._apply(Where.CLIENT, lambda _: self._select(given, result, x))
+                select = functools.partial(self._select, signature)
+                return functools.partial(self._apply_at, Where.CLIENT, select)
             case "sequence_map":
-                return lambda x: self._map(given, result, *x)
+                return functools.partial(self._sequence_map, signature)
             case "sequence_reduce":
-                return lambda x: self._reduce(given, result, *x)
+                return functools.partial(self._sequence_reduce, signature)
             case "sequence_sum":
-                return lambda x: self._call(
-                    lambda own: sequences.summed(own[0], given.element), result, x, False, True
-                )
+                return functools.partial(self._sequence_sum, signature)
             case name if name.startswith("secure_"):
-                secure = blocks.ConcreteComputation.from_building_block(block)
+                secure = tff.framework.ConcreteComputation.from_building_block(block)
                 plain = tff.backends.test.replace_secure_intrinsics_with_bodies(secure)
-                return self.evaluate(_lowered(plain), {})
+                return self.evaluate(_with_basic_intrinsics(plain), {})
             case name if name.startswith(("broadcast", "value_at_", "zip_at_")):
-                return lambda x: x
+                return lambda argument: argument
         raise InputError(f"fedsim's runtime cannot run tff.{block.uri}. Use stock TFF for this.")
 
-    def _aggregate(
-        self, kind: tff.Type, member: Tree, zero: Tree, add: Tree, merge: Tree, report: Tree
-    ) -> Tree:
-        stage = max((value.stage for value in leaves((member, zero))), default=0)
-        before = fresh(kind, Where.CLIENT, stage)
-        after = self._apply(Where.CLIENT, add, (before, member), stage)
-        pair = (fresh(kind, Where.MERGE, stage), fresh(kind, Where.MERGE, stage))
-        merged = self._apply(Where.MERGE, merge, pair, stage)
-        total = fresh(kind, Where.SERVER, stage + 1)
-        aggregate = Aggregate(*map(leaves, (zero, before, after, pair, merged, total)))
-        return report(_made_by(aggregate, total))
+    def _map(self, where: Where, argument: Tree) -> Tree:
+        function, value = members(argument)
+        return self._apply_at(where, function, value)
 
-    def _select(self, given: tff.Type, result: tff.Type, argument: Tree) -> Tree:
-        keys, _, table, select = argument
+    def _aggregate(self, signature: tff.FunctionType, argument: Tree) -> Tree:
+        client_value, zero, accumulate, merge, report = members(argument)
+        _, _, accumulate_type, _, _ = signature.parameter
+        accumulator_type = accumulate_type.result
+        stage = max((value.stage for value in leaves((client_value, zero))), default=0)
 
-        def build(tensors: Any, body: sequences.Body) -> Any:
-            return sequences.selected(tensors[0], result.member.element, body)
+        before = new_values(accumulator_type, Where.CLIENT, stage)
+        after = self._apply_at(Where.CLIENT, accumulate, (before, client_value), stage)
+        left = new_values(accumulator_type, Where.MERGE, stage)
+        right = new_values(accumulator_type, Where.MERGE, stage)
+        merged = self._apply_at(Where.MERGE, merge, (left, right), stage)
+        total = new_values(accumulator_type, Where.SERVER, stage + 1)
 
-        return self._loop(
-            build, result.member, keys, lambda k: select((table, k)), given[3].parameter[1]
+        aggregate = Aggregate(
+            zero=leaves(zero),
+            before=leaves(before),
+            after=leaves(after),
+            left=leaves(left),
+            right=leaves(right),
+            merged=leaves(merged),
+            outputs=leaves(total),
         )
+        for value in aggregate.outputs:
+            value.source = aggregate
+        return _apply(report, total)
 
-    def _map(self, given: tff.Type, result: tff.Type, function: Tree, sequence: Tree) -> Tree:
-        def build(tensors: Any, body: sequences.Body) -> Any:
-            return sequences.mapped(tensors[0], given[1].element, result.element, body)
+    def _select(self, signature: tff.FunctionType, argument: Tree) -> Tree:
+        keys, _, table, select = members(argument)
+        *_, select_type = signature.parameter
+        _, key_type = select_type.parameter
+        sequence_type = signature.result.member
 
-        return self._loop(build, result, sequence, function, given[1].element)
+        def build(tensors: Sequence[tf.Tensor], body: TensorFunction) -> Sequence[tf.Tensor]:
+            [client_keys] = tensors
+            return sequences.selected(client_keys, sequence_type.element, body)
 
-    def _reduce(
-        self, given: tff.Type, result: tff.Type, items: Tree, zero: Tree, add: Tree
+        def select_row(key: Tree) -> Tree:
+            return _apply(select, (table, key))
+
+        return self._add_loop(build, keys, select_row, key_type, sequence_type)
+
+    def _sequence_map(self, signature: tff.FunctionType, argument: Tree) -> Tree:
+        function, sequence = members(argument)
+        _, sequence_type = signature.parameter
+
+        def build(tensors: Sequence[tf.Tensor], body: TensorFunction) -> Sequence[tf.Tensor]:
+            [handle] = tensors
+            return sequences.mapped(handle, sequence_type.element, signature.result.element, body)
+
+        return self._add_loop(build, sequence, function, sequence_type.element, signature.result)
+
+    def _sequence_reduce(self, signature: tff.FunctionType, argument: Tree) -> Tree:
+        sequence, zero, reduce = members(argument)
+        sequence_type, _, reduce_type = signature.parameter
+
+        def build(tensors: Sequence[tf.Tensor], body: TensorFunction) -> Sequence[tf.Tensor]:
+            handle, *initial = tensors
+            return sequences.reduced(handle, sequence_type.element, initial, body)
+
+        over = (sequence, zero)
+        return self._add_loop(build, over, reduce, reduce_type.parameter, signature.result)
+
+    def _sequence_sum(self, signature: tff.FunctionType, sequence: Tree) -> Tree:
+        def total(tensors: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
+            [handle] = tensors
+            return sequences.summed(handle, signature.parameter.element)
+
+        return self._add_call(total, sequence, signature.result, _DATASET_LOOP)
+
+    def _add_loop(
+        self,
+        build: _LoopBuilder,
+        over: Tree,
+        step: Tree,
+        step_parameter_type: tff.Type,
+        result_type: tff.Type,
     ) -> Tree:
-        def build(tensors: Any, body: sequences.Body) -> Any:
-            return sequences.reduced(tensors[0], given[0].element, tensors[1:], body)
+        """Records one call that holds all of `step`. It takes `over` and what `step` captures."""
+        num_outer_calls = len(self._calls)
+        parameter = new_values(step_parameter_type, Where.ELEMENT)
+        step_inputs = leaves(parameter)
+        step_outputs = leaves(self._apply_at(Where.ELEMENT, step, parameter))
+        step_calls = self._calls[num_outer_calls:]
+        del self._calls[num_outer_calls:]
 
-        return self._loop(build, result, (items, zero), add, given[2].parameter)
+        inside = {*step_inputs, *(value for call in step_calls for value in call.outputs)}
+        used = [*step_outputs, *(value for call in step_calls for value in call.inputs)]
+        captured = [value for value in dict.fromkeys(used) if value not in inside]
+        num_over = len(leaves(over))
 
-    def _loop(
-        self, build: Callable[..., Any], result: tff.Type, over: Tree, step: Tree, kind: tff.Type
-    ) -> Tree:
-        """One call that holds the calls of `step`, a function of `kind`, and what they capture."""
-        first, parameter = len(self._calls), fresh(kind, Where.ELEMENT)
-        made, own = leaves(self._apply(Where.ELEMENT, step, parameter)), leaves(parameter)
-        calls, self._calls = self._calls[first:], self._calls[:first]
-        inside = {*own, *(value for call in calls for value in call.outputs)}
-        used = [*made, *(value for call in calls for value in call.inputs)]
-        captured: list[Value] = [value for value in dict.fromkeys(used) if value not in inside]
-        count = len(leaves(over))
+        def loop(tensors: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
+            def body(element: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+                known = dict(zip(step_inputs, element, strict=True))
+                known.update(zip(captured, tensors[num_over:], strict=True))
+                return emit(step_outputs, known)
 
-        def function(tensors: Any) -> Any:
-            def body(element: Any) -> Any:
-                pairs = zip(own + captured, [*element, *tensors[count:]], strict=True)
-                return emit(made, dict(pairs))
+            return build(tensors[:num_over], body)
 
-            return build(tensors[:count], body)
-
-        return self._call(function, result, (over, *captured), False, True)
-
-
-def _made_by(source: Call | Aggregate, outputs: Tree) -> Tree:
-    for value in source.outputs:
-        value.source = source
-    return outputs
+        return self._add_call(loop, (over, *captured), result_type, _DATASET_LOOP)

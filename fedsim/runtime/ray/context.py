@@ -2,25 +2,29 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import ray
 import tensorflow_federated as tff
 
-from fedsim.runtime.compiler.stages import ClientPass
-from fedsim.runtime.ray.dispatch import Spread
-from fedsim.runtime.ray.workers import Crew
-from fedsim.runtime.streams.client_pass import Fold, Partial
+from fedsim.runtime.ray.dispatch import Dispatcher
+from fedsim.runtime.ray.workers import WorkerGroup
+from fedsim.runtime.streams.client_pass import BoundPass, PartialResult
 from fedsim.runtime.streams.context import LocalContext
+from fedsim.runtime.streams.program import ClientFunctions
 
 
 class RayContext(LocalContext):
-    def __init__(self, crew: Crew, devices: Sequence[str]):
-        super().__init__(1, devices, return_tensors=True)
-        self.crew, self.description = crew, crew.description
-        self._stored: weakref.WeakKeyDictionary[ClientPass, Any] = weakref.WeakKeyDictionary()
+    """Runs server steps here, as `LocalContext` does, and sends client passes to the workers."""
 
-    def _fold(self, comp: tff.Computation, stage: int, fold: Fold) -> Partial:
-        if fold.work not in self._stored:
-            self._stored[fold.work] = ray.put(tff.framework.serialize_computation(comp))
-        return Spread(self.crew, fold, self._stored[fold.work], stage).run()
+    def __init__(self, workers: WorkerGroup, devices: Sequence[str]):
+        super().__init__(workers=1, devices=devices, return_tensors=True)
+        self.workers = workers
+        self.description = workers.description
+        # Each pass's serialized computation, in Ray's object store.
+        self._computations: weakref.WeakKeyDictionary[ClientFunctions, ray.ObjectRef]
+        self._computations = weakref.WeakKeyDictionary()
+
+    def _run_clients(self, bound: BoundPass, comp: tff.Computation, stage: int) -> PartialResult:
+        if bound.functions not in self._computations:
+            self._computations[bound.functions] = ray.put(tff.framework.serialize_computation(comp))
+        return Dispatcher(self.workers, bound, self._computations[bound.functions], stage).run()

@@ -1,85 +1,127 @@
 """One client pass over the cluster, until every block is done."""
 
 import collections
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-import numpy as np
 import ray
 import tensorflow as tf
 
 from fedsim.base.errors import InputError
 from fedsim.runtime.clients import plan_blocks
-from fedsim.runtime.ray.messages import Block, Common, Reply, converted, decode, encode
+from fedsim.runtime.ray.messages import Block, PassInputs, Reply, decode_result, encode
 from fedsim.runtime.ray.shards import shards
-from fedsim.runtime.ray.workers import Crew, Worker
-from fedsim.runtime.streams.client_pass import Fold, Leaf, Partial
-from fedsim.runtime.streams.merging import MergeTree
+from fedsim.runtime.ray.workers import Worker, WorkerGroup
+from fedsim.runtime.streams.client_pass import BoundPass, CohortColumn, PartialResult
+from fedsim.runtime.streams.merging import MergeTree, Span
 
-# A worker has two messages at a time, one to work on and one on its way. That bounds its memory.
-_BYTES_A_MESSAGE_A_STREAM = 32 << 20
-_MESSAGES = 2
-_MOST_LOSSES = 3  # Of a worker that held one block, before the block is blamed.
-_MOST_MISFITS = 3  # Before any client has fitted. Each failure costs TensorFlow ten seconds.
+# A worker has two requests at a time, one to work on and one on its way. That bounds its memory.
+_REQUESTS_IN_FLIGHT = 2
+_REQUEST_BYTES_PER_STREAM = 32 << 20
+# So many workers may die while they hold a block, before the block is blamed.
+_MAX_WORKER_DEATHS = 3
+# So many clients are tried before any has fitted. Each failure costs TensorFlow ten seconds.
+_MAX_SKIPPED_AT_FIRST = 3
 
 
-class Spread:
-    def __init__(self, crew: Crew, fold: Fold, computation: Any, stage: int):
-        self._crew, self._fold, self._tree = crew, fold, MergeTree(fold.merge)
-        self._undone = dict(enumerate(plan_blocks(fold.sizes)))
-        self._losses: collections.Counter[int] = collections.Counter()
-        self._shrunk: set[int] = set()
-        self._misfits, self._some_fit = 0, False
-        columns = [own.index if isinstance(own, Leaf) else None for own in fold.own]
-        shared, zero = encode(fold.shared), encode(fold.zero.sums)
-        self._common = ray.put(Common(computation, stage, shared, zero, columns))
+class _Request(NamedTuple):
+    worker: Worker
+    block_numbers: list[int]
 
-    def run(self) -> Partial:
-        while self._undone:
-            self._deal(self._crew.ready())
-        return self._tree.total(self._fold.zero)
 
-    def _deal(self, workers: list[Worker]) -> None:
-        """Gives each worker its shard of the blocks that are left, and takes what comes back."""
-        numbers = list(self._undone)
-        sizes = [int(self._fold.sizes[members].sum()) for members in self._undone.values()]
-        queues = {
-            worker: _messages([(numbers[i], sizes[i]) for i in shard], worker.streams)
-            for worker, shard in zip(
-                workers, shards(sizes, [w.streams for w in workers]), strict=True
-            )
-        }
-        sent: dict[Any, tuple[Worker, list[int]]] = {}
+class Dispatcher:
+    """Sends the blocks of one pass to the workers, and merges what they return.
 
-        def send(worker: Worker) -> None:
-            if worker in queues and (message := next(queues[worker], None)):
-                blocks = [self._block(number) for number in message]
-                sent[worker.actor.work.remote(self._common, blocks)] = worker, message
+    A block is sent again if its worker is lost, or once one of its clients has been made smaller.
 
-        for worker in workers * _MESSAGES:
-            send(worker)
-        too_large: list[int] = []
-        while sent:
-            [answer], _ = ray.wait(list(sent))
-            worker, message = sent.pop(answer)
-            reply = self._receive(answer, worker, message)
-            if reply is None or reply.too_large is not None:
-                queues.pop(worker, None)
-                too_large += [reply.too_large] if reply and reply.too_large is not None else []
-            send(worker)
-            self._take(reply.parts if reply else {})
-        for member in too_large:
-            self._shrink(member)
+    Args:
+      computation: The serialized computation, in Ray's object store.
+      stage: The index of the pass's stage in that computation.
+    """
 
-    def _block(self, number: int) -> Block:
-        fold, members = self._fold, self._undone[number]
-        lists = [own for own in fold.own if not isinstance(own, Leaf)]
-        others = [encode([own[m] for own in lists]) for m in members.tolist()] if lists else []
-        return Block(
-            number, members, [] if fold.cohort is None else fold.cohort.pack(members), others
+    def __init__(
+        self, workers: WorkerGroup, bound: BoundPass, computation: ray.ObjectRef, stage: int
+    ):
+        self._workers = workers
+        self._bound = bound
+        self._tree = MergeTree(bound.merge)
+        self._pending = dict(enumerate(plan_blocks(bound.sizes)))  # Members, by block number.
+        self._deaths_by_block: collections.Counter[int] = collections.Counter()
+        self._shrunk_members: set[int] = set()
+        self._num_skipped = 0
+        self._some_client_fitted = False
+        inputs = PassInputs(
+            computation,
+            stage,
+            shared=encode(bound.shared),
+            zero=encode(bound.zero.sums),
+            column_indices=[
+                own.index if isinstance(own, CohortColumn) else None for own in bound.own
+            ],
         )
+        self._inputs = ray.put(inputs)
 
-    def _receive(self, answer: Any, worker: Worker, message: list[int]) -> Reply | None:
+    def run(self) -> PartialResult:
+        """Returns the total of all the clients."""
+        while self._pending:
+            too_large = self._run_pending(self._workers.ready())
+            for member in too_large:
+                self._shrink_or_skip(member)
+        return self._tree.total(self._bound.zero)
+
+    def _run_pending(self, workers: list[Worker]) -> list[int]:
+        """Gives each worker a shard of the pending blocks. Returns the members that did not fit."""
+        queues = self._plan_requests(workers)
+        in_flight: dict[ray.ObjectRef, _Request] = {}
+
+        def send_next(worker: Worker) -> None:
+            numbers = next(queues[worker], None) if worker in queues else None
+            if numbers:
+                blocks = [self._pack(number) for number in numbers]
+                answer: ray.ObjectRef = worker.actor.run_blocks.remote(self._inputs, blocks)
+                in_flight[answer] = _Request(worker, numbers)
+
+        for _ in range(_REQUESTS_IN_FLIGHT):
+            for worker in workers:
+                send_next(worker)
+        too_large = []
+        while in_flight:
+            [answer], _ = ray.wait(list(in_flight))
+            request = in_flight.pop(answer)
+            reply = self._receive(answer, request)
+            if reply is None:
+                queues.pop(request.worker, None)
+                continue
+            if reply.too_large is not None:
+                queues.pop(request.worker, None)
+                too_large.append(reply.too_large)
+            send_next(request.worker)  # First, so that the worker does not wait for the merging.
+            self._merge(reply)
+        return too_large
+
+    def _plan_requests(self, workers: list[Worker]) -> dict[Worker, Iterator[list[int]]]:
+        """Returns, for each worker, the block numbers of each request that it is to get."""
+        numbers = list(self._pending)
+        sizes = [int(self._bound.sizes[members].sum()) for members in self._pending.values()]
+        all_shards = shards(sizes, [worker.streams for worker in workers])
+        queues = {}
+        for worker, shard in zip(workers, all_shards, strict=True):
+            size_by_number = {numbers[index]: sizes[index] for index in shard}
+            queues[worker] = _cut_into_requests(size_by_number, worker.streams)
+        return queues
+
+    def _pack(self, number: int) -> Block:
+        members = self._pending[number]
+        cohort = self._bound.cohort
+        columns = [] if cohort is None else cohort.pack(members)
+        unpacked = [own for own in self._bound.own if not isinstance(own, CohortColumn)]
+        others = []
+        if unpacked:
+            others = [encode([own[member] for own in unpacked]) for member in members.tolist()]
+        return Block(number, members, columns, others)
+
+    def _receive(self, answer: ray.ObjectRef, request: _Request) -> Reply | None:
+        """Returns a worker's reply, or None if the worker has been lost."""
         try:
             return ray.get(answer)
         except ray.exceptions.RayTaskError as error:
@@ -89,51 +131,61 @@ class Spread:
                 raise
         except ray.exceptions.RayError:
             pass
-        self._crew.lose(worker)
-        self._losses.update(message)
-        if max(self._losses.values()) > _MOST_LOSSES:
+        self._workers.remove_lost(request.worker)
+        self._deaths_by_block.update(request.block_numbers)
+        if max(self._deaths_by_block.values()) > _MAX_WORKER_DEATHS:
             raise InputError(
                 "Ray workers keep dying on the same clients, most likely for lack of memory. "
                 "Pass --resume with --memory_limit_mb, or with fewer --workers."
             )
         return None
 
-    def _take(self, parts: dict[tuple[int, int], Partial]) -> None:
-        for (start, length), part in parts.items():
-            self._tree.put(start, length, converted(part, decode))
-            for number in range(start, start + length):
-                members, self._some_fit = self._undone.pop(number), True
-                for member in sorted(self._shrunk.intersection(members.tolist())):
-                    self._fold.cohort.settle(member, fitted=True)  # type: ignore[union-attr]
+    def _merge(self, reply: Reply) -> None:
+        """Adds a reply's sums to the total, and marks its blocks as done."""
+        for span, part in reply.parts.items():
+            self._tree.put(span, decode_result(part))
+            self._some_client_fitted = True
+            for number in range(span.start, span.start + span.length):
+                members = self._pending.pop(number)
+                for member in sorted(self._shrunk_members.intersection(members.tolist())):
+                    assert self._bound.cohort is not None
+                    self._bound.cohort.settle(member, fitted=True)
 
-    def _shrink(self, member: int) -> None:
-        cohort = self._fold.cohort
+    def _shrink_or_skip(self, member: int) -> None:
+        cohort = self._bound.cohort
         assert cohort is not None
         if cohort.shrink(member):
-            self._shrunk.add(member)
+            self._shrunk_members.add(member)
             return
         cohort.settle(member, fitted=False)
-        self._misfits += 1
-        if self._misfits >= _MOST_MISFITS and not self._some_fit:
+        self._num_skipped += 1
+        if self._num_skipped >= _MAX_SKIPPED_AT_FIRST and not self._some_client_fitted:
             raise InputError(
-                f"Out of memory: none of the first {self._misfits} clients fits on a Ray worker. "
-                "Choose a smaller --model, lower --min_window or raise --memory_limit_mb."
+                f"Out of memory: none of the first {self._num_skipped} clients fits on a Ray "
+                "worker. Choose a smaller --model, lower --min_window or raise --memory_limit_mb."
             )
-        number = next(number for number, members in self._undone.items() if member in members)
-        self._undone[number] = np.setdiff1d(self._undone[number], member, assume_unique=True)
-        if not len(self._undone[number]):
-            del self._undone[number]
-            self._tree.put(number, 1, self._fold.zero)
+        self._remove_from_block(member)
+
+    def _remove_from_block(self, member: int) -> None:
+        number = next(number for number, members in self._pending.items() if member in members)
+        members = self._pending[number]
+        if len(members) > 1:
+            self._pending[number] = members[members != member]
+        else:
+            del self._pending[number]
+            self._tree.put(Span(number), self._bound.zero)
 
 
-def _messages(blocks: list[tuple[int, int]], streams: int) -> Iterator[list[int]]:
-    """Cuts (number, bytes) pairs into lists of numbers."""
-    message, total = [], 0
-    for number, size in blocks:
-        message.append(number)
-        total += size
-        if total >= _BYTES_A_MESSAGE_A_STREAM * streams:
-            yield message
-            message, total = [], 0
-    if message:
-        yield message
+def _cut_into_requests(size_by_number: Mapping[int, int], streams: int) -> Iterator[list[int]]:
+    """Yields lists of block numbers, each with enough bytes to keep so many streams busy."""
+    numbers = []
+    num_bytes = 0
+    for number, size in size_by_number.items():
+        numbers.append(number)
+        num_bytes += size
+        if num_bytes >= _REQUEST_BYTES_PER_STREAM * streams:
+            yield numbers
+            numbers = []
+            num_bytes = 0
+    if numbers:
+        yield numbers

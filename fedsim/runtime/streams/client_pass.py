@@ -1,8 +1,8 @@
-"""One client pass, bound to the values of one call."""
+"""One pass over the clients, bound to the tensors of one call."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -10,45 +10,65 @@ import tensorflow as tf
 from fedsim.base import tf_internals
 from fedsim.base.arrays import is_shareable
 from fedsim.runtime.clients import Cohort, Column
-from fedsim.runtime.compiler.dataflow import Value
-from fedsim.runtime.compiler.stages import ClientPass, Tensors
+from fedsim.runtime.compiler.stages import Tensors
+from fedsim.runtime.streams.program import ClientFunctions, TensorColumn
 
-_WORTH_SHARING = 1 << 14  # Bytes.
-_FEW_CLIENTS = 64  # Among more, one long client that starts last hardly delays the end.
+_MIN_BYTES_TO_SHARE = 1 << 14  # A smaller array is quicker to copy.
+_MAX_CLIENTS_TO_REORDER = 64  # Among more, one long client that starts last hardly delays the end.
 
 
 @dataclasses.dataclass(frozen=True)
-class Leaf:
-    """One of the tensors of a cohort. Other values at clients are plain lists of tensors."""
+class CohortColumn:
+    """One of the tensors that a cohort has for each client, not yet loaded."""
 
     cohort: Cohort
-    index: int
+    index: int  # Among the columns that `Cohort.pack` returns.
+
+
+# One tensor of each client: still in a cohort, or else indexed by the client's member number.
+ClientTensors: TypeAlias = CohortColumn | Sequence[tf.Tensor] | Mapping[int, tf.Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
-class Partial:
-    """The sums of some clients, and what each of them keeps for later."""
+class PartialResult:
+    """The sums of some clients, and what each of those members keeps for later."""
 
     sums: Tensors
     kept: dict[int, Tensors]
 
 
-class Fold:
-    def __init__(self, work: ClientPass, known: dict[Value, Any], count: int):
-        self.work, self.own = work, [known[value] for value in work.own]
-        self.shared = [known[value] for value in work.shared]
-        self._copies: dict[str, Tensors] = {}
-        self.zero = Partial([known[value] for value in work.zero], {})
-        self.cohort = next((leaf.cohort for leaf in self.own if isinstance(leaf, Leaf)), None)
-        self.sizes = np.ones(count, np.int64) if self.cohort is None else self.cohort.sizes
+class BoundPass:
+    """A client pass with its inputs. It adds blocks of clients to partial results, and merges them.
+
+    Attributes:
+      zero: The result of no clients.
+      cohort: The source of the clients' data, or None if they were given as lists.
+      sizes: The cost of each client, for cutting blocks.
+    """
+
+    def __init__(
+        self,
+        functions: ClientFunctions,
+        shared: Tensors,
+        zero: Tensors,
+        own: Sequence[ClientTensors],
+        num_clients: int,
+    ):
+        self.functions = functions
+        self.shared = shared
+        self.zero = PartialResult(zero, {})
+        self.own = own
+        self._cohort_columns = [tensors for tensors in own if isinstance(tensors, CohortColumn)]
+        self.cohort = self._cohort_columns[0].cohort if self._cohort_columns else None
+        self.sizes = np.ones(num_clients, np.int64) if self.cohort is None else self.cohort.sizes
+        self._shared_by_device: dict[str, Tensors] = {}
 
     def starting_order(self, blocks: list[np.ndarray]) -> list[int]:
-        """Datasets merge in the order given, as in stock TFF, but the longest start first."""
-        lengths = np.zeros(len(self.sizes), np.int64)
-        for value, own in zip(self.work.own, self.own, strict=True):
-            if value.spec.dtype == tf.variant and len(lengths) <= _FEW_CLIENTS:
-                counts = [tf.raw_ops.DatasetCardinality(input_dataset=d) for d in own]
-                lengths += np.array(counts, np.int64)
+        """Returns the indices of the blocks, with those of the longest datasets first.
+
+        Only the start is reordered. Datasets merge in the order given, as in stock TFF.
+        """
+        lengths = self._dataset_lengths()
         if not lengths.any():
             return list(range(len(blocks)))
         return np.argsort([-lengths[block].sum() for block in blocks], kind="stable").tolist()
@@ -57,36 +77,60 @@ class Fold:
         """Sends what all clients share, such as the weights, once to each device."""
         for device in devices:
             with tf.device(device):
-                self._copies[device] = [tf.identity(tensor) for tensor in self.shared]
+                self._shared_by_device[device] = [tf.identity(tensor) for tensor in self.shared]
 
-    def add(self, start: Partial, members: np.ndarray, device: str) -> Partial:
-        """Adds clients to a partial sum, in order. If it fails, nothing has changed."""
-        shared, sums, kept = self._copies[device], start.sums, dict(start.kept)
-        packed = {} if self.cohort is None else dict(enumerate(self.cohort.pack(members)))
+    def add(self, start: PartialResult, members: np.ndarray, device: str) -> PartialResult:
+        """Adds clients to a partial result, in order. If it fails, nothing has changed."""
+        shared = self._shared_by_device[device]
+        sums = start.sums
+        kept = dict(start.kept)
+        columns = [] if self.cohort is None else self.cohort.pack(members)
         with tf.device(device):
-            if self.work.add_block and all(isinstance(own, Leaf) for own in self.own):
-                columns = [_as_tensors(packed[leaf.index], device) for leaf in self.own]
-                count = _as_tensor(np.array(len(members), np.int32), device)
-                return Partial(self.work.add_block(shared, sums, columns, count), kept)
-            for i, member in enumerate(members.tolist()):
-                own = [
-                    tf.constant(packed[o.index].of(i)) if isinstance(o, Leaf) else o[member]
-                    for o in self.own
-                ]
-                sums, kept[member] = self.work.add_client(shared, sums, own)
-        return Partial(sums, kept)
+            if self.functions.add_block and len(self._cohort_columns) == len(self.own):
+                block = [_to_device(columns[own.index], device) for own in self._cohort_columns]
+                num_clients = _as_tensor(np.array(len(members), np.int32), device)
+                sums = self.functions.add_block(shared, sums, block, num_clients)
+            else:
+                for position, member in enumerate(members.tolist()):
+                    own = self._tensors_of(member, columns, position)
+                    sums, kept[member] = self.functions.add_client(shared, sums, own)
+        return PartialResult(sums, kept)
 
-    def merge(self, left: Partial, right: Partial) -> Partial:
+    def merge(self, left: PartialResult, right: PartialResult) -> PartialResult:
+        """Merges two partial results. The left one must not be used again."""
         left.kept.update(right.kept)
-        sums = self.work.merge(self.shared, left.sums, right.sums) if left.sums else []
-        return Partial(sums, left.kept)
+        sums = self.functions.merge(self.shared, left.sums, right.sums) if left.sums else []
+        return PartialResult(sums, left.kept)
+
+    def _tensors_of(self, member: int, columns: list[Column], position: int) -> Tensors:
+        """Returns a member's own inputs. `position` is its index in the packed `columns`."""
+        tensors = []
+        for own in self.own:
+            if isinstance(own, CohortColumn):
+                tensors.append(tf.constant(columns[own.index].of(position)))
+            else:
+                tensors.append(own[member])
+        return tensors
+
+    def _dataset_lengths(self) -> np.ndarray:
+        """Returns the elements in each client's datasets, or zeros if there are many clients."""
+        lengths = np.zeros(len(self.sizes), np.int64)
+        if len(lengths) > _MAX_CLIENTS_TO_REORDER:
+            return lengths
+        for value, own in zip(self.functions.client_pass.own, self.own, strict=True):
+            if value.spec.dtype == tf.variant and not isinstance(own, CohortColumn):
+                counts = [tf.raw_ops.DatasetCardinality(input_dataset=handle) for handle in own]
+                lengths += np.array(counts, np.int64)
+        return lengths
 
 
-def _as_tensors(column: Column, device: str) -> Column:
-    return Column(*(None if part is None else _as_tensor(part, device) for part in column))
+def _to_device(column: Column, device: str) -> TensorColumn:
+    values = _as_tensor(column.values, device)
+    bounds = None if column.bounds is None else _as_tensor(column.bounds, device)
+    return TensorColumn(values, bounds)
 
 
 def _as_tensor(array: np.ndarray, device: str) -> tf.Tensor:
-    if array.nbytes > _WORTH_SHARING and is_shareable(array):
+    if array.nbytes > _MIN_BYTES_TO_SHARE and is_shareable(array):
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
     return tf_internals.eager_tensor(array, device)

@@ -1,31 +1,46 @@
 """The fixed order in which blocks' sums merge, whoever makes them and whenever they arrive."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 Sum = TypeVar("Sum")
+
+
+class Span(NamedTuple):
+    """Consecutive blocks. The length is a power of two that divides the start."""
+
+    start: int
+    length: int = 1
+
+    def sibling(self) -> "Span":
+        """Returns the neighbour with which this span makes one of twice its length."""
+        return Span(self.start ^ self.length, self.length)
 
 
 class MergeTree(Generic[Sum]):
     """Merges neighbours pairwise. In a line, lists that are joined would take quadratic time.
 
-    A part is the sum of `length` blocks from `start` on, where the length is a power of two that
-    divides the start. So the parts of several trees can be put into one, to the same total.
+    The order depends only on the blocks' numbers. So the `parts` of several trees can be put into
+    one, to the same total.
     """
 
     def __init__(self, merge: Callable[[Sum, Sum], Sum]):
         self._merge = merge
-        self.parts: dict[tuple[int, int], Sum] = {}
+        self.parts: dict[Span, Sum] = {}  # The sums whose siblings have not arrived.
 
-    def put(self, start: int, length: int, part: Sum) -> None:
-        while (start ^ length, length) in self.parts:
-            sibling = self.parts.pop((start ^ length, length))
-            part = self._merge(sibling, part) if start & length else self._merge(part, sibling)
-            start, length = start & ~length, 2 * length
-        self.parts[start, length] = part
+    def put(self, span: Span, part: Sum) -> None:
+        """Adds the sum of some blocks, and makes every merge that has become possible."""
+        while (sibling := span.sibling()) in self.parts:
+            if sibling.start < span.start:
+                part = self._merge(self.parts.pop(sibling), part)
+            else:
+                part = self._merge(part, self.parts.pop(sibling))
+            span = Span(min(span.start, sibling.start), 2 * span.length)
+        self.parts[span] = part
 
     def total(self, zero: Sum) -> Sum:
-        pending = [self.parts[place] for place in sorted(self.parts)]
+        """Merges the parts that are left, from the last to the first. With none, returns `zero`."""
+        pending = [self.parts[span] for span in sorted(self.parts)]
         total = pending.pop() if pending else zero
         while pending:
             total = self._merge(pending.pop(), total)

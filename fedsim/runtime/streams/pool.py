@@ -6,101 +6,146 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent import futures
+from typing import NamedTuple
 
 import numpy as np
 
 from fedsim.runtime.clients import plan_blocks
-from fedsim.runtime.streams.client_pass import Fold, Partial
-from fedsim.runtime.streams.merging import MergeTree
+from fedsim.runtime.streams.client_pass import BoundPass, PartialResult
+from fedsim.runtime.streams.merging import MergeTree, Span
 from fedsim.windows.crowding import Crowding
 from fedsim.windows.out_of_memory import fit_alone, if_it_fits
 
 # Blocks that may be finished and waiting to merge, for each stream. It bounds the memory.
 _LOOKAHEAD = 4
-_BLOCKS = "blocks"  # All the work of streams is of one kind.
+_KIND_OF_WORK = "blocks"  # Streams have one limit on concurrency, for all their work.
 
 
-class Streams:
+class _StartedBlock(NamedTuple):
+    members: np.ndarray
+    future: futures.Future[PartialResult]
+
+
+class StreamPool:
+    """Threads that add up blocks of clients. Each thread is a stream, and keeps to one device."""
+
     def __init__(self, workers: int | None, devices: Sequence[str]):
-        self.count = workers or max(len(os.sched_getaffinity(0)), len(devices))
-        self.devices = list(devices)[: self.count]
-        self._thread, turns = threading.local(), itertools.cycle(self.devices)
-        self._pool = futures.ThreadPoolExecutor(
-            self.count, "fedsim", lambda: setattr(self._thread, "device", next(turns))
+        self.num_streams = workers or max(len(os.sched_getaffinity(0)), len(devices))
+        self.devices = list(devices)[: self.num_streams]
+        self._concurrency = Crowding()
+        self._thread = threading.local()
+        devices_in_turn = itertools.cycle(self.devices)
+
+        def assign_device() -> None:
+            self._thread.device = next(devices_in_turn)
+
+        self._executor = futures.ThreadPoolExecutor(
+            self.num_streams, thread_name_prefix="fedsim", initializer=assign_device
         )
-        self._crowding = Crowding()
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        """Drops the blocks that have not started, without waiting for the others."""
+        self._executor.shutdown(wait=False, cancel_futures=True)
 
-    def run(self, fold: Fold) -> Partial:
-        blocks, tree = plan_blocks(fold.sizes), MergeTree(fold.merge)
-        order = fold.starting_order(blocks)
-        partials = self.partials(fold, [blocks[index] for index in order])
-        for partial, index in zip(partials, order, strict=False):  # None comes if no client fits.
-            tree.put(index, 1, partial)
-        return tree.total(fold.zero)
+    def run(self, bound: BoundPass) -> PartialResult:
+        """Returns the total of all the clients of a pass."""
+        blocks = plan_blocks(bound.sizes)
+        order = bound.starting_order(blocks)
+        results = self.run_blocks(bound, [blocks[index] for index in order])
+        tree = MergeTree(bound.merge)
+        for result, index in zip(results, order, strict=False):
+            tree.put(Span(index), result)
+        return tree.total(bound.zero)
 
-    def partials(self, fold: Fold, blocks: list[np.ndarray]) -> Iterator[Partial]:
-        """Yields each block's sums, in the blocks' order."""
-        fold.copy_to(self.devices)
-        yield from self._partials(fold, collections.deque(blocks))
-        self._crowding.passed(_BLOCKS, self.count)
+    def run_blocks(self, bound: BoundPass, blocks: list[np.ndarray]) -> Iterator[PartialResult]:
+        """Yields each block's result, in the blocks' order. It stops early if no client fits."""
+        bound.copy_to(self.devices)
+        yield from self._results(bound, collections.deque(blocks))
+        self._concurrency.passed(_KIND_OF_WORK, self.num_streams)
 
-    def _partials(self, fold: Fold, waiting: collections.deque[np.ndarray]) -> Iterator[Partial]:
-        started: collections.deque[tuple[np.ndarray, futures.Future]] = collections.deque()
-        some_fit = False
+    def _results(
+        self, bound: BoundPass, waiting: collections.deque[np.ndarray]
+    ) -> Iterator[PartialResult]:
+        started: collections.deque[_StartedBlock] = collections.deque()
+        some_client_fitted = False
         try:
             while waiting or started:
-                room = self._crowding.limit(_BLOCKS, _LOOKAHEAD * self.count)
-                while waiting and len(started) < room:
-                    block = waiting.popleft()
-                    started.append((block, self._pool.submit(self._add, fold, fold.zero, block)))
-                block, future = started.popleft()
-                partial = if_it_fits(future.result)
-                if partial is None:
+                limit = self._concurrency.limit(_KIND_OF_WORK, _LOOKAHEAD * self.num_streams)
+                while waiting and len(started) < limit:
+                    members = waiting.popleft()
+                    started.append(_StartedBlock(members, self._submit(bound, bound.zero, members)))
+                block = started.popleft()
+                result = if_it_fits(block.future.result)
+                if result is None:
                     # Streams share an allocator, so a failure says nothing yet about a client.
-                    waiting.extendleft(block for block, _ in reversed(started))
-                    futures.wait([future for _, future in started if not future.cancel()])
-                    started.clear()
-                    partial = self._one_by_one(fold, block)
-                    if partial is fold.zero and not some_fit and self._none_fits(fold, waiting):
+                    _take_back(started, waiting)
+                    result = self._add_one_by_one(bound, block.members)
+                    none_fitted = result is bound.zero and not some_client_fitted
+                    if none_fitted and self._skip_all_unless_smallest_fits(bound, waiting):
                         return
-                some_fit = some_fit or partial is not fold.zero
-                yield partial
+                if result is not bound.zero:
+                    some_client_fitted = True
+                yield result
         finally:
-            for _, future in started:
-                future.cancel()
+            for block in started:
+                block.future.cancel()
 
-    def _add(self, fold: Fold, start: Partial, members: np.ndarray) -> Partial:
-        return fold.add(start, members, self._thread.device)
+    def _submit(
+        self, bound: BoundPass, start: PartialResult, members: np.ndarray
+    ) -> futures.Future[PartialResult]:
+        return self._executor.submit(lambda: bound.add(start, members, self._thread.device))
 
-    def _one_by_one(self, fold: Fold, block: np.ndarray) -> Partial:
-        partial, blameless = fold.zero, True
-        for member in block.tolist():
-            partial, failed = self._alone(fold, partial, member)
-            blameless = blameless and not failed
-        if blameless and self.count > 1:
-            self._crowding.shrink(_BLOCKS, self._crowding.limit(_BLOCKS, self.count))
-        return partial
+    def _add_one_by_one(self, bound: BoundPass, members: np.ndarray) -> PartialResult:
+        """Retries a block that ran out of memory. If each client fits alone, runs fewer at once."""
+        result = bound.zero
+        some_client_failed = False
+        for member in members.tolist():
+            result, failed = self._add_alone(bound, result, member)
+            if failed:
+                some_client_failed = True
+        if not some_client_failed and self.num_streams > 1:
+            at_once = self._concurrency.limit(_KIND_OF_WORK, self.num_streams)
+            self._concurrency.shrink(_KIND_OF_WORK, at_once)
+        return result
 
-    def _alone(self, fold: Fold, start: Partial, member: int) -> tuple[Partial, bool]:
+    def _add_alone(
+        self, bound: BoundPass, start: PartialResult, member: int
+    ) -> tuple[PartialResult, bool]:
         """Adds a client with nothing else running. Also returns whether it ever failed."""
 
-        def attempt() -> Partial:
-            return self._pool.submit(self._add, fold, start, np.array([member])).result()
+        def attempt() -> PartialResult:
+            return self._submit(bound, start, np.array([member])).result()
 
-        if fold.cohort is None:  # Only a cohort's members can be made to need less.
+        if bound.cohort is None:  # Only a cohort's members can be made to need less.
             return attempt(), False
-        partial, failed = fit_alone(attempt, fold.cohort, member)
-        return partial or start, failed
+        result, failed = fit_alone(attempt, bound.cohort, member)
+        return result or start, failed
 
-    def _none_fits(self, fold: Fold, waiting: collections.deque[np.ndarray]) -> bool:
-        """Tries the smallest client, since each failure costs TensorFlow ten seconds."""
-        members = [m for block in waiting for m in block.tolist() if fold.sizes[m]]
-        if not members or self._alone(fold, fold.zero, members[-1])[0] is not fold.zero:
+    def _skip_all_unless_smallest_fits(
+        self, bound: BoundPass, waiting: collections.deque[np.ndarray]
+    ) -> bool:
+        """Tries the smallest waiting client. Returns whether it failed, and all were skipped.
+
+        Trying each in turn would be slow, since every failure costs TensorFlow ten seconds.
+        """
+        members = [member for block in waiting for member in block.tolist() if bound.sizes[member]]
+        if not members:
             return False
-        assert fold.cohort is not None
-        for member in members[:-1]:
-            fold.cohort.settle(member, fitted=False)
+        *larger, smallest = members
+        result, _ = self._add_alone(bound, bound.zero, smallest)
+        if result is not bound.zero:
+            return False
+        assert bound.cohort is not None
+        for member in larger:
+            bound.cohort.settle(member, fitted=False)
         return True
+
+
+def _take_back(
+    started: collections.deque[_StartedBlock], waiting: collections.deque[np.ndarray]
+) -> None:
+    """Puts the started blocks back at the front of the queue, and waits until none is running."""
+    waiting.extendleft(block.members for block in reversed(started))
+    running = [block.future for block in started if not block.future.cancel()]
+    futures.wait(running)
+    started.clear()

@@ -86,16 +86,16 @@ def test_tf_keras_files_keep_their_figures(name):
 
 
 def test_random_layers_and_penalties_do_not_depend_on_windows(monkeypatch):
-    lean, original = [], Graph.__init__
+    single_threaded, original = [], Graph.__init__
 
     def record(self, *arguments, **named):
         original(self, *arguments, **named)
         if b"StatelessRandomNormal" in arguments[0].graph_def.value:
-            lean.append(self.lean)
+            single_threaded.append(self.options.single_threaded)
 
     monkeypatch.setattr(Graph, "__init__", record)
     trainer, states, _ = train_rounds(corpus_of(SIZES), 1, model=f"{EXAMPLES}:noisy")
-    assert lean and all(lean)
+    assert single_threaded and all(single_threaded)
     again, _ = trainer.train(states[0], np.arange(3))
     assert_close(weights_of(again), weights_of(states[1]), 0)
     monkeypatch.setattr("fedsim.windows.cohort._LARGEST_WINDOW", 3)

@@ -45,6 +45,7 @@ def builders(every_variant):
 
 
 def assert_agree(found, expected):
+    assert any(leaf is not None for leaf in tf.nest.flatten(expected)), "It has no results."
     tf.nest.assert_same_structure(found, expected)
     for a, b in zip(*(map(np.asarray, tf.nest.flatten(x)) for x in (found, expected)), strict=True):
         if b.dtype.kind in "OSU":

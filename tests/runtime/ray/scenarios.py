@@ -31,16 +31,16 @@ def on(worker, function):
 
 
 def watch_adding(before):
-    """For a worker: calls `before(fold, members)` ahead of each block."""
-    from fedsim.runtime.streams.client_pass import Fold
+    """For a worker: calls `before(bound, members)` ahead of each block."""
+    from fedsim.runtime.streams.client_pass import BoundPass
 
-    Fold.plain_add = getattr(Fold, "plain_add", Fold.add)
+    BoundPass.plain_add = getattr(BoundPass, "plain_add", BoundPass.add)
 
-    def add(fold, start, members, device):
-        before(fold, members)
-        return Fold.plain_add(fold, start, members, device)
+    def add(bound, start, members, device):
+        before(bound, members)
+        return BoundPass.plain_add(bound, start, members, device)
 
-    Fold.add = add
+    BoundPass.add = add
 
 
 @contextlib.contextmanager
@@ -49,7 +49,7 @@ def watching(workers, before):
         on(worker, lambda: watch_adding(before))
     yield
     for worker in workers:
-        on(worker, lambda: watch_adding(lambda fold, members: None))
+        on(worker, lambda: watch_adding(lambda bound, members: None))
 
 
 def here():
@@ -57,11 +57,11 @@ def here():
 
 
 def each_node_is_sent_only_its_shard(runtime, folder):
-    def note(fold, members):
+    def note(bound, members):
         with Path(folder, f"{os.getpid()}.held").open("a") as file:
-            print(*fold.cohort._places, file=file)
+            print(*bound.cohort._locations, file=file)
 
-    workers, sizes = runtime.crew.ready(), np.random.default_rng(0).integers(0, 40, 300)
+    workers, sizes = runtime.workers.ready(), np.random.default_rng(0).integers(0, 40, 300)
     with watching(workers, note):
         trainer, states, _ = train_rounds(corpus_of(sizes.tolist()), 1, model="linear")
     with here():
@@ -95,15 +95,15 @@ def datasets_text_and_values_kept_at_clients_travel(runtime, folder):
 
 
 def windows_shrink_and_a_client_that_never_fits_is_skipped(runtime, folder):
-    def allocate(fold, members):
+    def allocate(bound, members):
         import tensorflow as tf
 
-        for _, y, number, _, window in (fold.cohort[member] for member in members):
+        for _, y, number, _, window in (bound.cohort[member] for member in members):
             if number == 1 or (number % 50 == 0 and min(window, len(y)) > 3):
                 raise tf.errors.ResourceExhaustedError(None, None, "OOM")
 
     corpus, options = corpus_of([8] * 100), {"model": "linear", "client_batch_size": 8}
-    with watching(runtime.crew.ready(), allocate):
+    with watching(runtime.workers.ready(), allocate):
         trainer, states, [row] = train_rounds(corpus, 1, **options)
     assert (row["clients/out_of_memory"], row["clients/trained"]) == (1, 99)
     assert row["window/shrinks"] > 2
@@ -114,24 +114,26 @@ def windows_shrink_and_a_client_that_never_fits_is_skipped(runtime, folder):
 
 
 def a_model_that_fits_nowhere_is_refused(runtime, folder):
-    def allocate(fold, members):
+    def allocate(bound, members):
         import tensorflow as tf
 
         raise tf.errors.ResourceExhaustedError(None, None, "OOM")
 
     refused = np.testing.assert_raises_regex(fedsim.InputError, "none of the first 3 clients fits")
-    with watching(runtime.crew.ready(), allocate), refused:
+    with watching(runtime.workers.ready(), allocate), refused:
         train_rounds(corpus_of(), 1, model="linear")
 
 
 def a_run_whose_worker_is_killed_in_mid_round_equals_the_local_run(runtime, folder):
     options = {"experiment_name": "e", "model": "2nn", "algorithm": "scaffold", "total_rounds": 4}
     options |= {"num_clients": 40, "clients_per_round": 23}
-    victim, blocks, lost = runtime.crew.ready()[1], iter(range(10**6)), []
+    victim, blocks, lost = runtime.workers.ready()[1], iter(range(10**6)), []
     pid = on(victim, os.getpid)
 
-    def die_in_the_second_round(fold, members):
-        if fold.work.kept and next(blocks) == 16:  # It has 11 or 12 blocks of each round.
+    def die_in_the_second_round(bound, members):
+        if (
+            bound.functions.client_pass.kept and next(blocks) == 16
+        ):  # It has 11 or 12 blocks of each round.
             os.kill(pid, signal.SIGKILL)
 
     on(victim, lambda: watch_adding(die_in_the_second_round))
@@ -139,9 +141,11 @@ def a_run_whose_worker_is_killed_in_mid_round_equals_the_local_run(runtime, fold
     handler.emit = lost.append
     logging.getLogger("fedsim.runtime.ray").addHandler(handler)
     # The run takes over these workers, since new ones would cost seconds.
-    same_crew = mock.patch("fedsim.runtime.ray.workers.Crew", return_value=runtime.crew)
+    same_workers = mock.patch(
+        "fedsim.runtime.ray.workers.WorkerGroup", return_value=runtime.workers
+    )
     spread = {"root_output_dir": folder / "ray", "runtime": "ray", "ray_address": ADDRESS}
-    with same_crew, mock.patch.object(runtime.crew, "close"):
+    with same_workers, mock.patch.object(runtime.workers, "close"):
         found = fedsim.run(fedsim.RunConfig(**options, **spread), quiet=True)
     expected = fedsim.run(fedsim.RunConfig(**options, root_output_dir=folder / "own"), quiet=True)
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -152,7 +156,7 @@ def a_run_whose_worker_is_killed_in_mid_round_equals_the_local_run(runtime, fold
 
 def the_last_worker_is_replaced(runtime, folder):
     trainer, states, _ = train_rounds(corpus_of(), 1, model="linear")
-    for worker in runtime.crew.ready():
+    for worker in runtime.workers.ready():
         os.kill(on(worker, os.getpid), signal.SIGKILL)
     found, _ = trainer.train(states[0], np.arange(5))
     np.testing.assert_equal(weights_of(found), weights_of(states[1]))

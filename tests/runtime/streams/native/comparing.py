@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from fedsim.runtime.streams.functions import Function, Traits
+from fedsim.runtime.compiler.dataflow import ExecutionOptions
+from fedsim.runtime.streams.functions import Function
 from fedsim.runtime.streams.native import fusion, library
 
 
@@ -13,8 +14,10 @@ def _specs(arrays):
 
 def _run(function, arrays, with_kernel):
     assert library.load(), "The kernel is not built. It needs g++."
-    traits = Traits(lean=False, exclusive=False, fused=with_kernel)
-    traced = Function(lambda *x: tf.nest.flatten(function(*x)), _specs(arrays), traits)
+    options = ExecutionOptions(single_threaded=False)
+    traced = Function(
+        lambda *x: tf.nest.flatten(function(*x)), _specs(arrays), options, with_kernel
+    )
     given = [tf.constant(array) for array in arrays]
     results = [result.numpy() for result in traced(*given)]
     for tensor, array in zip(given, arrays, strict=True):
