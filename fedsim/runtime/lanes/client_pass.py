@@ -1,141 +1,159 @@
 """One pass over a cohort, block by block, and what happens when a block runs out of memory."""
 
 import functools
-from typing import Any
 
 import jax
 import numpy as np
 
 from fedsim.runtime.clients import CorpusCohort
-from fedsim.runtime.compiler import plan
-from fedsim.runtime.lanes import dealing, totals
-from fedsim.runtime.lanes.blocks import BlockPrograms, Outputs
-from fedsim.runtime.lanes.corpora import Corpora
-from fedsim.runtime.lanes.dealing import Block
-from fedsim.runtime.lanes.machine import Device, Machine
+from fedsim.runtime.compiler.plan import ClientPass, Plan
+from fedsim.runtime.lanes import scheduling, totals
+from fedsim.runtime.lanes.block_programs import BlockOutputs, BlockPrograms
+from fedsim.runtime.lanes.device_data import DeviceData
+from fedsim.runtime.lanes.machine import Machine
+from fedsim.runtime.lanes.padded import Array
+from fedsim.runtime.lanes.scheduling import Block
 from fedsim.runtime.lanes.totals import Value
 from fedsim.windows.out_of_memory import fit_alone, if_it_fits
 
+ByMember = list[Array | None]  # What each member keeps. None for one that did not fit in memory.
 
-class ClientPass:
-    """The programs of one of a plan's client passes."""
+
+class ClientPassProgram:
+    """Runs one of a plan's client passes, and keeps its compiled programs from round to round."""
 
     def __init__(
-        self,
-        whole: plan.Plan,
-        work: plan.ClientPass,
-        machine: Machine,
-        corpora: dict[Device, Corpora],
+        self, plan: Plan, step: ClientPass, machine: Machine, data: dict[jax.Device, DeviceData]
     ):
-        self.work = work
+        self.step = step
         self.machine = machine
-        self.corpora = corpora
-        self.blocks = BlockPrograms(whole, work, machine)
-        self.add = machine.jit(totals.added)
-        self._no_rows = functools.cache(totals.no_rows)
+        self.data = data
+        self.blocks = BlockPrograms(plan, step, machine)
+        self.add_parts = machine.jit(totals.add_parts)
+        self._empty_rows = functools.cache(totals.empty_rows)
 
-    def __call__(self, shared: list[Value], cohort: CorpusCohort) -> list[Any]:
+    def run(self, shared: list[Value], cohort: CorpusCohort) -> list[Value | ByMember]:
         """Returns the totals, and then a list by member of each thing that clients keep."""
-        return _Running(self, shared, cohort).finish()
+        return _PassOverCohort(self, shared, cohort).run()
 
-    def shapes(self, shared: list[Any], cohort: CorpusCohort) -> list[Any]:
-        """Traces the program of the cohort's first block. Returns the shapes of the results."""
-        if blocks := self.deal(shared, cohort, np.arange(len(cohort))):
-            inputs = self.blocks.inputs(cohort, blocks[0], self.corpora[self.machine.devices[0]])
-            self.blocks.shapes(blocks[0].kind, shared, inputs)
-        return [*self.zero(shared, cohort), *[[]] * len(self.work.kept)]
+    def trace(self, shared: list[Value], cohort: CorpusCohort) -> list[Value | ByMember]:
+        """Traces the program of the cohort's first block. Returns stand-ins for the results."""
+        blocks = self.schedule(shared, cohort, np.arange(len(cohort)))
+        if blocks:
+            inputs = self.blocks.inputs(cohort, blocks[0], self.data[self.machine.server])
+            self.blocks.trace(blocks[0].kind, shared, inputs)
+        nothing_kept: list[ByMember] = [[] for _ in self.step.kept]
+        return [*self.initial_totals(shared, cohort), *nothing_kept]
 
-    def deal(self, shared: list[Any], cohort: CorpusCohort, members: np.ndarray) -> list[Block]:
-        nbytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shared))
-        return dealing.deal(cohort, members, self.machine, nbytes)
+    def schedule(
+        self, shared: list[Value], cohort: CorpusCohort, members: np.ndarray
+    ) -> list[Block]:
+        """Groups these members of the cohort into blocks."""
+        shared_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shared))
+        return scheduling.make_blocks(cohort, members, self.machine, shared_bytes)
 
-    def zero(self, shared: list[Any], cohort: CorpusCohort) -> list[Value]:
-        """A list of rows has the same room in every round, so the server is compiled once."""
-        room = int(dealing.rounded_up(len(cohort), max(1, cohort.usual_size), 2))
-        zeros = shared[len(shared) - len(self.work.totals) :]
-        return [
-            self._no_rows(zero.shape[1:], zero.dtype, room, self.machine.devices[0])
-            if is_joined
-            else zero
-            for zero, is_joined in zip(zeros, self.work.joined, strict=True)
-        ]
+    def initial_totals(self, shared: list[Value], cohort: CorpusCohort) -> list[Value]:
+        """Returns the totals of no clients, which the plan puts at the end of `shared`."""
+        zeros = shared[len(shared) - len(self.step.totals) :]
+        # A list of rows has the same capacity in every round, so the server is compiled once.
+        capacity = int(scheduling.round_up(len(cohort), first=max(1, cohort.usual_size), factor=2))
+        initial = []
+        for zero, is_joined in zip(zeros, self.step.joined, strict=True):
+            if is_joined:
+                zero = self._empty_rows(zero.shape[1:], zero.dtype, capacity, self.machine.server)
+            initial.append(zero)
+        return initial
 
 
-class _Running:
-    """Blocks are added in the order in which they were dealt, whichever device had them."""
+class _PassOverCohort:
+    """The state of one pass. Blocks are added in the scheduled order, whichever device ran them."""
 
-    def __init__(self, programs: ClientPass, shared: list[Value], cohort: CorpusCohort):
-        self._programs = programs
-        self._machine = programs.machine
+    def __init__(self, program: ClientPassProgram, shared: list[Value], cohort: CorpusCohort):
+        self._program = program
+        self._machine = program.machine
         self._cohort = cohort
         self._shared = shared
-        self._copies = {self._machine.devices[0]: shared}
-        self._totals = programs.zero(shared, cohort)
-        self._kept: list[list[Any]] = [[None] * len(cohort) for _ in programs.work.kept]
-        self._wanted: dict[str, int] = {}  # The most lanes that each kind of block would have.
+        self._shared_by_device = {self._machine.server: shared}
+        self._totals = program.initial_totals(shared, cohort)
+        self._kept: list[ByMember] = [[None] * len(cohort) for _ in program.step.kept]
+        self._wanted_lanes: dict[str, int] = {}  # The most for each kind of block, by its name.
 
-    def finish(self) -> list[Any]:
-        waiting = self._deal(np.arange(len(self._cohort)))
+    def run(self) -> list[Value | ByMember]:
+        waiting = self._schedule(np.arange(len(self._cohort)))
         while waiting:
-            waiting = self._advance(waiting)
-        crowding = self._cohort.crowding
-        allowed = {name: crowding.limit(name, wanted) for name, wanted in self._wanted.items()}
-        cut = [lanes for name, lanes in allowed.items() if lanes < self._wanted[name]]
-        self._cohort.min_lanes = min(cut, default=max(allowed.values(), default=0))
-        for name, wanted in self._wanted.items():
-            crowding.passed(name, wanted)
+            waiting = self._run_next_blocks(waiting)
+        self._record_lanes()
         return [*self._totals, *self._kept]
 
-    def _deal(self, members: np.ndarray) -> list[Block]:
-        blocks = self._programs.deal(self._shared, self._cohort, members)
+    def _schedule(self, members: np.ndarray) -> list[Block]:
+        blocks = self._program.schedule(self._shared, self._cohort, members)
         for block in blocks:
-            self._wanted[block.name] = max(block.wanted, self._wanted.get(block.name, 0))
+            so_far = self._wanted_lanes.get(block.name, 0)
+            self._wanted_lanes[block.name] = max(block.wanted_lanes, so_far)
         return blocks
 
-    def _advance(self, waiting: list[Block]) -> list[Block]:
+    def _run_next_blocks(self, waiting: list[Block]) -> list[Block]:
         """Runs a block on each device. Returns the blocks that are left."""
         started = waiting[: len(self._machine.devices)]
         results = self._machine.on_each_device(self._run_if_it_fits, started)
-        for place, (block, outputs) in enumerate(zip(started, results, strict=True)):
+        for index, (block, outputs) in enumerate(zip(started, results, strict=True)):
             if outputs is None:
-                return self._recover(block, waiting[place + 1 :])
+                return self._recover(block, later=waiting[index + 1 :])
             self._add(block, outputs)
         return waiting[len(started) :]
 
     def _recover(self, failed: Block, later: list[Block]) -> list[Block]:
-        """Halves the lanes. Only a client that fails in a single lane has its window halved."""
-        left = [block.members for block in later]
+        """Halves the lanes of a block that ran out of memory, and schedules all the rest anew."""
+        remaining = [block.members for block in later]
         if failed.lanes > 1:
             self._cohort.crowding.shrink(failed.name, failed.lanes)
-            left.insert(0, failed.members)
+            remaining.insert(0, failed.members)
         else:
-            member = int(failed.members[0])
+            self._retry_in_smaller_windows(failed)
+        if not remaining:
+            return []
+        return self._schedule(np.concatenate(remaining))
 
-            def attempt() -> Outputs:
-                return self._run(dealing.alone(self._cohort, member), self._machine.devices[0])
+    def _retry_in_smaller_windows(self, failed: Block) -> None:
+        """Only a client that fails in a single lane has its window halved."""
+        member = int(failed.members[0])
 
-            if outputs := fit_alone(attempt, self._cohort, member)[0]:
-                self._add(failed, outputs)
-        return self._deal(np.concatenate(left)) if left else []
+        def attempt() -> BlockOutputs:
+            block = scheduling.single_client_block(self._cohort, member)
+            return self._run_block(block, self._machine.server)
 
-    def _run_if_it_fits(self, block: Block, device: Device) -> Outputs | None:
-        return if_it_fits(lambda: self._run(block, device))
+        outputs, _ = fit_alone(attempt, self._cohort, member)
+        if outputs is not None:
+            self._add(failed, outputs)
 
-    def _run(self, block: Block, device: Device) -> Outputs:
-        if device not in self._copies:
-            self._copies[device] = jax.device_put(self._shared, device)
-        corpora = self._programs.corpora[device]
-        inputs = self._programs.blocks.inputs(self._cohort, block, corpora)
-        room = self._machine.memory - corpora.nbytes
-        parts, kept = self._programs.blocks.run(
-            block.kind, self._copies[device], inputs, device, room
-        )
-        if device is not self._machine.devices[0]:
-            parts = jax.device_put(parts, self._machine.devices[0])
-        return Outputs(parts, jax.device_get(kept))
+    def _run_if_it_fits(self, block: Block, device: jax.Device) -> BlockOutputs | None:
+        return if_it_fits(lambda: self._run_block(block, device))
 
-    def _add(self, block: Block, outputs: Outputs) -> None:
-        self._totals = self._programs.add(self._totals, outputs.parts)
-        for by_member, rows in zip(self._kept, outputs.kept, strict=True):
+    def _run_block(self, block: Block, device: jax.Device) -> BlockOutputs:
+        """Returns the parts of the totals on the server's device, and what is kept on the host."""
+        if device not in self._shared_by_device:
+            self._shared_by_device[device] = jax.device_put(self._shared, device)
+        shared = self._shared_by_device[device]
+        data = self._program.data[device]
+        inputs = self._program.blocks.inputs(self._cohort, block, data)
+        free_bytes = self._machine.memory - data.nbytes
+        parts, kept = self._program.blocks.run(block.kind, shared, inputs, device, free_bytes)
+        if device is not self._machine.server:
+            parts = jax.device_put(parts, self._machine.server)
+        return BlockOutputs(parts, jax.device_get(kept))
+
+    def _add(self, block: Block, outputs: BlockOutputs) -> None:
+        self._totals = self._program.add_parts(self._totals, outputs.parts)
+        for by_member, by_lane in zip(self._kept, outputs.kept, strict=True):
             for lane, member in enumerate(block.members.tolist()):
-                by_member[member] = rows[lane]
+                by_member[member] = by_lane[lane]
+
+    def _record_lanes(self) -> None:
+        """Reports how many lanes memory allowed, and counts the pass towards growing them back."""
+        crowding = self._cohort.crowding
+        wanted = self._wanted_lanes
+        allowed = {name: crowding.limit(name, lanes) for name, lanes in wanted.items()}
+        reduced = [lanes for name, lanes in allowed.items() if lanes < wanted[name]]
+        self._cohort.min_lanes = min(reduced) if reduced else max(allowed.values(), default=0)
+        for name, lanes in wanted.items():
+            crowding.passed(name, lanes)

@@ -1,17 +1,34 @@
-"""Decides whether a run uses lanes, and on which of JAX's devices."""
+"""Decides whether a run uses lanes, and on which of JAX's devices.
 
+JAX is slow to import, so it is imported only once a run may really use it.
+"""
+
+import contextlib
 import importlib.util
 import logging
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from fedsim.base import folders
 from fedsim.base.errors import InputError
 from fedsim.runtime.config import MachineConfig
 
+if TYPE_CHECKING:
+    import jax
 
-def choose(config: MachineConfig) -> list[Any]:
-    """Returns no devices if the run is for streams. JAX is slow to import, so it then seldom is."""
+# JAX reads these when it is imported, and when it first looks for devices.
+_STARTUP_ENVIRONMENT = {
+    # JAX would take most of a GPU at once, and leave none to TensorFlow or to a grid's other runs.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # JAX would set it to 1 and leave it so, which makes TensorFlow loud.
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+}
+_CACHE_OPTION = "jax_compilation_cache_dir"
+
+
+def choose(config: MachineConfig) -> "list[jax.Device]":
+    """Returns the devices to run lanes on, or none if the run is for streams."""
     if config.runtime != "local" or config.execution == "streams":
         return []
     gpus = [] if config.device == "cpu" else _gpus()
@@ -25,30 +42,62 @@ def choose(config: MachineConfig) -> list[Any]:
     return _devices("cpu")
 
 
-def _gpus() -> list[Any]:
+@contextlib.contextmanager
+def programs_cached_on_disk() -> Iterator[None]:
+    """Keeps compiled programs in fedsim's cache, so that a grid compiles each of them once.
+
+    If the user has given JAX a cache of their own, that one is used.
+    """
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    previous = jax.config.values[_CACHE_OPTION]
+    if previous:
+        yield
+        return
+    jax.config.update(_CACHE_OPTION, str(folders.cache() / "programs"))
+    try:
+        yield
+    finally:
+        jax.config.update(_CACHE_OPTION, previous)
+        compilation_cache.reset_cache()  # JAX would go on using the folder that it has opened.
+
+
+def _gpus() -> "list[jax.Device]":
     if not importlib.util.find_spec("jax_plugins"):  # Without a plugin, JAX has only the CPU.
         return []
     try:
-        gpus = _devices("gpu")
+        return _devices("gpu")
     except RuntimeError:
         return []
-    import jax
-
-    if not jax.config.values["jax_compilation_cache_dir"]:  # So a grid compiles each program once.
-        jax.config.update("jax_compilation_cache_dir", str(folders.cache() / "programs"))
-    return gpus
 
 
-def _devices(platform: str) -> list[Any]:
-    # JAX would take most of a GPU at once, and leave none to TensorFlow or to a grid's other runs.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Or JAX sets it, and TensorFlow is loud.
-    import jax
+def _devices(platform: str) -> "list[jax.Device]":
+    with _startup_environment(), _plugin_errors_hidden():
+        import jax
 
-    # Where its plugin finds no GPU, it logs a traceback. That is no error here.
-    log = logging.getLogger("jax._src.xla_bridge")
-    was_disabled, log.disabled = log.disabled, True
-    try:
         return jax.devices(platform)
+
+
+@contextlib.contextmanager
+def _startup_environment() -> Iterator[None]:
+    """Sets the variables that the user has not set, and removes them again."""
+    unset = {name: value for name, value in _STARTUP_ENVIRONMENT.items() if name not in os.environ}
+    os.environ.update(unset)
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
+
+
+@contextlib.contextmanager
+def _plugin_errors_hidden() -> Iterator[None]:
+    """Where its plugin finds no GPU, JAX logs a traceback, though that is no error here."""
+    log = logging.getLogger("jax._src.xla_bridge")
+    was_disabled = log.disabled
+    log.disabled = True
+    try:
+        yield
     finally:
         log.disabled = was_disabled

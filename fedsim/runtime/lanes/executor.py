@@ -1,109 +1,116 @@
 """Executes a plan. It needs JAX and NumPy, and no TensorFlow."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from fedsim.runtime.clients import CorpusCohort
 from fedsim.runtime.compiler.plan import Function, Plan, ServerStep
 from fedsim.runtime.lanes import totals
-from fedsim.runtime.lanes.client_pass import ClientPass
-from fedsim.runtime.lanes.corpora import Corpora
+from fedsim.runtime.lanes.client_pass import ByMember, ClientPassProgram
+from fedsim.runtime.lanes.device_data import DeviceData
 from fedsim.runtime.lanes.interpreter import check_operations
-from fedsim.runtime.lanes.machine import Machine
+from fedsim.runtime.lanes.machine import Jitted, Machine
+from fedsim.runtime.lanes.padded import Array
+from fedsim.runtime.lanes.totals import Value
 
 
 class Executor:
-    """Its plans share the corpora that are on the devices."""
+    """Loads plans onto a machine. They share the examples that are on its devices."""
 
     def __init__(self, machine: Machine):
         self.machine = machine
-        self._corpora = {device: Corpora(device, machine.memory) for device in machine.devices}
+        self._data = {device: DeviceData(device, machine.memory) for device in machine.devices}
 
     def load(self, plan: Plan) -> "LoadedPlan":
+        """Raises `CannotLowerError` if the plan has an operation that lanes lack."""
         for step in plan.steps:
             check_operations(step.function)
-        return LoadedPlan(plan, self.machine, self._corpora)
+        return LoadedPlan(plan, self.machine, self._data)
 
 
 class LoadedPlan:
-    def __init__(self, plan: Plan, machine: Machine, corpora: dict[Any, Corpora]):
+    """A plan with a program for each of its steps. The programs are compiled on first use."""
+
+    def __init__(self, plan: Plan, machine: Machine, data: dict[jax.Device, DeviceData]):
         self.plan = plan
         self._machine = machine
-        self._programs = [
-            _ServerProgram(step.function, machine)
-            if isinstance(step, ServerStep)
-            else ClientPass(plan, step, machine, corpora)
-            for step in plan.steps
-        ]
+        self._programs: list[_ServerProgram | ClientPassProgram] = []
+        for step in plan.steps:
+            if isinstance(step, ServerStep):
+                self._programs.append(_ServerProgram(step, machine))
+            else:
+                self._programs.append(ClientPassProgram(plan, step, machine, data))
 
-    def run(self, arguments: Sequence[Any], cohort: CorpusCohort) -> list[Any]:
-        """Results stay on the device, except for rows, and for the lists of what clients keep."""
-        results = self._steps(arguments, cohort, lambda program: program)
-        for result in jax.tree.leaves([r for r in results if not isinstance(r, list)]):
-            if not result.ndim:  # Such as a metric, which is about to be read.
-                result.copy_to_host_async()
+    def run(self, arguments: Sequence[Array], cohort: CorpusCohort) -> list[Array | ByMember]:
+        """Runs the plan. Results stay on the device, except for rows and what clients keep."""
+        results = self._run_steps(arguments, cohort, only_trace=False)
+        at_server = [result for result in results if not isinstance(result, list)]
+        for array in jax.tree.leaves(at_server):
+            if array.ndim == 0:  # Such as a metric, which is about to be read.
+                array.copy_to_host_async()
         return [
-            np.asarray(result.array)[: int(result.length)]
-            if isinstance(result, totals.Rows)
-            else result
-            for result in results
+            result.to_numpy() if isinstance(result, totals.Rows) else result for result in results
         ]
 
-    def rehearse(self, arguments: Sequence[Any], cohort: CorpusCohort) -> None:
-        """Traces all that `run` would run, and so raises the CannotLowerError that it would."""
-        self._steps(arguments, cohort, lambda program: program.shapes)
+    def rehearse(self, arguments: Sequence[Array], cohort: CorpusCohort) -> None:
+        """Traces all that `run` would run, and so raises the `CannotLowerError` that it would."""
+        self._run_steps(arguments, cohort, only_trace=True)
 
-    def _steps(
-        self, arguments: Sequence[Any], cohort: CorpusCohort, method: Callable[[Any], Any]
-    ) -> list[Any]:
-        server = self._machine.devices[0]
+    def _run_steps(
+        self, arguments: Sequence[Array], cohort: CorpusCohort, only_trace: bool
+    ) -> list[Value | ByMember]:
+        server = self._machine.server
+        slots: dict[int, Any] = {}  # What each holds depends on the step that fills it.
         with jax.enable_x64(True), jax.default_device(server):
-            known = {
-                slot: given if isinstance(given, jax.Array) else jax.device_put(given, server)
-                for slot, given in zip(self.plan.arguments, arguments, strict=True)
-            }
-            for step, program in zip(self.plan.steps, self._programs, strict=True):
-                if isinstance(step, ServerStep):
-                    slots = step.outputs
-                    found = method(program)([known[slot] for slot in step.inputs])
+            for slot, argument in zip(self.plan.arguments, arguments, strict=True):
+                is_on_device = isinstance(argument, jax.Array)
+                slots[slot] = argument if is_on_device else jax.device_put(argument, server)
+            for program in self._programs:
+                if isinstance(program, _ServerProgram):
+                    run_server = program.trace if only_trace else program.run
+                    outputs = run_server([slots[slot] for slot in program.step.inputs])
+                    slots.update(zip(program.step.outputs, outputs, strict=True))
                 else:
-                    slots = step.totals + step.kept
-                    found = method(program)([known[slot] for slot in step.shared], cohort)
-                known.update(zip(slots, found, strict=True))
-        return [known[slot] for slot in self.plan.results]
+                    run_clients = program.trace if only_trace else program.run
+                    results = run_clients([slots[slot] for slot in program.step.shared], cohort)
+                    slots.update(zip(program.step.totals + program.step.kept, results, strict=True))
+        return [slots[slot] for slot in self.plan.results]
 
 
 class _ServerProgram:
-    """What the function only passes on, such as the weights of a broadcast, is not copied."""
+    """A server step. What it only passes on, such as the weights of a broadcast, is not copied."""
 
-    def __init__(self, function: Function, machine: Machine):
-        self._results = function.results
-        self._made = [result for result in function.results if result >= function.num_arguments]
-        self._jitted = machine.jit(
-            functools.partial(_serve, function.computing(self._made), machine)
-        )
+    def __init__(self, step: ServerStep, machine: Machine):
+        self.step = step
+        function = step.function
+        self._computed = [result for result in function.results if result >= function.num_arguments]
+        self._jitted = _jit_server_function(function.computing(self._computed), machine)
 
-    def __call__(self, inputs: list[Any]) -> list[Any]:
-        return self._with_passed_on(inputs, self._jitted(inputs))
+    def run(self, inputs: list[Value]) -> list[Value]:
+        return self._all_results(inputs, self._jitted(inputs))
 
-    def shapes(self, inputs: list[Any]) -> list[Any]:
-        return self._with_passed_on(inputs, self._jitted.eval_shape(inputs))
+    def trace(self, inputs: list[Value]) -> list[Value]:
+        """Returns the shapes and types of the results, and computes nothing."""
+        return self._all_results(inputs, self._jitted.eval_shape(inputs))
 
-    def _with_passed_on(self, inputs: list[Any], made: list[Any]) -> list[Any]:
-        known = dict(enumerate(inputs)) | dict(zip(self._made, made, strict=True))
-        return [known[result] for result in self._results]
+    def _all_results(self, inputs: list[Value], computed: list[Value]) -> list[Value]:
+        by_number = dict(enumerate(inputs))
+        by_number.update(zip(self._computed, computed, strict=True))
+        return [by_number[result] for result in self.step.function.results]
 
 
-def _serve(function: Function, machine: Machine, inputs: list[totals.Value]) -> list[totals.Value]:
-    results = machine.interpret(function, [totals.as_tensor(value) for value in inputs])
-    return [totals.as_value(tensor) for tensor in results]
+def _jit_server_function(function: Function, machine: Machine) -> Jitted:
+    def server_step(inputs: list[Value]) -> list[Value]:
+        results = machine.interpret(function, [totals.as_tensor(value) for value in inputs])
+        return [totals.as_value(tensor) for tensor in results]
+
+    return machine.jit(server_step)
 
 
 @jax.jit
 def all_finite(arrays: list[jax.Array]) -> jax.Array:
+    """Checks for NaN and infinity on the device, so that the arrays need not be fetched."""
     return jnp.array([jnp.isfinite(array).all() for array in arrays]).all()

@@ -39,7 +39,9 @@ def three_rounds(trainer):
 
 def assert_agree(found, expected, tolerance=1e-4):
     """Every column but those about windows, and every weight."""
+    assert expected[0] and expected[1], "There is nothing to compare."
     for row, reference in zip(found[1], expected[1], strict=True):
+        assert reference.keys() & {"train/loss", "eval/loss"}
         for name in (name for name in reference if not name.startswith("window/")):
             np.testing.assert_allclose(row[name], reference[name], 0, tolerance, err_msg=name)
     for tensor, reference in zip(found[0], expected[0], strict=True):

@@ -8,8 +8,10 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 import fedsim
+from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.lanes import devices
 from tests import support
 from tests.support import assert_same_results, results_of
@@ -84,6 +86,39 @@ def test_a_plugin_that_finds_no_gpu_leaves_the_run_to_streams_without_a_tracebac
     flags = support.flags_of(tmp_path, total_rounds=0)
     done = support.fedsim("train", *flags, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert (done.returncode, done.stderr) == (0, "") and "lanes" not in done.stdout.splitlines()[0]
+
+
+def test_looking_for_devices_leaves_the_environment_as_it_was(monkeypatch):
+    seen = {}
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "2")
+    monkeypatch.setattr(jax, "devices", lambda platform: seen.update(os.environ))
+    before = dict(os.environ)
+    devices.choose(MachineConfig(execution="lanes", device="cpu"))
+    assert seen == before | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    assert dict(os.environ) == before
+
+
+def test_compiled_programs_go_to_fedsims_cache_only_while_a_run_lasts(cache):
+    def programs_after_compiling(number):
+        jax.jit(lambda x: x * number)(np.float32(1))
+        return len(list(cache.glob("programs/*-cache")))
+
+    users_folder = jax.config.values["jax_compilation_cache_dir"]
+    with devices.programs_cached_on_disk():
+        assert jax.config.values["jax_compilation_cache_dir"] == users_folder
+    jax.config.update("jax_compilation_cache_dir", None)
+    compilation_cache.reset_cache()
+    try:
+        assert programs_after_compiling(2) == 0
+        for count in (1, 2):
+            with devices.programs_cached_on_disk():
+                assert programs_after_compiling(10 + count) == count
+            assert programs_after_compiling(20 + count) == count
+        assert jax.config.values["jax_compilation_cache_dir"] is None
+    finally:
+        jax.config.update("jax_compilation_cache_dir", users_folder)
+        compilation_cache.reset_cache()
 
 
 def test_a_run_can_go_on_with_the_other_execution(train):

@@ -14,7 +14,7 @@ from fedsim.models.config import build_model
 from fedsim.runtime.compiler.flattening import FunctionBuilder
 from fedsim.runtime.compiler.plan import CannotLowerError
 from fedsim.runtime.lanes.interpreter import Interpreter, check_operations
-from fedsim.runtime.lanes.operations.products import Products
+from fedsim.runtime.lanes.operations.matmul import MatmulPrecision
 from fedsim.runtime.lanes.padded import Tensor
 from tests.runtime.lanes import layers
 from tests.support import config_of
@@ -147,7 +147,7 @@ def as_lanes(function, counts, precision="float32", on_gpu=False):
 
     def lane(count):
         x = jnp.where(jnp.arange(len(IMAGES))[:, None, None, None] < count, IMAGES, np.nan)
-        results = Interpreter(Products(precision, on_gpu))(function, [Tensor(x, {0: count})])
+        results = Interpreter(MatmulPrecision(precision, on_gpu))(function, [Tensor(x, {0: count})])
         return [(jnp.asarray(r.array), [r.length(a) for a in range(r.rank)]) for r in results]
 
     with jax.enable_x64(True):
@@ -179,7 +179,7 @@ def test_the_gradients_of_common_keras_layers_are_tensorflows(name):
     task = Task("classification", IMAGES.shape[1:], "float32", 3)
     model = build_model(config_of(model=f"{layers.__file__}:{name}"), task)
 
-    def slopes(x):
+    def compute_gradients(x):
         place = Place(tf.constant(7, tf.int64), tf.constant(2), tf.constant(0))
         batch = gradients.Batch(x, tf.range(rows(x)) % 3, place, 1.0, 1.0)
         weights = model.initial_weights(0), model.initial_non_trainable(0)
@@ -187,8 +187,10 @@ def test_the_gradients_of_common_keras_layers_are_tensorflows(name):
             *weights, batch
         ).gradients
 
-    function, traced = lowered(slopes)
-    for found, expected in zip(as_lanes(function, [3])[0], traced(IMAGES[:3]), strict=True):
+    function, traced = lowered(compute_gradients)
+    expected_gradients = traced(IMAGES[:3])
+    assert any(np.any(gradient) for gradient in expected_gradients)
+    for found, expected in zip(as_lanes(function, [3])[0], expected_gradients, strict=True):
         np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-5)
 
 
@@ -201,6 +203,7 @@ def test_uniform_draws_are_tensorflows_to_the_bit():
 def test_a_broadcast_that_only_the_data_shows_gives_nan_and_not_a_wrong_number():
     function, _ = lowered(lambda x: x - x[rows(x) - 1 :])
     [one], [three] = as_lanes(function, [1, 3])
+    assert (len(one), len(three)) == (1, 3)
     assert not one.any() and np.isnan(three).all()
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fedsim
-from fedsim.runtime.lanes.blocks import BlockPrograms
+from fedsim.runtime.lanes.block_programs import BlockPrograms
 from fedsim.windows.out_of_memory import if_it_fits
 from tests.runtime.lanes.comparing import assert_agree, on_lanes, three_rounds, trainer_of
 from tests.support import assert_same_results, corpus_of, results_of
@@ -18,7 +18,7 @@ class Device:
         run = BlockPrograms.run
 
         def limited(programs, kind, shared, inputs, *rest):
-            active, _, _, clients, _ = inputs.places[:, 0].T
+            active, _, _, clients, _ = inputs.lane_table[:, 0].T
             self.tried.append((len(active), kind[0].window))
             if not self.fits(*self.tried[-1], clients[active > 0].tolist()):
                 is_first = self.tried.count(self.tried[-1]) == 1
@@ -111,6 +111,6 @@ def test_a_limit_is_foreseen_and_a_corpus_too_large_for_it_goes_block_by_block()
     expected = three_rounds(trainer)
     with on_lanes(memory_limit_mb=4) as runtime:
         found = three_rounds(trainer)
-        assert max(c.nbytes for c in runtime._executor._corpora.values()) < 1 << 20
+        assert max(c.nbytes for c in runtime._executor._data.values()) < 1 << 20
     assert found[1][0]["window/min_lanes"] == 1 and found[1][0]["clients/trained"] == 3
     assert_agree(found, expected, 1e-5)

@@ -2,39 +2,83 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedsim.runtime.lanes.carrying import TensorList, Value
+from fedsim.runtime.lanes.loop_values import TensorList, Value
 from fedsim.runtime.lanes.operations import lists
-from fedsim.runtime.lanes.operations.table import operation, require
-from fedsim.runtime.lanes.padded import Array, Tensor, aligned, namespace
+from fedsim.runtime.lanes.operations.table import operation
+from fedsim.runtime.lanes.padded import (
+    Array,
+    Lengths,
+    Tensor,
+    array_module,
+    crop_to_broadcast,
+    require,
+)
 
 _SELU_SCALE = 1.0507009873554805
 _SELU_ALPHA = 1.6732632423543772
 
-# These have the same name in NumPy and in JAX.
-_BY_NAME = {
-    **{"Add": "add", "AddV2": "add", "Sub": "subtract", "Mul": "multiply", "Neg": "negative"},
-    **{"RealDiv": "divide", "FloorDiv": "floor_divide", "FloorMod": "mod", "Pow": "power"},
-    **{"Maximum": "maximum", "Minimum": "minimum", "ClipByValue": "clip", "SelectV2": "where"},
-    **{"Abs": "abs", "Sign": "sign", "Floor": "floor", "Ceil": "ceil", "Round": "round"},
-    **{"Square": "square", "Sqrt": "sqrt", "Reciprocal": "reciprocal", "Rint": "rint"},
-    **{"Exp": "exp", "Expm1": "expm1", "Log": "log", "Log1p": "log1p", "Tanh": "tanh"},
-    **{"Sin": "sin", "Cos": "cos", "Tan": "tan", "Sinh": "sinh", "Cosh": "cosh"},
-    **{"Asin": "arcsin", "Acos": "arccos", "Atan": "arctan", "Atan2": "arctan2"},
-    **{"IsFinite": "isfinite", "IsNan": "isnan", "IsInf": "isinf"},
-    **{"Equal": "equal", "NotEqual": "not_equal", "Less": "less", "LessEqual": "less_equal"},
-    **{"Greater": "greater", "LogicalNot": "logical_not"},
-    **{"LogicalAnd": "logical_and", "LogicalOr": "logical_or", "BitwiseXor": "bitwise_xor"},
-    **{"BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or"},
-    **{"LeftShift": "left_shift", "RightShift": "right_shift"},
+# TensorFlow's name, and that of the function in both NumPy and `jax.numpy`.
+_NUMPY_NAMES = {
+    "Abs": "abs",
+    "Acos": "arccos",
+    "Add": "add",
+    "AddV2": "add",
+    "Asin": "arcsin",
+    "Atan": "arctan",
+    "Atan2": "arctan2",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "Ceil": "ceil",
+    "ClipByValue": "clip",
+    "Cos": "cos",
+    "Cosh": "cosh",
+    "Equal": "equal",
+    "Exp": "exp",
+    "Expm1": "expm1",
+    "Floor": "floor",
+    "FloorDiv": "floor_divide",
+    "FloorMod": "mod",
+    "Greater": "greater",
+    "IsFinite": "isfinite",
+    "IsInf": "isinf",
+    "IsNan": "isnan",
+    "LeftShift": "left_shift",
+    "Less": "less",
+    "LessEqual": "less_equal",
+    "Log": "log",
+    "Log1p": "log1p",
+    "LogicalAnd": "logical_and",
+    "LogicalNot": "logical_not",
+    "LogicalOr": "logical_or",
+    "Maximum": "maximum",
+    "Minimum": "minimum",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "NotEqual": "not_equal",
+    "Pow": "power",
+    "RealDiv": "divide",
+    "Reciprocal": "reciprocal",
+    "RightShift": "right_shift",
+    "Rint": "rint",
+    "Round": "round",
+    "SelectV2": "where",
+    "Sign": "sign",
+    "Sin": "sin",
+    "Sinh": "sinh",
+    "Sqrt": "sqrt",
+    "Square": "square",
+    "Sub": "subtract",
+    "Tan": "tan",
+    "Tanh": "tanh",
 }
 
-# A gradient takes the gradient by the output (dy), and the input (x) or the output (y).
+# These always run in JAX, even on constants.
 _FORMULAS: dict[str, Callable[..., Array]] = {
     "SquaredDifference": lambda a, b: jnp.square(a - b),
     "DivNoNan": lambda a, b: jnp.where(b == 0, 0, a / b),
@@ -69,78 +113,98 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
 }
 
 
-def each_entry(formula: Callable[..., Array], *tensors: Tensor) -> Tensor:
-    operands, lengths = aligned(tensors)
+def _apply(formula: Callable[..., Array], *tensors: Tensor) -> Tensor:
+    operands, lengths = crop_to_broadcast(tensors)
     array = formula(*(operand.array for operand in operands))
     if lengths and array.dtype.kind == "f":
-        # Padding hides a broadcast of one row that is known only now, as in `x - x[n - 1 :]`.
-        # Its result and gradient would be wrong, so it gives NaN, which a run reports.
-        for axis, length in lengths.items():
-            for x in operands:
-                own = axis - array.ndim + x.rank
-                if own in x.lengths and x.shape[own] > 1 and x.lengths[own] is not length:
-                    array = jnp.where(x.lengths[own] == length, array, np.nan)
+        array = _nan_unless_lengths_agree(array, lengths, operands)
     return Tensor(array, lengths)
 
 
-def by_name(name: str, *tensors: Tensor) -> Tensor:
-    return each_entry(getattr(namespace(*tensors), name), *tensors)
+def _nan_unless_lengths_agree(result: Array, lengths: Lengths, operands: list[Tensor]) -> Array:
+    """Padding hides a broadcast of one row that only the data shows, as in `x - x[n - 1 :]`.
+
+    Its result and gradient would be wrong, so it gives NaN instead, which a run reports.
+    """
+    for axis, length in lengths.items():
+        for operand in operands:
+            operand_axis = axis - result.ndim + operand.rank
+            if operand_axis not in operand.lengths or operand.shape[operand_axis] <= 1:
+                continue
+            operand_length = operand.lengths[operand_axis]
+            if operand_length is not length:
+                result = jnp.where(operand_length == length, result, np.nan)
+    return result
 
 
-for _op, _name in _BY_NAME.items():
-    operation(_op)(functools.partial(by_name, _name))
+def _apply_numpy(name: str, *tensors: Tensor) -> Tensor:
+    """Applies the function of this name, in NumPy to constants and otherwise in JAX."""
+    return _apply(getattr(array_module(*tensors), name), *tensors)
+
+
+for _op, _name in _NUMPY_NAMES.items():
+    operation(_op)(functools.partial(_apply_numpy, _name))
 for _op, _formula in _FORMULAS.items():
-    operation(_op)(functools.partial(each_entry, _formula))
+    operation(_op)(functools.partial(_apply, _formula))
 
 
 @operation("CheckNumerics", "EnsureShape", "PreventGradient", "Snapshot")
-def unchanged(x: Value) -> Value:
+def identity(x: Value) -> Value:
     return x
 
 
 @operation("GreaterEqual")
-def at_least(a: Tensor, b: Tensor) -> Tensor:
-    """A window that holds its batch is the batch's own tensor, so this is known of it at once."""
-    if a is b and a.dtype.kind == "i" and not a.rank:
+def greater_equal(a: Tensor, b: Tensor) -> Tensor:
+    """A window that holds its whole batch is the batch size's own tensor, so this is constant."""
+    if a is b and a.dtype.kind == "i" and a.rank == 0:
         return Tensor(np.array(True))
-    return by_name("greater_equal", a, b)
+    return _apply_numpy("greater_equal", a, b)
 
 
 @operation("AddN")
-def add_all(*values: Any) -> Value:
-    add = lists.added if isinstance(values[0], TensorList) else functools.partial(by_name, "add")
-    return functools.reduce(add, values)
+def add_n(*values: Value) -> Value:
+    """Adds tensors, or lists of them item by item."""
+    return functools.reduce(_add, values)
+
+
+def _add(a: Value, b: Value) -> Value:
+    if isinstance(a, TensorList):
+        assert isinstance(b, TensorList)
+        return lists.add_lists(a, b)
+    assert isinstance(b, Tensor)
+    return _apply_numpy("add", a, b)
 
 
 @operation("Select")
 def select_rows(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """The first version of `tf.where`, in which a vector chooses whole rows."""
     shape = condition.shape + (1,) * (a.rank - condition.rank)
-    return by_name("where", condition.like(condition.array.reshape(shape)), a, b)
+    return _apply_numpy("where", condition.with_array(condition.array.reshape(shape)), a, b)
 
 
 @operation("LeakyRelu")
 def leaky_relu(x: Tensor, *, alpha: float) -> Tensor:
-    return x.like(jnp.where(x.array > 0, x.array, alpha * x.array))
+    return x.with_array(jnp.where(x.array > 0, x.array, alpha * x.array))
 
 
 @operation("LeakyReluGrad")
 def leaky_relu_gradient(dy: Tensor, x: Tensor, *, alpha: float) -> Tensor:
-    return each_entry(lambda dy, x: jnp.where(x > 0, dy, alpha * dy), dy, x)
+    return _apply(lambda dy, x: jnp.where(x > 0, dy, alpha * dy), dy, x)
 
 
 @operation("BiasAdd")
 def add_bias(x: Tensor, bias: Tensor, *, data_format: str) -> Tensor:
-    trailing = x.rank - 2 if data_format == "NCHW" else 0
-    return by_name("add", x, bias.like(bias.array.reshape(-1, *[1] * trailing)))
+    axes_after_channels = x.rank - 2 if data_format == "NCHW" else 0
+    bias = bias.with_array(bias.array.reshape(-1, *[1] * axes_after_channels))
+    return _apply_numpy("add", x, bias)
 
 
 @operation("Cast")
 def cast(x: Tensor, *, DstT: str) -> Tensor:
-    return x.like(x.array.astype(jnp.dtype(DstT)))
+    return x.with_array(x.array.astype(jnp.dtype(DstT)))
 
 
 @operation("Bitcast")
 def bitcast(x: Tensor, *, type: str) -> Tensor:
     require(x.dtype != bool, "a bitcast of booleans")
-    return x.like(jax.lax.bitcast_convert_type(x.array, np.dtype(type)))
+    return x.with_array(jax.lax.bitcast_convert_type(x.array, np.dtype(type)))

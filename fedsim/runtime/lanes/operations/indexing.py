@@ -2,58 +2,66 @@
 
 import functools
 import math
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedsim.runtime.lanes.operations.table import operation, require
-from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout, moved
+from fedsim.runtime.lanes.operations.table import operation
+from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout, require, select_lengths
 
-_LARGEST_ONE_HOT = 1 << 22
+_MAX_ONE_HOT_ENTRIES = 1 << 22
 
 
 @operation("GatherV2")
-def gather(x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int) -> Tensor:
-    along = int(axis.constant()) % x.rank
-    batch = batch_dims if batch_dims >= 0 else batch_dims + indices.rank
-    own_axes = range(batch, indices.rank)
-    before, after = range(along), range(along + 1, x.rank)
-    lengths = moved(x.lengths, [*before, *[None] * len(own_axes), *after])
-    lengths |= moved(indices.lengths, [*[None] * along, *own_axes])
-    if not batch:
-        return Tensor(x.take(indices.array, along), lengths)
-    common = list(map(min, x.shape[:batch], indices.shape[:batch]))
-    x, indices = (t.cropped([*common, *t.shape[batch:]]) for t in (x, indices))
+def gather(x: Tensor, indices: Tensor, axis_tensor: Tensor, *, batch_dims: int) -> Tensor:
+    axis = int(axis_tensor.constant()) % x.rank
+    if batch_dims < 0:
+        batch_dims += indices.rank
+    # In the result, the axes of the indices replace the one that is gathered along.
+    index_axes = range(batch_dims, indices.rank)
+    x_axes = [*range(axis), *[None] * len(index_axes), *range(axis + 1, x.rank)]
+    lengths = select_lengths(x.lengths, x_axes)
+    lengths |= select_lengths(indices.lengths, [*[None] * axis, *index_axes])
+    if not batch_dims:
+        return Tensor(x.take(indices.array, axis), lengths)
 
-    def take(rows: Array, places: Array) -> Array:
-        return Tensor(rows).take(places, along - batch)
+    batch_shape = list(map(min, x.shape[:batch_dims], indices.shape[:batch_dims]))
+    x = x.cropped([*batch_shape, *x.shape[batch_dims:]])
+    indices = indices.cropped([*batch_shape, *indices.shape[batch_dims:]])
 
-    for _ in range(batch):
+    def take(example: Array, example_indices: Array) -> Array:
+        return Tensor(example).take(example_indices, axis - batch_dims)
+
+    for _ in range(batch_dims):
         take = jax.vmap(take)
     return Tensor(take(x.array, indices.array), lengths)
 
 
-def _as_index(indices: Array) -> tuple[Array, ...]:
+def _as_numpy_index(indices: Array) -> tuple[Array, ...]:
+    """TensorFlow has a point's coordinates along the last axis, and NumPy an array for each."""
     return tuple(jnp.moveaxis(indices, -1, 0))
 
 
 @operation("GatherNd")
-def gather_points(x: Tensor, indices: Tensor) -> Tensor:
-    rest = range(indices.shape[-1], x.rank)
-    lengths = {**indices.lengths, **moved(x.lengths, [*[None] * (indices.rank - 1), *rest])}
-    return Tensor(jnp.asarray(x.array)[_as_index(indices.array)], lengths)
+def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
+    unindexed_axes = range(indices.shape[-1], x.rank)
+    x_lengths = select_lengths(x.lengths, [*[None] * (indices.rank - 1), *unindexed_axes])
+    array = jnp.asarray(x.array)[_as_numpy_index(indices.array)]
+    return Tensor(array, {**indices.lengths, **x_lengths})
 
 
-def _scatter(how: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """An index in the padding is sent out of range, where its update is dropped."""
-    shape = (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
-    array = updates.cropped(shape).array
-    if how == "set" and indices.shape == (1, 1) and not indices.lengths:
-        start = indices.array.reshape(())
-        return x.like(jax.lax.dynamic_update_slice_in_dim(x.array, array, start, 0))
-    places = jnp.asarray(x.array).at[_as_index(indices.masked(fill=max(x.shape)))]
-    return x.like(getattr(places, how)(array, mode="drop"))
+def _scatter(method: Literal["set", "add"], x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    updates_shape = (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
+    new_values = updates.cropped(updates_shape).array
+    if method == "set" and indices.shape == (1, 1) and not indices.lengths:  # It sets one row.
+        row = indices.array.reshape(())
+        return x.with_array(jax.lax.dynamic_update_slice_in_dim(x.array, new_values, row, 0))
+    # An index in the padding is sent out of range, where its update is dropped.
+    target = jnp.asarray(x.array).at[_as_numpy_index(indices.masked(fill=max(x.shape)))]
+    update = target.set if method == "set" else target.add
+    return x.with_array(update(new_values, mode="drop"))
 
 
 operation("TensorScatterUpdate")(functools.partial(_scatter, "set"))
@@ -61,49 +69,55 @@ operation("TensorScatterAdd")(functools.partial(_scatter, "add"))
 
 
 @operation("ScatterNd")
-def scatter(indices: Tensor, updates: Tensor, sizes: Tensor) -> Tensor:
+def scatter_nd(indices: Tensor, updates: Tensor, sizes: Tensor) -> Tensor:
     shape, lengths = layout(entries(sizes))
-    return _scatter("add", Tensor(jnp.zeros(shape, updates.dtype), lengths), indices, updates)
+    zeros = Tensor(jnp.zeros(shape, updates.dtype), lengths)
+    return _scatter("add", zeros, indices, updates)
 
 
 @operation("UnsortedSegmentSum")
-def sum_segments(x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
-    """An embedding's gradient. For a small table, one product beats a repeatable scatter."""
-    (size,), lengths = layout([count])
-    common = list(map(min, x.shape, segments.shape))
-    segments = segments.cropped(common)
-    x = x.cropped([*common, *x.shape[segments.rank :]])
-    lengths |= moved(x.lengths, [None, *range(segments.rank, x.rank)])
-    numbers = segments.masked(fill=-1).reshape(-1)
-    rows = x.masked(range(segments.rank)).reshape(len(numbers), *x.shape[segments.rank :])
-    if x.dtype.kind == "f" and size * math.prod(common) <= _LARGEST_ONE_HOT:
-        members = jax.nn.one_hot(numbers, size, dtype=x.dtype, axis=0)
-        return Tensor(jnp.tensordot(members, rows, 1, precision="highest"), lengths)
-    return Tensor(jax.ops.segment_sum(rows, numbers, size), lengths)
+def segment_sum(x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
+    """Sums the rows of each segment, as in an embedding's gradient."""
+    (num_segments,), lengths = layout([count])
+    shared_shape = list(map(min, x.shape, segments.shape))
+    row_shape = x.shape[segments.rank :]
+    segments = segments.cropped(shared_shape)
+    x = x.cropped([*shared_shape, *row_shape])
+    lengths |= select_lengths(x.lengths, [None, *range(segments.rank, x.rank)])
+    segment_ids = segments.masked(fill=-1).reshape(-1)
+    rows = x.masked(range(segments.rank)).reshape(len(segment_ids), *row_shape)
+    if x.dtype.kind == "f" and num_segments * math.prod(shared_shape) <= _MAX_ONE_HOT_ENTRIES:
+        # For a small table, one product is faster than a scatter that repeats to the bit.
+        membership = jax.nn.one_hot(segment_ids, num_segments, dtype=x.dtype, axis=0)
+        return Tensor(jnp.tensordot(membership, rows, 1, precision="highest"), lengths)
+    return Tensor(jax.ops.segment_sum(rows, segment_ids, num_segments), lengths)
 
 
 @operation("OneHot")
 def one_hot(indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int) -> Tensor:
-    along = axis % (indices.rank + 1)
-    (size,), lengths = layout([depth])
-    is_on = jax.nn.one_hot(indices.array, size, dtype=bool, axis=along)
-    lengths = moved(lengths, [*[None] * along, 0])
-    lengths |= moved(indices.lengths, [*range(along), None, *range(along, indices.rank)])
+    axis %= indices.rank + 1
+    (num_classes,), depth_lengths = layout([depth])
+    is_on = jax.nn.one_hot(indices.array, num_classes, dtype=bool, axis=axis)
+    lengths = select_lengths(depth_lengths, [*[None] * axis, 0])
+    lengths |= select_lengths(indices.lengths, [*range(axis), None, *range(axis, indices.rank)])
     return Tensor(jnp.where(is_on, on.array, off.array), lengths)
 
 
 @operation("MatrixBandPart")
-def band(x: Tensor, below: Tensor, above: Tensor) -> Tensor:
-    distance = np.subtract.outer(np.arange(x.shape[-2]), np.arange(x.shape[-1]))
-    is_kept = (below.array < 0) | (distance <= below.array)
-    is_kept &= (above.array < 0) | (-distance <= above.array)
-    return x.like(jnp.where(is_kept, x.array, np.zeros((), x.dtype)))
+def band_part(x: Tensor, num_lower: Tensor, num_upper: Tensor) -> Tensor:
+    """Keeps so many diagonals below and above the main one. A negative number keeps them all."""
+    below_diagonal = np.subtract.outer(np.arange(x.shape[-2]), np.arange(x.shape[-1]))
+    is_kept = (num_lower.array < 0) | (below_diagonal <= num_lower.array)
+    is_kept &= (num_upper.array < 0) | (-below_diagonal <= num_upper.array)
+    return x.with_array(jnp.where(is_kept, x.array, np.zeros((), x.dtype)))
 
 
 @operation("MatrixDiagPartV3")
-def diagonal(x: Tensor, which: Tensor, _: Tensor) -> Tensor:
-    require(not which.constant().any(), "a diagonal other than the main one")
-    lengths = moved(x.lengths, range(x.rank - 2))
-    if x.lengths.keys() & {x.rank - 2, x.rank - 1}:
-        lengths[x.rank - 2] = jnp.minimum(x.length(x.rank - 2), x.length(x.rank - 1))
+def diagonal(x: Tensor, offsets: Tensor, padding_value: Tensor) -> Tensor:
+    require(not offsets.constant().any(), "a diagonal other than the main one")
+    row_axis = x.rank - 2
+    column_axis = x.rank - 1
+    lengths = select_lengths(x.lengths, range(row_axis))
+    if row_axis in x.lengths or column_axis in x.lengths:
+        lengths[row_axis] = jnp.minimum(x.length(row_axis), x.length(column_axis))
     return Tensor(jnp.diagonal(x.array, axis1=-2, axis2=-1), lengths)

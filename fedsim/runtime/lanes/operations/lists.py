@@ -4,73 +4,57 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedsim.runtime.lanes.carrying import Form, TensorList
+from fedsim.runtime.lanes.loop_values import PaddedSpec, TensorList
 from fedsim.runtime.lanes.operations.shapes import shape_of
-from fedsim.runtime.lanes.operations.table import operation, require, require_unpadded
-from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout, moved
+from fedsim.runtime.lanes.operations.table import operation
+from fedsim.runtime.lanes.padded import (
+    Array,
+    Tensor,
+    entries,
+    layout,
+    require,
+    require_unpadded,
+    select_lengths,
+)
 
 
-def _number(count: int) -> Tensor:
-    return Tensor(np.array(count, np.int32))
+def _int32(number: int) -> Tensor:
+    return Tensor(np.array(number, np.int32))
 
 
 @operation("TensorListReserve")
-def reserve(_: Tensor, count: Tensor) -> TensorList:
-    return TensorList(int(count.constant()), count)
+def reserve(item_sizes: Tensor, count: Tensor) -> TensorList:
+    """Returns a list of `count` items that are yet to be written."""
+    return TensorList(capacity=int(count.constant()), size=count)
 
 
 @operation("EmptyTensorList")
-def empty(_: Tensor, most: Tensor) -> TensorList:
-    is_known = most.is_constant and most.array >= 0
-    return TensorList(int(most.array) if is_known else None, _number(0))
+def empty_list(item_sizes: Tensor, max_items: Tensor) -> TensorList:
+    has_limit = max_items.is_constant and max_items.array >= 0
+    return TensorList(capacity=int(max_items.array) if has_limit else None, size=_int32(0))
 
 
 @operation("TensorListFromTensor")
-def from_rows(x: Tensor, _: Tensor) -> TensorList:
+def list_from_rows(x: Tensor, item_sizes: Tensor) -> TensorList:
     require_unpadded(x, 0)
     count = x.shape[0]
-    lengths = moved(x.lengths, range(1, x.rank))
-    form = Form(x.shape[1:], x.dtype, tuple(sorted(lengths)))
-    for_each_item = (jnp.full(count, lengths[axis], np.int32) for axis in form.padded)
-    return TensorList(count, _number(count), form, (jnp.asarray(x.array), *for_each_item))
+    lengths = select_lengths(x.lengths, range(1, x.rank))
+    spec = PaddedSpec(x.shape[1:], x.dtype, tuple(sorted(lengths)))
+    length_stacks = (jnp.full(count, lengths[axis], np.int32) for axis in spec.padded_axes)
+    return TensorList(count, _int32(count), spec, (jnp.asarray(x.array), *length_stacks))
 
 
 @operation("TensorListLength")
-def length(items: TensorList) -> Tensor:
+def list_length(items: TensorList) -> Tensor:
     return items.size
 
 
 @operation("TensorListElementShape")
 def item_shape(items: TensorList, *, shape_type: str) -> Tensor:
-    if items.form is None:
+    """Returns the shape of the first item, or TensorFlow's -1 for a shape that is unknown."""
+    if items.item_spec is None:
         return Tensor(np.array(-1, shape_type))
     return shape_of(_read(items, np.zeros((), np.int32)), out_type=shape_type)
-
-
-def _write(items: TensorList, index: Array, item: Tensor, with_bounds: bool) -> TensorList:
-    require(isinstance(item, Tensor), "the gradient of a loop within a loop")
-    items = items.holding(Form.of(item, with_bounds))
-    assert items.form
-    pairs = zip(items.stacks, items.form.arrays(item), strict=True)
-    stacks = (jax.lax.dynamic_update_index_in_dim(stack, part, index, 0) for stack, part in pairs)
-    return items._replace(stacks=tuple(stacks))
-
-
-def _read(items: TensorList, index: Array) -> Tensor:
-    require(items.form, "a list that is read before it is written")
-    assert items.form
-    return items.form.tensor([Tensor(stack).take(index, 0) for stack in items.stacks])
-
-
-def _expecting(items: TensorList, sizes: Tensor, dtype: str) -> TensorList:
-    """An item that was never written is zeros, of the shape that its reader expects."""
-    if sizes.rank != 1 or (sizes.bounds[0] < 0).any():
-        return items
-    shape, lengths = layout(entries(sizes))
-    items = items.holding(Form(shape, jnp.dtype(dtype), tuple(sorted(lengths))))
-    assert items.form
-    real = (jnp.full(items.capacity, lengths.get(a, shape[a]), np.int32) for a in items.form.padded)
-    return items._replace(stacks=(items.stacks[0], *real))
 
 
 @operation("TensorListSetItem")
@@ -82,8 +66,8 @@ def set_item(
 
 
 @operation("TensorListGetItem")
-def get_item(items: TensorList, index: Tensor, sizes: Tensor, *, element_dtype: str) -> Tensor:
-    return _read(_expecting(items, sizes, element_dtype), index.array)
+def get_item(items: TensorList, index: Tensor, item_sizes: Tensor, *, element_dtype: str) -> Tensor:
+    return _read(_with_item_sizes(items, item_sizes, element_dtype), index.array)
 
 
 @operation("TensorListPushBack")
@@ -94,27 +78,70 @@ def push(items: TensorList, item: Tensor) -> TensorList:
 
 
 @operation("TensorListPopBack")
-def pop(items: TensorList, _: Tensor) -> list[TensorList | Tensor]:
-    count = Tensor(items.size.array - 1)
-    return [items._replace(size=count), _read(items, count.array)]
+def pop(items: TensorList, item_sizes: Tensor) -> list[TensorList | Tensor]:
+    """Returns the list without its last item, and that item."""
+    size = Tensor(items.size.array - 1)
+    return [items._replace(size=size), _read(items, size.array)]
 
 
 @operation("TensorListStack")
-def stack(items: TensorList, sizes: Tensor, *, element_dtype: str) -> Tensor:
-    items = _expecting(items, sizes, element_dtype)
-    require(items.form, "a list that is read before it is written")
-    assert items.form
-    real = zip(items.form.padded, items.stacks[1:], strict=True)
-    lengths = {axis + 1: jnp.max(of_items) for axis, of_items in real}
+def stack_items(items: TensorList, item_sizes: Tensor, *, element_dtype: str) -> Tensor:
+    items = _with_item_sizes(items, item_sizes, element_dtype)
+    spec = _written_spec(items)
+    array, *length_stacks = items.stacks
+    lengths = {
+        axis + 1: jnp.max(by_item)
+        for axis, by_item in zip(spec.padded_axes, length_stacks, strict=True)
+    }
     if items.size.is_constant:
-        return Tensor(items.stacks[0][: int(items.size.array)], lengths)
-    return Tensor(items.stacks[0], {0: items.size.array, **lengths})
+        return Tensor(array[: int(items.size.array)], lengths)
+    return Tensor(array, {0: items.size.array, **lengths})
 
 
-def added(a: TensorList, b: TensorList) -> TensorList:
-    if a.form is None or b.form is None:
-        return a if b.form is None else b
-    form = a.form.widened(b.form)
-    a, b = a.holding(form), b.holding(form)
-    lengths = map(jnp.maximum, a.stacks[1:], b.stacks[1:])
-    return a._replace(stacks=(a.stacks[0] + b.stacks[0], *lengths))
+def add_lists(a: TensorList, b: TensorList) -> TensorList:
+    """Adds two lists item by item. One that was never written counts as zeros."""
+    if b.item_spec is None:
+        return a
+    if a.item_spec is None:
+        return b
+    spec = a.item_spec.union(b.item_spec)
+    a = a.widened_for(spec)
+    a_items, *a_lengths = a.stacks
+    b_items, *b_lengths = b.widened_for(spec).stacks
+    return a._replace(stacks=(a_items + b_items, *map(jnp.maximum, a_lengths, b_lengths)))
+
+
+def _written_spec(items: TensorList) -> PaddedSpec:
+    require(items.item_spec is not None, "a list that is read before it is written")
+    assert items.item_spec is not None
+    return items.item_spec
+
+
+def _write(items: TensorList, index: Array, item: Tensor, with_bounds: bool) -> TensorList:
+    require(isinstance(item, Tensor), "the gradient of a loop within a loop")
+    items = items.widened_for(PaddedSpec.of(item, with_bounds))
+    arrays = _written_spec(items).flatten(item)
+    stacks = tuple(
+        jax.lax.dynamic_update_index_in_dim(stack, array, index, 0)
+        for stack, array in zip(items.stacks, arrays, strict=True)
+    )
+    return items._replace(stacks=stacks)
+
+
+def _read(items: TensorList, index: Array) -> Tensor:
+    spec = _written_spec(items)
+    return spec.unflatten([Tensor(stack).take(index, 0) for stack in items.stacks])
+
+
+def _with_item_sizes(items: TensorList, sizes: Tensor, dtype: str) -> TensorList:
+    """An item that was never written is zeros, of the shape that its reader expects."""
+    is_known = sizes.rank == 1 and not (sizes.bounds.lower < 0).any()
+    if not is_known:
+        return items
+    shape, lengths = layout(entries(sizes))
+    items = items.widened_for(PaddedSpec(shape, jnp.dtype(dtype), tuple(sorted(lengths))))
+    length_stacks = [
+        jnp.full(items.capacity, lengths.get(axis, shape[axis]), np.int32)
+        for axis in _written_spec(items).padded_axes
+    ]
+    return items._replace(stacks=(items.stacks[0], *length_stacks))

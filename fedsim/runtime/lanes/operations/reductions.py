@@ -9,36 +9,50 @@ import jax.numpy as jnp
 import numpy as np
 
 from fedsim.runtime.lanes.operations.table import operation
-from fedsim.runtime.lanes.padded import Array, Tensor, aligned, limits, moved, namespace
+from fedsim.runtime.lanes.padded import (
+    Array,
+    Tensor,
+    array_module,
+    crop_to_broadcast,
+    dtype_bounds,
+    select_lengths,
+)
 
 
-def _neutral(name: str, dtype: np.dtype) -> float:
-    """The value that leaves a reduction as it is."""
-    if name in ("max", "argmax", "min", "argmin"):
-        least, most = (
-            (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else limits(dtype)
-        )
-        return least if name.endswith("max") else most
-    return 1 if name in ("prod", "all") else 0
+def _neutral_value(reduction: str, dtype: np.dtype) -> float:
+    """Returns the value that leaves a reduction as it is, and so can fill the padding."""
+    if reduction in ("sum", "any"):
+        return 0
+    if reduction in ("prod", "all"):
+        return 1
+    smallest, largest = dtype_bounds(dtype)
+    if dtype.kind in "iu":  # As floats, the bounds of 64-bit integers are not exact.
+        smallest = np.iinfo(dtype).min
+        largest = np.iinfo(dtype).max
+    return smallest if reduction in ("max", "argmax") else largest
 
 
-def _axes(x: Tensor, axes: Tensor) -> tuple[int, ...]:
+def _constant_axes(x: Tensor, axes: Tensor) -> tuple[int, ...]:
     return tuple(sorted({axis % x.rank for axis in axes.constant().reshape(-1).tolist()}))
 
 
-def _without(x: Tensor, axes: Sequence[int], array: Array, keep_dims: bool) -> Tensor:
-    kept = [None if axis in axes else axis for axis in range(x.rank)]
-    kept = kept if keep_dims else [axis for axis in kept if axis is not None]
-    return Tensor(array, moved(x.lengths, kept))
+def _reduced_tensor(x: Tensor, axes: Sequence[int], array: Array, keep_dims: bool) -> Tensor:
+    """Gives the result of reducing `x` the lengths of the axes that are left."""
+    if keep_dims:
+        result_axes = [None if axis in axes else axis for axis in range(x.rank)]
+    else:
+        result_axes = [axis for axis in range(x.rank) if axis not in axes]
+    return Tensor(array, select_lengths(x.lengths, result_axes))
 
 
-def _reduce(name: str, x: Tensor, axes: Tensor, *, keep_dims: bool) -> Tensor:
-    along = _axes(x, axes)
-    neutral = _neutral(name, x.dtype)
-    more = {"initial": neutral} if name in ("max", "min") else {}
-    array = x.masked(along, neutral)
-    array = getattr(namespace(x), name)(array, along, keepdims=keep_dims, **more)
-    return _without(x, along, array.astype(x.dtype), keep_dims)
+def _reduce(reduction: str, x: Tensor, axes_tensor: Tensor, *, keep_dims: bool) -> Tensor:
+    """Applies the reduction that has this name in NumPy."""
+    axes = _constant_axes(x, axes_tensor)
+    neutral = _neutral_value(reduction, x.dtype)
+    options = {"initial": neutral} if reduction in ("max", "min") else {}  # For an empty axis.
+    function = getattr(array_module(x), reduction)
+    array = function(x.masked(axes, neutral), axes, keepdims=keep_dims, **options)
+    return _reduced_tensor(x, axes, array.astype(x.dtype), keep_dims)
 
 
 for _op in ("Sum", "Prod", "Max", "Min", "All", "Any"):
@@ -46,13 +60,15 @@ for _op in ("Sum", "Prod", "Max", "Min", "All", "Any"):
 
 
 def count_along(x: Tensor, axes: Sequence[int]) -> Array:
+    """Returns the number of real entries along these axes, in the type of `x`."""
     return jnp.asarray(math.prod(x.length(axis) for axis in axes), x.dtype)
 
 
 @operation("Mean")
 def mean(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Tensor:
     total = _reduce("sum", x, axes, keep_dims=keep_dims)
-    return total.like(jax.lax.div(total.array, count_along(x, _axes(x, axes))))
+    count = count_along(x, _constant_axes(x, axes))
+    return total.with_array(jax.lax.div(total.array, count))
 
 
 @operation("L2Loss")
@@ -62,65 +78,71 @@ def half_sum_of_squares(x: Tensor) -> Tensor:
 
 @operation("BiasAddGrad")
 def bias_gradient(dy: Tensor, *, data_format: str) -> Tensor:
-    channels = 1 if data_format == "NCHW" else dy.rank - 1
-    return Tensor(jnp.sum(dy.masked(), [axis for axis in range(dy.rank) if axis != channels]))
+    channel_axis = 1 if data_format == "NCHW" else dy.rank - 1
+    other_axes = [axis for axis in range(dy.rank) if axis != channel_axis]
+    return Tensor(jnp.sum(dy.masked(), other_axes))
 
 
-def _place_of(name: str, x: Tensor, axis: Tensor, *, output_type: str) -> Tensor:
-    along = _axes(x, axis)
-    places = getattr(jnp, name)(x.masked(along, _neutral(name, x.dtype)), along[0])
-    return _without(x, along, places.astype(output_type), keep_dims=False)
+def _arg_reduce(reduction: str, x: Tensor, axis_tensor: Tensor, *, output_type: str) -> Tensor:
+    axes = _constant_axes(x, axis_tensor)
+    masked = x.masked(axes, _neutral_value(reduction, x.dtype))
+    indices = getattr(jnp, reduction)(masked, axes[0])
+    return _reduced_tensor(x, axes, indices.astype(output_type), keep_dims=False)
 
 
-operation("ArgMax")(functools.partial(_place_of, "argmax"))
-operation("ArgMin")(functools.partial(_place_of, "argmin"))
+operation("ArgMax")(functools.partial(_arg_reduce, "argmax"))
+operation("ArgMin")(functools.partial(_arg_reduce, "argmin"))
 
 
 @operation("TopKV2")
-def largest(x: Tensor, count: Tensor, *, index_type: str) -> list[Tensor]:
-    """It also sorts. Of equal entries the first comes first, so padding comes last."""
-    last = x.rank - 1
-    lengths = moved(x.lengths, range(last))
-    if not count.is_constant:
-        lengths[last] = count.array.astype(np.int32)
-    array = x.masked([last], _neutral("max", x.dtype))
-    values, places = jax.lax.top_k(array, min(int(count.bounds[1]), x.shape[last]))
-    return [Tensor(values, lengths), Tensor(places.astype(index_type), lengths)]
+def top_k(x: Tensor, k: Tensor, *, index_type: str) -> list[Tensor]:
+    """TensorFlow also sorts with this. Ties keep their order, so the padding comes last."""
+    last_axis = x.rank - 1
+    lengths = select_lengths(x.lengths, range(last_axis))
+    if not k.is_constant:
+        lengths[last_axis] = k.array.astype(np.int32)
+    masked = x.masked([last_axis], _neutral_value("max", x.dtype))
+    values, indices = jax.lax.top_k(masked, min(int(k.bounds.upper), x.shape[last_axis]))
+    return [Tensor(values, lengths), Tensor(indices.astype(index_type), lengths)]
 
 
 @operation("Cumsum")
-def running_sum(x: Tensor, axis: Tensor, *, exclusive: bool, reverse: bool) -> Tensor:
-    (along,) = _axes(x, axis)
-    array = x.masked([along])
-    if exclusive:
+def cumsum(x: Tensor, axis_tensor: Tensor, *, exclusive: bool, reverse: bool) -> Tensor:
+    (axis,) = _constant_axes(x, axis_tensor)
+    array = x.masked([axis])
+    if exclusive:  # Shifts by one entry: a zero is added at one end, and the other end is cut.
         shift = [(0, 0, 0)] * x.rank
-        shift[along] = (-1, 1, 0) if reverse else (1, -1, 0)
+        shift[axis] = (-1, 1, 0) if reverse else (1, -1, 0)
         array = jax.lax.pad(array, np.zeros((), x.dtype), shift)
-    return x.like(jax.lax.cumsum(jnp.asarray(array), along, reverse))
+    return x.with_array(jax.lax.cumsum(jnp.asarray(array), axis, reverse))
 
 
 @operation("Softmax")
 def softmax(x: Tensor) -> Tensor:
-    return x.like(jax.nn.softmax(x.masked([x.rank - 1], -np.inf)))
+    return x.with_array(jax.nn.softmax(x.masked([x.rank - 1], -np.inf)))
 
 
 @operation("LogSoftmax")
 def log_softmax(x: Tensor) -> Tensor:
-    return x.like(jax.nn.log_softmax(x.masked([x.rank - 1], -np.inf)))
+    return x.with_array(jax.nn.log_softmax(x.masked([x.rank - 1], -np.inf)))
 
 
 @operation("SoftmaxCrossEntropyWithLogits")
 def cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
     """Returns each row's loss, and its gradient by the logits."""
-    (logits, labels), lengths = aligned([logits, labels])
+    (logits, labels), lengths = crop_to_broadcast([logits, labels])
     terms = Tensor(-labels.array * log_softmax(logits).array, lengths)
-    losses = Tensor(jnp.sum(terms.masked([1]), 1), moved(lengths, [0]))
-    return [losses, Tensor(softmax(logits).array - labels.array, lengths)]
+    losses = jnp.sum(terms.masked([1]), 1)
+    gradients = softmax(logits).array - labels.array
+    return [Tensor(losses, select_lengths(lengths, [0])), Tensor(gradients, lengths)]
 
 
 @operation("SparseSoftmaxCrossEntropyWithLogits")
 def sparse_cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
-    (logits, labels), lengths = aligned([logits, labels.like(labels.array[:, None])])
-    is_label = labels.array == jnp.arange(logits.shape[1], dtype=labels.dtype)
+    """Returns each row's loss, and its gradient by the logits."""
+    label_column = labels.with_array(labels.array[:, None])
+    (logits, label_column), lengths = crop_to_broadcast([logits, label_column])
+    is_label = label_column.array == jnp.arange(logits.shape[1], dtype=labels.dtype)
     losses = -jnp.sum(jnp.where(is_label, log_softmax(logits).array, 0), 1)
-    return [Tensor(losses, moved(lengths, [0])), Tensor(softmax(logits).array - is_label, lengths)]
+    gradients = softmax(logits).array - is_label
+    return [Tensor(losses, select_lengths(lengths, [0])), Tensor(gradients, lengths)]

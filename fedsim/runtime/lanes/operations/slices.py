@@ -1,222 +1,260 @@
-"""Slices of tensors, and padding around them."""
+"""Slices of tensors, and margins around them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from fedsim.runtime.lanes import padded
-from fedsim.runtime.lanes.operations import shapes
-from fedsim.runtime.lanes.operations.table import gradient_of, operation, require, require_unpadded
-from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout, moved, namespace
-
-
-def _span(x: Tensor, axis: int, start: Array | int, count: Array | int, most: int) -> Tensor:
-    """Returns `count` entries along an axis from `start` on, of which there are at most `most`."""
-    most = max(0, min(most, x.shape[axis]))
-    lengths = {other: length for other, length in x.lengths.items() if other != axis}
-    if not isinstance(count, int):
-        lengths[axis] = count.astype(np.int32)
-    if not isinstance(start, int):
-        return Tensor(x.take(start + jnp.arange(most, dtype=np.int32), axis), lengths)
-    return Tensor(x.array[(slice(None),) * axis + (slice(start, start + most),)], lengths)
-
-
-def _number(tensor: Tensor) -> Array | int:
-    return int(tensor.array) if tensor.is_constant else tensor.array
-
-
-def _between(
-    x: Tensor, axis: int, begin: Tensor | None, end: Tensor | None, stride: int, most: int
-) -> Tensor:
-    """`x[begin:end:stride]` along one axis, as in Python."""
-    given = [limit for limit in (begin, end) if limit is not None]
-    if not given and stride == -1:
-        return shapes.reverse(x, Tensor(np.array([axis])))
-    if not given and stride == 1:
-        return x
-    if axis not in x.lengths and all(limit.is_constant for limit in given):
-        start, stop = (None if limit is None else int(limit.array) for limit in (begin, end))
-        return x.like(x.array[(slice(None),) * axis + (slice(start, stop, stride),)])
-    require(stride == 1, "a slice in steps, of a length that depends on the data")
-    length = x.length(axis)
-
-    def position(limit: Tensor) -> Array:
-        return jnp.clip(jnp.where(limit.array < 0, limit.array + length, limit.array), 0, length)
-
-    first = 0 if begin is None else position(begin)
-    last = length if end is None else position(end)
-    least = 0 if begin is None else max(0, int(begin.bounds[0]))
-    if end is not None and end.bounds[0] >= 0:
-        most = min(most, int(end.bounds[1]) - least)
-    if begin is not None and begin.is_constant and begin.array >= 0:
-        first = least
-    elif begin is not None and begin.bounds[1] < 0:
-        most = min(most, -int(begin.bounds[0]))
-    return _span(x, axis, first, jnp.maximum(last - first, 0), min(most, x.shape[axis] - least))
+from fedsim.runtime.lanes.operations import reshaping
+from fedsim.runtime.lanes.operations.table import linear_gradient, operation
+from fedsim.runtime.lanes.padded import (
+    Array,
+    Tensor,
+    array_module,
+    entries,
+    entry,
+    layout,
+    positions,
+    require,
+    require_unpadded,
+    select_lengths,
+    size_up_to,
+)
 
 
 @operation("StridedSlice")
 def strided_slice(
-    x: Tensor,
-    begin: Tensor,
-    end: Tensor,
-    strides: Tensor,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, *, attributes: Mapping[str, Any]
 ) -> Tensor:
-    count = begin.shape[0]
-    skipped = x.rank - (count - (new_axis_mask | ellipsis_mask).bit_count())
+    """Computes `x[item, item, ...]`. Each mask has a bit for each item, to say what kind it is."""
+    ellipsis_mask = attributes["ellipsis_mask"]
+    new_axis_mask = attributes["new_axis_mask"]
+    num_indexed_axes = begin.shape[0] - (new_axis_mask | ellipsis_mask).bit_count()
+    num_ellipsis_axes = x.rank - num_indexed_axes
     axis = 0
-    parts = zip(entries(begin), entries(end), strides.constant().tolist(), strict=True)
-    for place, (first, last, stride) in enumerate(parts):
-        bit = 1 << place
+    items = zip(entries(begin), entries(end), strides.constant().tolist(), strict=True)
+    for item, (start, stop, stride) in enumerate(items):
+        bit = 1 << item
         if ellipsis_mask & bit:
-            axis += skipped
+            axis += num_ellipsis_axes
         elif new_axis_mask & bit:
-            x = shapes.expand(x, Tensor(np.array(axis)))
+            x = reshaping.expand_dims(x, Tensor(np.array(axis)))
             axis += 1
-        elif shrink_axis_mask & bit:
-            x = _one_of(x, axis, first)
-        elif (begin_mask | end_mask) & bit or not (width := _width(begin, end, place)):
-            limits = None if begin_mask & bit else first, None if end_mask & bit else last
-            x = _between(x, axis, *limits, stride, x.shape[axis])
-            axis += 1
+        elif attributes["shrink_axis_mask"] & bit:
+            x = _index_axis(x, axis, start)
         else:
-            x = _of_width(x, axis, first, last, stride, width)
+            has_start = not attributes["begin_mask"] & bit
+            has_stop = not attributes["end_mask"] & bit
+            width = _written_width(begin, end, item) if has_start and has_stop else None
+            if width is None:
+                limits = (start if has_start else None, stop if has_stop else None)
+                x = _slice_axis(x, axis, *limits, stride, max_count=x.shape[axis])
+            else:
+                x = _slice_of_width(x, axis, start, stop, stride, width)
             axis += 1
     return x
 
 
-def _width(begin: Tensor, end: Tensor, place: int) -> Tensor | None:
-    """Returns n, if the slice along one axis was written as `start : start + n`."""
-    if end.terms and end.terms[0] is begin:
-        return padded.entry(end.terms[1], place % end.terms[1].array.size)
-    terms = padded.entry(end, place).terms
-    return terms[1] if terms and terms[0] is padded.entry(begin, place) else None
-
-
-def _of_width(x: Tensor, axis: int, begin: Tensor, end: Tensor, stride: int, n: Tensor) -> Tensor:
-    most = int(n.bounds[1])
-    is_inside = begin.bounds[0] >= 0 and begin.bounds[1] + most <= x.shape[axis]
-    if is_inside and n.is_constant and stride == 1 and axis not in x.lengths:
-        return _span(x, axis, _number(begin), most, most)
-    return _between(x, axis, begin, end, stride, most if n.bounds[0] >= 0 else x.shape[axis])
-
-
-def _one_of(x: Tensor, axis: int, index: Tensor) -> Tensor:
-    lengths = moved(x.lengths, [other for other in range(x.rank) if other != axis])
-    if index.is_constant and (index.array >= 0 or axis not in x.lengths):
-        return Tensor(x.array[(slice(None),) * axis + (int(index.array),)], lengths)
-    place = jnp.where(index.array < 0, index.array + x.length(axis), index.array)
-    return Tensor(x.take(place, axis), lengths)
-
-
 @operation("StridedSliceGrad")
 def strided_slice_gradient(
-    sizes: Tensor,
+    x_sizes: Tensor,
     begin: Tensor,
     end: Tensor,
     strides: Tensor,
     dy: Tensor,
     *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    attributes: Mapping[str, Any],
 ) -> Tensor:
-    shape, lengths = layout(entries(sizes))
+    shape, lengths = layout(entries(x_sizes))
 
     def forward(x: Array) -> Array:
-        return strided_slice(
-            *(Tensor(x, lengths), begin, end, strides),
-            begin_mask=begin_mask,
-            end_mask=end_mask,
-            ellipsis_mask=ellipsis_mask,
-            new_axis_mask=new_axis_mask,
-            shrink_axis_mask=shrink_axis_mask,
-        ).array
+        return strided_slice(Tensor(x, lengths), begin, end, strides, attributes=attributes).array
 
-    return Tensor(gradient_of(forward, shape, dy.masked()), lengths)
+    return Tensor(linear_gradient(forward, shape, dy.masked()), lengths)
 
 
 @operation("Slice")
 def slice_by_size(x: Tensor, begin: Tensor, sizes: Tensor) -> Tensor:
-    for axis, (first, size) in enumerate(zip(entries(begin), entries(sizes), strict=True)):
+    """A size of -1 takes the rest of its axis."""
+    for axis, (start, size) in enumerate(zip(entries(begin), entries(sizes), strict=True)):
         if size.is_constant and size.array == -1:
-            x = _between(x, axis, first, None, 1, x.shape[axis])
+            x = _slice_axis(x, axis, start, stop=None, stride=1, max_count=x.shape[axis])
         else:
-            x = _span(x, axis, _number(first), _number(size), int(size.bounds[1]))
+            x = _take_range(x, axis, _scalar(start), _scalar(size), int(size.bounds.upper))
     return x
+
+
+@operation("Split")
+def split_evenly(axis_tensor: Tensor, x: Tensor, *, num_split: int) -> list[Tensor]:
+    axis = int(axis_tensor.constant()) % x.rank
+    return _split(x, axis, [x.shape[axis] // num_split] * num_split)
+
+
+@operation("SplitV")
+def split_by_sizes(x: Tensor, sizes_tensor: Tensor, axis_tensor: Tensor) -> list[Tensor]:
+    """A size of -1 takes what the others leave."""
+    axis = int(axis_tensor.constant()) % x.rank
+    sizes = sizes_tensor.constant().tolist()
+    rest = x.shape[axis] - sum(size for size in sizes if size != -1)
+    return _split(x, axis, [rest if size == -1 else size for size in sizes])
+
+
+@operation("Unpack")
+def unstack(x: Tensor, *, num: int, axis: int) -> list[Tensor]:
+    return [_index_axis(x, axis % x.rank, Tensor(np.array(index))) for index in range(num)]
 
 
 def _split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
     require_unpadded(x, axis)
     starts = itertools.accumulate(sizes[:-1], initial=0)
-    return [_span(x, axis, start, n, n) for start, n in zip(starts, sizes, strict=True)]
+    return [
+        _take_range(x, axis, start, size, max_count=size)
+        for start, size in zip(starts, sizes, strict=True)
+    ]
 
 
-@operation("Split")
-def split_evenly(axis: Tensor, x: Tensor, *, num_split: int) -> list[Tensor]:
-    along = int(axis.constant()) % x.rank
-    return _split(x, along, [x.shape[along] // num_split] * num_split)
+def _scalar(tensor: Tensor) -> Array | int:
+    return int(tensor.array) if tensor.is_constant else tensor.array
 
 
-@operation("SplitV")
-def split(x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
-    along = int(axis.constant()) % x.rank
-    rest = x.shape[along] - int(sizes.constant().sum()) - 1
-    return _split(x, along, [rest if n == -1 else n for n in sizes.constant().tolist()])
+def _along(axis: int, index: slice | int) -> tuple[slice | int, ...]:
+    """Returns the NumPy index that applies `index` to one axis."""
+    return (*[slice(None)] * axis, index)
 
 
-@operation("Unpack")
-def unstack(x: Tensor, *, num: int, axis: int) -> list[Tensor]:
-    return [_one_of(x, axis % x.rank, Tensor(np.array(place))) for place in range(num)]
+def _take_range(
+    x: Tensor, axis: int, start: Array | int, count: Array | int, max_count: int
+) -> Tensor:
+    """Returns `count` entries along an axis from `start` on, padded to `max_count`."""
+    size = max(0, min(max_count, x.shape[axis]))
+    lengths = {other: length for other, length in x.lengths.items() if other != axis}
+    if not isinstance(count, int):
+        lengths[axis] = count.astype(np.int32)
+    if isinstance(start, int):
+        return Tensor(x.array[_along(axis, slice(start, start + size))], lengths)
+    return Tensor(x.take(start + jnp.arange(size, dtype=np.int32), axis), lengths)
+
+
+def _index_axis(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """Computes `x[index]` along one axis. A negative index counts from the real end."""
+    lengths = select_lengths(x.lengths, [other for other in range(x.rank) if other != axis])
+    if index.is_constant and (index.array >= 0 or axis not in x.lengths):
+        return Tensor(x.array[_along(axis, int(index.array))], lengths)
+    from_start = jnp.where(index.array < 0, index.array + x.length(axis), index.array)
+    return Tensor(x.take(from_start, axis), lengths)
+
+
+def _slice_axis(
+    x: Tensor, axis: int, start: Tensor | None, stop: Tensor | None, stride: int, max_count: int
+) -> Tensor:
+    """Computes `x[start:stop:stride]` along one axis, as Python would."""
+    limits = [limit for limit in (start, stop) if limit is not None]
+    if not limits and stride == -1:
+        return reshaping.reverse(x, Tensor(np.array([axis])))
+    if not limits and stride == 1:
+        return x
+    if axis not in x.lengths and all(limit.is_constant for limit in limits):
+        start_index = None if start is None else int(start.array)
+        stop_index = None if stop is None else int(stop.array)
+        return x.with_array(x.array[_along(axis, slice(start_index, stop_index, stride))])
+    require(stride == 1, "a slice in steps, of a length that depends on the data")
+
+    length = x.length(axis)
+    first = 0 if start is None else _clipped_position(start, length)
+    end = length if stop is None else _clipped_position(stop, length)
+    if start is not None and start.is_constant and start.array >= 0:
+        first = int(start.array)  # A plain slice is then enough, where a gather would be needed.
+    count = jnp.maximum(end - first, 0)
+    max_count = min(max_count, _max_slice_length(start, stop, x.shape[axis]))
+    return _take_range(x, axis, first, count, max_count)
+
+
+def _clipped_position(limit: Tensor, length: Array | int) -> Array:
+    """Returns a slice's start or stop as a position from 0 to the real length."""
+    from_start = jnp.where(limit.array < 0, limit.array + length, limit.array)
+    return jnp.clip(from_start, 0, length)
+
+
+def _max_slice_length(start: Tensor | None, stop: Tensor | None, size: int) -> int:
+    """Returns the most entries that `start:stop` can hold, by the bounds of the two."""
+    earliest_start = 0 if start is None else max(0, int(start.bounds.lower))
+    max_length = size - earliest_start
+    if stop is not None and stop.bounds.lower >= 0:
+        max_length = min(max_length, int(stop.bounds.upper) - earliest_start)
+    if start is not None and start.bounds.upper < 0:
+        max_length = min(max_length, -int(start.bounds.lower))
+    return max_length
+
+
+def _written_width(begin: Tensor, end: Tensor, item: int) -> Tensor | None:
+    """Returns n, if one item of a strided slice was written as `start : start + n`."""
+    if end.addends:  # The vectors were added as a whole, and n may be broadcast.
+        start, widths = end.addends
+        if start is begin:
+            return entry(widths, item % widths.array.size)
+    if addends := entry(end, item).addends:
+        start, width = addends
+        if start is entry(begin, item):
+            return width
+    return None
+
+
+def _slice_of_width(
+    x: Tensor, axis: int, start: Tensor, stop: Tensor, stride: int, width: Tensor
+) -> Tensor:
+    """Computes `x[start : start + width]`, which needs no padding if it surely lies within `x`."""
+    max_width = int(width.bounds.upper)
+    is_inside = start.bounds.lower >= 0 and start.bounds.upper + max_width <= x.shape[axis]
+    if is_inside and width.is_constant and stride == 1 and axis not in x.lengths:
+        return _take_range(x, axis, _scalar(start), max_width, max_width)
+    max_count = max_width if width.bounds.lower >= 0 else x.shape[axis]
+    return _slice_axis(x, axis, start, stop, stride, max_count)
 
 
 @operation("Pad", "PadV2")
 def pad(x: Tensor, amounts: Tensor, value: Tensor | None = None) -> Tensor:
-    filling = np.zeros((), x.dtype) if value is None else value.array
+    """Adds margins around the real entries. Unlike padding, the margins are real entries too."""
+    fill = np.zeros((), x.dtype) if value is None else value.array
     margins = entries(amounts)
-    fixed = []
+    fixed_margins = []
     for axis, (before, after) in enumerate(zip(margins[::2], margins[1::2], strict=True)):
-        if not (before.is_constant and after.is_constant) or (axis in x.lengths and after.array):
-            x = _pad_varying(x, axis, before, after, filling)
-            fixed.append((0, 0))
+        is_constant = before.is_constant and after.is_constant
+        if not is_constant or (axis in x.lengths and after.array):
+            x = _pad_by_gathering(x, axis, before, after, fill)
+            fixed_margins.append((0, 0))
         else:
-            fixed.append((int(before.array), int(after.array)))
-    lengths = {axis: length + fixed[axis][0] for axis, length in x.lengths.items()}
-    return Tensor(
-        namespace(x, Tensor(filling)).pad(x.array, fixed, constant_values=filling), lengths
-    )
+            fixed_margins.append((int(before.array), int(after.array)))
+    margins_before = [before for before, _ in fixed_margins]
+    lengths = {axis: length + margins_before[axis] for axis, length in x.lengths.items()}
+    xp = array_module(x, Tensor(fill))
+    return Tensor(xp.pad(x.array, fixed_margins, constant_values=fill), lengths)
 
 
-def _pad_varying(x: Tensor, axis: int, before: Tensor, after: Tensor, filling: Array) -> Tensor:
-    most = before.bounds[1] + x.shape[axis] + after.bounds[1]
-    total = jnp.asarray(before.array + x.length(axis) + after.array)
-    (size,), lengths = layout([Tensor(total, bounds=(np.zeros(()), most))])
+def _pad_by_gathering(x: Tensor, axis: int, before: Tensor, after: Tensor, fill: Array) -> Tensor:
+    """Adds margins along an axis on which their sizes or positions depend on the data."""
+    max_length = before.bounds.upper + x.shape[axis] + after.bounds.upper
+    length = jnp.asarray(before.array + x.length(axis) + after.array)
+    (size,), lengths = layout([size_up_to(length, max_length)])
     shape = (*x.shape[:axis], size, *x.shape[axis + 1 :])
-    source = padded.positions(shape, axis) - before.array
+    source = positions(shape, axis) - before.array
     is_inside = (source >= 0) & (source < x.length(axis))
-    array = jnp.where(is_inside, x.take(source.reshape(-1), axis), filling)
+    array = jnp.where(is_inside, x.take(source.reshape(-1), axis), fill)
     return Tensor(array, {**x.lengths, axis: lengths[0]})
 
 
 @operation("MirrorPad")
-def mirror(x: Tensor, amounts: Tensor, *, mode: str) -> Tensor:
-    require_unpadded(x, *np.flatnonzero(amounts.constant().any(axis=1)).tolist())
-    return x.like(jnp.pad(x.array, amounts.constant(), mode.lower()))
+def mirror_pad(x: Tensor, amounts: Tensor, *, mode: str) -> Tensor:
+    axes_with_margins = np.flatnonzero(amounts.constant().any(axis=1)).tolist()
+    require_unpadded(x, *axes_with_margins)
+    return x.with_array(jnp.pad(x.array, amounts.constant(), mode.lower()))
 
 
 @operation("MirrorPadGrad")
-def mirror_gradient(dy: Tensor, amounts: Tensor, *, mode: str) -> Tensor:
-    shape = tuple((dy.shape - amounts.constant().sum(axis=1)).tolist())
-    return dy.like(
-        gradient_of(lambda x: mirror(dy.like(x), amounts, mode=mode).array, shape, dy.array)
-    )
+def mirror_pad_gradient(dy: Tensor, amounts: Tensor, *, mode: str) -> Tensor:
+    def forward(x: Array) -> Array:
+        return mirror_pad(dy.with_array(x), amounts, mode=mode).array
+
+    x_shape = tuple((dy.shape - amounts.constant().sum(axis=1)).tolist())
+    return dy.with_array(linear_gradient(forward, x_shape, dy.array))

@@ -1,4 +1,9 @@
-"""The table of operations, by TensorFlow's names."""
+"""The table of operations, by TensorFlow's names.
+
+An operation is a function under `@operation("ItsName")`. It takes a node's inputs by position, and
+returns one output or a list of them. Its keyword-only parameters name the node's attributes that it
+needs. It may also ask for `attributes` (all of them), `interpreter` and `precision`.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -7,23 +12,24 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
-from fedsim.runtime.compiler.plan import CannotLowerError
-from fedsim.runtime.lanes.padded import Array, Tensor
+from fedsim.runtime.lanes.loop_values import Value
+from fedsim.runtime.lanes.padded import Array
 
-Implementation = TypeVar("Implementation", bound=Callable[..., Any])
+Implementation = TypeVar("Implementation", bound=Callable[..., object])
 
 
 class Operation:
-    """A function of a node's inputs. Its keyword-only parameters name the attributes it needs."""
+    """An entry of the table: a function, and the keywords that it asks for."""
 
-    def __init__(self, function: Callable[..., Any]):
+    def __init__(self, function: Callable[..., object]):
         self._function = function
         parameters = inspect.signature(function).parameters.values()
-        self._attributes = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+        self._keywords = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
-    def apply(self, attributes: Mapping[str, Any], *inputs: Any) -> list[Any]:
-        named = {name: attributes[name] for name in self._attributes if name in attributes}
-        outputs = self._function(*inputs, **named)
+    def apply(self, offered: Mapping[str, object], *inputs: Value) -> list[Any]:
+        """Returns the node's outputs. The function gets the `offered` keywords that it names."""
+        keywords = {name: offered[name] for name in self._keywords if name in offered}
+        outputs = self._function(*inputs, **keywords)
         return outputs if isinstance(outputs, list) else [outputs]
 
 
@@ -31,28 +37,23 @@ OPERATIONS: dict[str, Operation] = {}
 
 
 def operation(*names: str) -> Callable[[Implementation], Implementation]:
-    def add(function: Implementation) -> Implementation:
+    """Returns a decorator that adds a function to the table under these names."""
+
+    def register(function: Implementation) -> Implementation:
         OPERATIONS.update(dict.fromkeys(names, Operation(function)))
         return function
 
-    return add
+    return register
 
 
-def require(condition: object, what: str) -> None:
-    if not condition:
-        raise CannotLowerError(f"it has {what}")
+def linear_gradient(linear: Callable[[Array], Array], x_shape: tuple[int, ...], dy: Array) -> Array:
+    """Returns the gradient by a linear function's input, so that none need be written out.
 
-
-def require_unpadded(tensor: Tensor, *axes: int) -> None:
-    is_padded = any(axis % tensor.rank in tensor.lengths for axis in axes)
-    require(not is_padded, "an operation along the examples that lanes cannot mask")
-
-
-def gradient_of(
-    linear: Callable[[Array], Array], shape: tuple[int, ...], by_output: Array
-) -> Array:
-    """Returns the gradient by the input, of this shape, of a linear function."""
-    output, pull_back = jax.vjp(linear, jnp.zeros(shape, by_output.dtype))
-    missing = [(0, max(0, a - b)) for a, b in zip(output.shape, by_output.shape, strict=True)]
-    by_output = jnp.pad(by_output, missing) if missing else by_output
-    return pull_back(by_output[tuple(map(slice, output.shape))])[0]
+    `dy` may have more or less padding than the function's output.
+    """
+    y, pull_back = jax.vjp(linear, jnp.zeros(x_shape, dy.dtype))
+    if dy.ndim or y.ndim:
+        missing = [max(0, needed - size) for needed, size in zip(y.shape, dy.shape, strict=True)]
+        dy = jnp.pad(dy, [(0, count) for count in missing])
+    [dx] = pull_back(dy[tuple(map(slice, y.shape))])
+    return dx
