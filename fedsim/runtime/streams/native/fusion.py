@@ -1,17 +1,28 @@
 """Replaces each run of known operations in a function by one node of the kernel."""
 
+from __future__ import annotations
+
 import collections
 import copy
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
+
+import tensorflow as tf
 
 from fedsim.runtime.compiler.nodes import Body, Node
 from fedsim.runtime.compiler.sessions import node_of
 from fedsim.runtime.streams.native import operations, ranks
-from fedsim.runtime.streams.native.assembly import LOOPS, Assembly
+from fedsim.runtime.streams.native.assembly import LOOPS, assemble
 
-_CALLERS = {
+if TYPE_CHECKING:
+    from tensorflow.core.framework.function_pb2 import FunctionDef
+    from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+KERNEL_OP = "FedsimFused"
+
+# The functions that these operations call are fused too.
+_CALLING_OPS = {
     *LOOPS,
     "If",
     "StatelessIf",
@@ -19,120 +30,165 @@ _CALLERS = {
     "StatefulPartitionedCall",
     "ReduceDataset",
 }
-_OLD_CONTROL_FLOW = {"Switch", "Merge", "Enter"}
-# TensorFlow compiles such a function, or swaps it for another, so it must stay as it is.
-_MARKS = ("_XlaMustCompile", "api_implements")
-_LARGEST_CONSTANT = 1 << 16  # Bytes. Each node of the kernel holds a copy of those it uses.
+_V1_CONTROL_FLOW = {"Switch", "Merge", "Enter"}
+# TensorFlow compiles a function with such an attribute, or swaps it for another.
+_RESERVING_ATTRIBUTES = ("_XlaMustCompile", "api_implements")
+_MAX_CONSTANT_BYTES = 1 << 16  # Each node of the kernel holds a copy of those that it uses.
 
 
-def fuse(function: Any, library: Sequence[Any]) -> list[Any]:
-    """Returns new `FunctionDef`s, under new names, each after those that it calls."""
+def fuse(function: FunctionDef, library: Sequence[FunctionDef]) -> list[FunctionDef]:
+    """Returns fused copies of a function and of those that it calls, or none if it cannot be fused.
+
+    The copies have new names. Each comes after those that it calls, so the function's own is last.
+    """
     name = function.signature.name
-    fusion = _Fusion(name, {own.signature.name: own for own in [function, *library]})
-    if fusion.ranks_fit():
-        fusion.rewrite(name)
-    return list(fusion.made.values())
+    functions = {each.signature.name: each for each in [function, *library]}
+    fuser = _Fuser(name, functions)
+    if fuser.ranks_fit():
+        fuser.rewrite(name)
+    return list(fuser.rewritten.values())
 
 
-class _Fusion:
-    def __init__(self, owner: str, library: dict[str, Any]):
-        self._owner, self._library = owner, library
-        self._body = functools.cache(lambda name: Body(library[name]))
-        self.made: dict[str, Any] = {}
+class _Fuser:
+    """Rewrites the functions that one root function reaches."""
+
+    def __init__(self, root_name: str, functions: dict[str, FunctionDef]):
+        self._root_name = root_name
+        self._functions = functions
+        self._body_of = functools.cache(lambda name: Body(functions[name]))
+        self.rewritten: dict[str, FunctionDef] = {}  # By the name of the original.
 
     def ranks_fit(self) -> bool:
         """Tensors pass between the functions, so one with too many axes rules all of them out."""
-        names = filter(self._may_change, self._library)
-        return all(ranks.fit(self._library[name], self._body(name)) for name in names)
+        names = filter(self._may_rewrite, self._functions)
+        return all(ranks.fit_kernel(self._functions[name], self._body_of(name)) for name in names)
 
-    def rewrite(self, name: str) -> str | None:
-        """Returns the new function's name, or None if it must stay as it is."""
-        if name not in self.made and self._may_change(name):
-            function, body = copy.deepcopy(self._library[name]), self._body(name)
-            function.signature.name = f"{self._owner}_fused_{name}"
-            function.ClearField("node_def")
-            groups = self._groups(body)
-            renamed: dict[str, str] = {}
-            fused = {node for group in groups for node in group}
-            staying = [node for node in body.nodes.values() if node not in fused]
-            for index, group in enumerate(groups):
-                staying.append(self._node(f"fedsim_{index}", body, group, renamed))
-            for node in staying:
-                self._copy(function, node, renamed)
-            for result, tensor in zip(function.signature.output_arg, body.results, strict=True):
-                function.ret[result.name] = renamed.get(tensor, tensor)
-            self.made[name] = function
-        return self.made[name].signature.name if name in self.made else None
+    def rewrite(self, name: str) -> str:
+        """Returns the name of the function's fused copy, or its own if it must stay as it is."""
+        if name not in self.rewritten:
+            if not self._may_rewrite(name):
+                return name
+            self.rewritten[name] = self._fused_copy(name)
+        return self.rewritten[name].signature.name
 
-    def _may_change(self, name: str) -> bool:
-        function = self._library.get(name)
-        return not (
-            function is None
-            or _is_marked(function)
-            or any(node.op in _OLD_CONTROL_FLOW for node in function.node_def)
-        )
+    def _fused_copy(self, name: str) -> FunctionDef:
+        body = self._body_of(name)
+        groups = self._groups(body)
+        grouped = {node for group in groups for node in group}
+        nodes = [node for node in body.nodes.values() if node not in grouped]
+        new_names: dict[str, str] = {}  # Of the tensors that now come from a node of the kernel.
+        for index, group in enumerate(groups):
+            nodes.append(self._kernel_node(f"fedsim_{index}", body, group, new_names))
 
-    def _is_known(self, node: Node, body: Body) -> bool:
+        function = copy.deepcopy(self._functions[name])
+        function.signature.name = f"{self._root_name}_fused_{name}"
+        function.ClearField("node_def")
+        for node in nodes:
+            self._add_node(function, node, new_names)
+        for result, tensor in zip(function.signature.output_arg, body.results, strict=True):
+            function.ret[result.name] = new_names.get(tensor, tensor)
+        return function
+
+    def _may_rewrite(self, name: str) -> bool:
+        function = self._functions.get(name)
+        if function is None or _is_reserved(function):
+            return False
+        return not any(node.op in _V1_CONTROL_FLOW for node in function.node_def)
+
+    def _is_fusible(self, node: Node, body: Body) -> bool:
         if node.name in body.ordered or operations.suits_onednn(node, body):
             return False
         if node.op == "Const":
-            return operations.has_plain_types(node) and node.proto.ByteSize() < _LARGEST_CONSTANT
-        if node.op not in LOOPS:
-            return operations.is_known(node)
-        test, turn = (node.attribute(part).func.name for part in ("cond", "body"))
+            return operations.has_known_types(node) and node.proto.ByteSize() < _MAX_CONSTANT_BYTES
+        if node.op in LOOPS:
+            return self._is_fusible_loop(node)
+        return operations.is_known(node)
+
+    def _is_fusible_loop(self, node: Node) -> bool:
+        cond_name = node.attribute("cond").func.name
+        body_name = node.attribute("body").func.name
         return (
-            operations.has_plain_types(node)
-            and all(map(self._is_all_known, (test, turn)))
-            and self._library[test].signature.output_arg[0].type == operations.BOOL
+            operations.has_known_types(node)
+            and self._is_wholly_fusible(cond_name)
+            and self._is_wholly_fusible(body_name)
+            and self._functions[cond_name].signature.output_arg[0].type == operations.BOOL
         )
 
-    def _is_all_known(self, name: str) -> bool:
-        body = self._may_change(name) and self._body(name)
-        return bool(body and all(self._is_known(node, body) for node in body.nodes.values()))
+    def _is_wholly_fusible(self, name: str) -> bool:
+        if not self._may_rewrite(name):
+            return False
+        body = self._body_of(name)
+        return all(self._is_fusible(node, body) for node in body.nodes.values())
 
     def _groups(self, body: Body) -> list[list[Node]]:
-        """Known nodes take even levels and others odd ones, so no path leaves a group to return."""
+        """Returns the sets of nodes that each become one node of the kernel.
+
+        No path may leave a group and come back to it, or the graph would have a cycle. So each node
+        takes the lowest level that its sources allow: an even one if it is fusible, and otherwise
+        an odd one. Each even level is a group.
+        """
         levels: dict[str, int] = {}
         groups = collections.defaultdict(list)
         for node in body.nodes.values():
-            known = self._is_known(node, body)
+            is_fusible = self._is_fusible(node, body)
             level = max((levels.get(source, 0) for source in node.sources), default=0)
-            levels[node.name] = level = level + (level % 2 == known)
-            if known and node.op != "Const":
+            is_even = level % 2 == 0
+            if is_even != is_fusible:
+                level += 1
+            levels[node.name] = level
+            if is_fusible and node.op != "Const":
                 groups[level].append(node)
         return list(groups.values())
 
-    def _node(self, name: str, body: Body, group: list[Node], renamed: dict[str, str]) -> Node:
+    def _kernel_node(
+        self, name: str, body: Body, group: list[Node], new_names: dict[str, str]
+    ) -> Node:
+        """Returns the node that replaces a group, and adds its results to `new_names`."""
         members = {node.name for node in group}
-        outside = [node for node in body.nodes.values() if node.name not in members]
-        inside = members | {n.name for n in outside if n.op == "Const" and self._is_known(n, body)}
-        arguments = {
-            tensor: kind
+        others = [node for node in body.nodes.values() if node.name not in members]
+        constants = {
+            node.name for node in others if node.op == "Const" and self._is_fusible(node, body)
+        }
+        inside = members | constants
+        argument_types = {
+            tensor: dtype
             for node in group
-            for tensor, kind in zip(node.inputs, node.input_types, strict=True)
+            for tensor, dtype in zip(node.inputs, node.input_types, strict=True)
             if node_of(tensor) not in inside
         }
-        used = {*body.results, *(tensor for node in outside for tensor in node.inputs)}
-        results = {t: kind for node in group for t, kind in node.outputs.items() if t in used}
-        renamed.update({tensor: f"{name}:results:{i}" for i, tensor in enumerate(results)})
-        assembly = Assembly(self._body, body, group, [*arguments], [*results])
-        proto = type(group[0].proto)(name=name, op="FedsimFused")
-        proto.attr["Tin"].list.type.extend(arguments.values())
-        proto.attr["Tout"].list.type.extend(results.values())
-        proto.attr["constants"].list.tensor.extend(assembly.constants)
-        proto.attr["program"].s = assembly.text.encode()
-        return Node(proto, [*arguments], [])
+        read_outside = {*body.results, *(tensor for node in others for tensor in node.inputs)}
+        result_types = {
+            tensor: dtype
+            for node in group
+            for tensor, dtype in node.outputs.items()
+            if tensor in read_outside
+        }
+        for index, tensor in enumerate(result_types):
+            new_names[tensor] = f"{name}:results:{index}"
 
-    def _copy(self, function: Any, node: Node, renamed: dict[str, str]) -> None:
+        program = assemble(body, group, list(argument_types), list(result_types), self._body_of)
+        proto = tf.compat.v1.NodeDef(name=name, op=KERNEL_OP)
+        proto.attr["Tin"].list.type.extend(argument_types.values())
+        proto.attr["Tout"].list.type.extend(result_types.values())
+        proto.attr["constants"].list.tensor.extend(program.constants)
+        proto.attr["program"].s = program.text.encode()
+        return Node(proto, list(argument_types), [])
+
+    def _add_node(self, function: FunctionDef, node: Node, new_names: dict[str, str]) -> None:
+        """Copies a node into a function, and points it at the fused tensors and functions."""
         proto = function.node_def.add()
         proto.CopyFrom(node.proto)
-        proto.input[:] = [*(renamed.get(n, n) for n in node.inputs), *(f"^{n}" for n in node.after)]
+        data_inputs = [new_names.get(tensor, tensor) for tensor in node.inputs]
+        control_inputs = [f"^{name}" for name in node.after]
+        proto.input[:] = data_inputs + control_inputs
         proto.attr.pop("_class", None)  # It may name a node that is gone.
-        if node.op in _CALLERS and not _is_marked(proto):
+        if node.op in _CALLING_OPS and not _is_reserved(proto):
             for attribute in proto.attr.values():
                 if attribute.HasField("func"):
-                    attribute.func.name = self.rewrite(attribute.func.name) or attribute.func.name
+                    attribute.func.name = self.rewrite(attribute.func.name)
 
 
-def _is_marked(proto: Any) -> bool:
-    return any(mark in proto.attr and (proto.attr[mark].b or proto.attr[mark].s) for mark in _MARKS)
+def _is_reserved(proto: FunctionDef | NodeDef) -> bool:
+    """Returns whether TensorFlow has a use of its own for this function or call."""
+    attributes = [proto.attr[name] for name in _RESERVING_ATTRIBUTES if name in proto.attr]
+    return any(attribute.b or attribute.s for attribute in attributes)

@@ -15,16 +15,24 @@ BUILDS = {
 }
 
 
-def usable_builds() -> dict[str, str | None]:
-    """The file of each build that is installed and that this processor runs."""
-    features = set(Path("/proc/cpuinfo").read_text().split())
-    found = {name: importlib.util.find_spec(f"{__package__}._{name}") for name in BUILDS}
-    return {name: spec.origin for name, spec in found.items() if spec and BUILDS[name] <= features}
+def processor_runs(build: str) -> bool:
+    """Returns whether this processor has the instructions that a build needs."""
+    return BUILDS[build] <= set(Path("/proc/cpuinfo").read_text().split())
+
+
+def usable_builds() -> dict[str, str]:
+    """Returns the file of each build that is installed and that this processor runs, best first."""
+    files = {}
+    for build in BUILDS:
+        spec = importlib.util.find_spec(f"{__package__}._{build}")
+        if spec and spec.origin and processor_runs(build):
+            files[build] = spec.origin
+    return files
 
 
 @functools.cache
 def load() -> bool:
-    """Registers the kernel with TensorFlow, which must be imported. False if there is none."""
+    """Registers the kernel with TensorFlow, which must be imported. Returns whether it could."""
     cause = "It needs a processor with AVX2, and g++ 11 or later when fedsim is installed."
     for path in usable_builds().values():
         try:

@@ -4,57 +4,77 @@ A function's definition holds no shapes but its arguments' and constants', so ra
 from those. Each is a lower bound, and 0 where nothing is known.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from fedsim.runtime.compiler.nodes import Body, Node
 from fedsim.runtime.compiler.sessions import node_of
 
-MOST_AXES = 12  # `Shape::kMostAxes` in src/tensor.h.
+if TYPE_CHECKING:
+    from tensorflow.core.framework.function_pb2 import FunctionDef
+
+_MAX_RANK = 12  # That of a `Shape` in src/tensor.h.
 
 _ADDS_AN_AXIS = {"ExpandDims", "OneHot", "Pack"}
 _SHAPE_INPUTS = {"BroadcastTo": 1, "Fill": 0, "Reshape": 1}  # Which input is the result's shape.
 _KEEPS_AXES = {"Cast", "ConcatV2", "Pad", "Slice", "Split", "SplitV", "Tile", "Transpose"}
+_ELEMENTWISE_INPUT_NAMES = (["x"], ["x", "y"], ["features"])
 
 
-def fit(function: Any, body: Body) -> bool:
-    ranks = dict(zip(body.arguments, _of_arguments(function), strict=True))
+def fit_kernel(function: FunctionDef, body: Body) -> bool:
+    """Returns False if the function is known to have a tensor with too many axes."""
+    ranks = dict(zip(body.arguments, _argument_ranks(function), strict=True))
     for node in body.nodes.values():
-        ranks[node.name] = _rank(node, [ranks.get(node_of(name), 0) for name in node.inputs], body)
-    return max(ranks.values(), default=0) <= MOST_AXES
+        input_ranks = [ranks.get(node_of(tensor), 0) for tensor in node.inputs]
+        ranks[node.name] = _output_rank(node, input_ranks, body)
+    return max(ranks.values(), default=0) <= _MAX_RANK
 
 
-def _of_arguments(function: Any) -> list[int]:
+def _argument_ranks(function: FunctionDef) -> list[int]:
     ranks = [0] * len(function.signature.input_arg)
-    for place, argument in function.arg_attr.items():
+    for index, argument in function.arg_attr.items():
         if "_output_shapes" in argument.attr:
-            ranks[place] = len(argument.attr["_output_shapes"].list.shape[0].dim)
+            ranks[index] = len(argument.attr["_output_shapes"].list.shape[0].dim)
     return ranks
 
 
-def _rank(node: Node, inputs: list[int], body: Body) -> int:
+def _output_rank(node: Node, input_ranks: list[int], body: Body) -> int:
     if node.op == "Const":
         return len(node.attribute("value").tensor.tensor_shape.dim)
     if node.op in _SHAPE_INPUTS:
-        return _length(node.inputs[_SHAPE_INPUTS[node.op]], body)
+        return _vector_length(node.inputs[_SHAPE_INPUTS[node.op]], body)
     if node.op in _ADDS_AN_AXIS:
-        return inputs[0] + 1
+        return input_ranks[0] + 1
     if node.op == "GatherV2":
-        return inputs[0] + inputs[1] - 1 - node.attribute("batch_dims").i
+        params_rank, indices_rank, _ = input_ranks
+        return params_rank + indices_rank - 1 - node.attribute("batch_dims").i
     if node.op == "StridedSlice":
         added = node.attribute("new_axis_mask").i.bit_count()
-        return inputs[0] + added - node.attribute("shrink_axis_mask").i.bit_count()
-    return max(inputs) if node.op in _KEEPS_AXES or _is_elementwise(node) else 0
+        removed = node.attribute("shrink_axis_mask").i.bit_count()
+        return input_ranks[0] + added - removed
+    if node.op in _KEEPS_AXES or _is_elementwise(node):
+        return max(input_ranks)
+    return 0
 
 
 def _is_elementwise(node: Node) -> bool:
-    names = [argument.name for argument in node.definition.input_arg] if node.definition else []
-    return names in (["x"], ["x", "y"], ["features"])
+    """TensorFlow does not mark these operations, but it names their inputs alike."""
+    if node.definition is None:
+        return False
+    return [argument.name for argument in node.definition.input_arg] in _ELEMENTWISE_INPUT_NAMES
 
 
-def _length(vector: str, body: Body) -> int:
-    node = body.nodes.get(node_of(vector))
-    if node and node.op == "Const":
+def _vector_length(tensor: str, body: Body) -> int:
+    """Returns the number of entries that a vector is known to have."""
+    node = body.nodes.get(node_of(tensor))
+    if node is None:
+        return 0
+    if node.op == "Const":
         return sum(axis.size for axis in node.attribute("value").tensor.tensor_shape.dim)
-    if node and node.op == "ConcatV2":
-        return sum(_length(part, body) for part in node.inputs[:-1])
-    return len(node.inputs) if node and node.op == "Pack" else 0
+    if node.op == "ConcatV2":
+        *parts, _axis = node.inputs
+        return sum(_vector_length(part, body) for part in parts)
+    if node.op == "Pack":
+        return len(node.inputs)
+    return 0
