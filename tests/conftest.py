@@ -9,6 +9,7 @@ import fedsim
 from fedsim.cli.main import main
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
+from fedsim.runtime.streams.native import library
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As a run sets it, before any test imports.
@@ -22,18 +23,25 @@ hypothesis.settings.load_profile("seeded")
 _PROGRAMS = ("clang", "glslangValidator", "git", "ip", "etcd", "kube-apiserver")
 
 
-def _missing():
+def _missing_programs():
     """CI installs every program, so there a missing one fails its tests."""
     return [] if os.environ.get("CI") else [name for name in _PROGRAMS if not shutil.which(name)]
 
 
+def _missing_instructions():
+    """Not even CI can choose its processor."""
+    return [] if library.processor_runs("avx512") else ["avx512"]
+
+
 def pytest_terminal_summary(terminalreporter):
-    if missing := _missing():
+    if missing := _missing_programs():
         terminalreporter.write_line(f"Not installed, so not tested: {', '.join(missing)}.")
+    if missing := _missing_instructions():
+        terminalreporter.write_line(f"Not in this processor, so not tested: {', '.join(missing)}.")
 
 
 def pytest_collection_modifyitems(config, items):
-    missing = set(_missing())
+    missing = {*_missing_programs(), *_missing_instructions()}
     left_out = [i for i in items if any(missing & set(m.args) for m in i.iter_markers("needs"))]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]

@@ -1,5 +1,6 @@
 """Whole graphs: what goes into the kernel, and that sharing memory within it changes nothing."""
 
+import json
 import logging
 import subprocess
 import sys
@@ -11,7 +12,14 @@ import tensorflow as tf
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.runtime.streams.native import library
-from tests.runtime.streams.native.comparing import assert_same, both, fused, operations_left
+from tests.runtime.streams.native import digest
+from tests.runtime.streams.native.comparing import (
+    assert_same,
+    both,
+    counting_calls,
+    fused,
+    operations_left,
+)
 from tests.support import assert_close, corpus_of, train_rounds, weights_of
 
 X, Y = np.random.default_rng(0).normal(size=(2, 4, 4)).astype(np.float32) / 2
@@ -81,33 +89,31 @@ def test_an_operation_still_waits_for_an_assertion():
         with tf.control_dependencies([tf.debugging.assert_less(x, 0.0, "too large")]):
             return x + 1
 
+    assert {"FedsimFused", "AddV2"} <= set(operations_left(guarded, X))
     with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
         fused(guarded, X)
 
 
 def test_a_function_that_xla_must_compile_is_left_alone():
     compiled = tf.function(lambda x: x * x + 1, jit_compile=True)
-    assert_same(*both(lambda x: compiled(x) + 1, X))
+
+    def caller(x):
+        return compiled(x) + 1
+
+    # A fused copy of the compiled function would add a second node of the kernel.
+    assert operations_left(caller, X) == ["FedsimFused", "PartitionedCall"]
+    assert_same(*both(caller, X))
 
 
-DIGEST = """
-import hashlib, sys
-from fedsim.runtime.streams.native import library
-library.BUILDS = {sys.argv[1]: library.BUILDS[sys.argv[1]]}
-from tests.runtime.streams.native.comparing import fused
-from tests.runtime.streams.native.test_operations import CASES
-names = ["MatMul", "Tanh", "Sum", "L2Loss", "Conv2DBackpropInput"]
-cases = [case for name in names for case in CASES[name][:15]]
-print(hashlib.sha256(b"".join(r.tobytes() for case in cases for r in fused(*case))).hexdigest())
-"""
-
-
-def test_every_build_that_this_processor_runs_gives_the_same_bits():
-    def digest(name):
-        command = [sys.executable, "-c", DIGEST, name]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-    assert len({digest(name) for name in library.usable_builds()}) == 1
+@pytest.mark.needs("avx512")
+def test_the_builds_for_avx512_and_for_avx2_give_the_same_bits(pytestconfig):
+    command = [sys.executable, "-m", digest.__name__, "avx2"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)
+    assert done.returncode == 0, done.stderr
+    builds_there, digest_there = json.loads(done.stdout)
+    builds_here, digest_here = digest.builds_and_digest()
+    assert (builds_here, builds_there) == (["avx512"], ["avx2"])
+    assert digest_here == digest_there
 
 
 @pytest.mark.parametrize("builds, cause", [({}, "g++"), ({"avx2": __file__}, "Install fedsim")])
@@ -126,9 +132,14 @@ def test_training_without_the_kernel_gives_the_same_weights_to_rounding(model, m
         split = ArraySplit(["a", "b"], np.array([5, 4]), tokens[:, :-1], tokens[:, 1:])
         corpus = Corpus(Task("text", (6,), "int32", 5), split, split, "test")
 
-    def trained():
-        return weights_of(train_rounds(corpus, 1, model=model, client_batch_size=4)[1][-1])
+    def train():
+        with counting_calls() as calls:
+            state = train_rounds(corpus, 1, model=model, client_batch_size=4)[1][-1]
+        return weights_of(state), calls
 
-    with_kernel = trained()
+    with_kernel, calls = train()
+    assert with_kernel and calls.with_kernel > 0
     monkeypatch.setattr(library, "load", lambda: False)
-    assert_close(trained(), with_kernel)
+    without_kernel, calls = train()
+    assert calls.with_kernel == 0 and calls.without_kernel > 0
+    assert_close(without_kernel, with_kernel)

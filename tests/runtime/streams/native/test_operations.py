@@ -5,7 +5,13 @@ import pytest
 import tensorflow as tf
 
 from fedsim.runtime.streams.native import operations
-from tests.runtime.streams.native.comparing import assert_same, both, fused, operations_left
+from tests.runtime.streams.native.comparing import (
+    assert_same,
+    both,
+    fused,
+    operations_before_and_after,
+    operations_left,
+)
 
 RNG = np.random.default_rng(0)
 ODD = np.float32([0, -0.0, 1, -1, 1e-20, -3e-4, 0.5, 20, -20, 87, -87, 100, -100, 1e30, -1e30])
@@ -210,8 +216,10 @@ def test_every_operation_has_cases():
 
 @pytest.mark.parametrize("name", CASES)
 def test_an_operation_agrees_with_tensorflows(name):
+    assert CASES[name]
     for function, *arrays in CASES[name]:
-        assert name not in operations_left(function, *arrays)
+        before, after = operations_before_and_after(function, *arrays)
+        assert name in before and name not in after
         assert_same(*both(function, *arrays))
 
 
@@ -251,8 +259,9 @@ NOT_COVERED = [
 @pytest.mark.parametrize("case", NOT_COVERED, ids=lambda case: case[0])
 def test_what_the_kernel_does_not_cover_is_left_to_tensorflow(case):
     name, function, *arrays = case
-    assert name in operations_left(function, *arrays)
-    assert_same(*both(function, *arrays))
+    left = operations_left(function, *arrays)
+    assert name in left
+    assert_same(*both(function, *arrays, uses_kernel="FedsimFused" in left))
 
 
 @pytest.mark.parametrize(
@@ -261,11 +270,14 @@ def test_what_the_kernel_does_not_cover_is_left_to_tensorflow(case):
         (lambda x: x * x, normal(*[1] * 12, 2)),
         (lambda x: tf.reshape(x, [*[1] * 12, -1]) * 2, normal(3)),
         (lambda x: tf.stack([tf.expand_dims(tf.sin(x), 0)] * 2), normal(*[1] * 10, 2)),
-        (lambda x: tf.nn.max_pool2d(x[:0], 2, 1, "VALID"), normal(1, 2, 5, 1)),
     ],
 )
-def test_tensors_of_many_axes_and_empty_results_are_tensorflows(case):
-    assert_same(*both(*case))
+def test_a_function_with_a_tensor_of_many_axes_is_left_to_tensorflow(case):
+    assert_same(*both(*case, uses_kernel=False))
+
+
+def test_pooling_no_images_gives_tensorflows_empty_result():
+    assert_same(*both(lambda x: tf.nn.max_pool2d(x[:0], 2, 1, "VALID"), normal(1, 2, 5, 1)))
 
 
 @pytest.mark.parametrize("function", [tf.tanh, tf.sigmoid])
@@ -295,6 +307,9 @@ def test_squashing_is_exact_to_a_few_units_in_the_last_place(function):
     ],
 )
 def test_what_tensorflow_refuses_is_refused(case):
-    for run in (lambda function, *arrays: function(*map(tf.constant, arrays)), fused):
-        with pytest.raises((tf.errors.InvalidArgumentError, ValueError)):
-            run(*case)
+    function, *arrays = case
+    with pytest.raises((tf.errors.InvalidArgumentError, ValueError)):
+        function(*map(tf.constant, arrays))
+    # The error names its node, so it is the kernel that refuses, and not TensorFlow's tracing.
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"node fedsim_\d"):
+        fused(function, *arrays)
