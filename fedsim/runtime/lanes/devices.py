@@ -6,11 +6,10 @@ JAX is slow to import, so it is imported only once a run may really use it.
 import contextlib
 import importlib.util
 import logging
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fedsim.base import folders
+from fedsim.base import folders, interpreter
 from fedsim.base.errors import InputError
 from fedsim.runtime.config import MachineConfig
 
@@ -73,22 +72,10 @@ def _gpus() -> "list[jax.Device]":
 
 
 def _devices(platform: str) -> "list[jax.Device]":
-    with _startup_environment(), _plugin_errors_hidden():
+    with interpreter.environment_defaults(_STARTUP_ENVIRONMENT), _plugin_errors_hidden():
         import jax
 
         return jax.devices(platform)
-
-
-@contextlib.contextmanager
-def _startup_environment() -> Iterator[None]:
-    """Sets the variables that the user has not set, and removes them again."""
-    unset = {name: value for name, value in _STARTUP_ENVIRONMENT.items() if name not in os.environ}
-    os.environ.update(unset)
-    try:
-        yield
-    finally:
-        for name in unset:
-            os.environ.pop(name, None)
 
 
 @contextlib.contextmanager

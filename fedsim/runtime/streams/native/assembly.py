@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import tensorflow as tf
 
+from fedsim.runtime.compiler.graph_defs import node_of
 from fedsim.runtime.compiler.nodes import Body, Node
-from fedsim.runtime.compiler.sessions import node_of
 from fedsim.runtime.streams.native import operations
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
+from fedsim.runtime.compiler.graph_defs import node_of
 from fedsim.runtime.compiler.nodes import Body, Node
-from fedsim.runtime.compiler.sessions import node_of
 from fedsim.runtime.streams.native import operations, ranks
 from fedsim.runtime.streams.native.assembly import LOOPS, assemble
 

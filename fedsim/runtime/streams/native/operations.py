@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from fedsim.runtime.compiler.graph_defs import node_of
 from fedsim.runtime.compiler.nodes import Body, Node
-from fedsim.runtime.compiler.sessions import node_of
 
 if TYPE_CHECKING:
     from tensorflow.core.framework.op_def_pb2 import OpDef

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from fedsim.runtime.compiler.graph_defs import node_of
 from fedsim.runtime.compiler.nodes import Body, Node
-from fedsim.runtime.compiler.sessions import node_of
 
 if TYPE_CHECKING:
     from tensorflow.core.framework.function_pb2 import FunctionDef

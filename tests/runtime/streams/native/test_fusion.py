@@ -89,7 +89,8 @@ def test_an_operation_still_waits_for_an_assertion():
         with tf.control_dependencies([tf.debugging.assert_less(x, 0.0, "too large")]):
             return x + 1
 
-    assert {"FedsimFused", "AddV2"} <= set(operations_left(guarded, X))
+    left = operations_left(guarded, X)
+    assert "FedsimFused" in left and "AddV2" not in left
     with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
         fused(guarded, X)
 
