@@ -15,9 +15,10 @@ These are the layers, from the top. A module imports only from the layers below 
     config                              The options.
     readers, partitions, atomizers      The parts that have a table of names, a file each.
     datasets                            The published data sets that --data takes by name.
-    arrays                              What the readers of named arrays share.
+    arrays, delimited                   What the readers of arrays, and of text tables, share.
     tables, layout                      What the readers of tables share; what file names say.
     reader_interface                    What a reader is given, and what it gives back.
+    file_finder                         How a reader tells which files are its own.
     parse_config                        The options that readers use.
     source                              Preparing and fetching source code.
     store, files                        Stored corpora; folders, archives and compressed files.

@@ -4,7 +4,7 @@ import collections
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,10 +17,16 @@ from fedsim.data.loading import load_corpus
 from fedsim.data.reader_interface import Batch, Build
 from fedsim.data.store import cache
 
+if TYPE_CHECKING:
+    import tensorflow as tf
+    import tensorflow_federated as tff
+
+_BATCH_EXAMPLES = 1024
+
 
 def to_client_data(
     data: str | os.PathLike[str] | None = None, split: str = "train", **options: Any
-) -> Any:
+) -> "tff.simulation.datasets.ClientData":
     """Returns one split of a corpus as a `tff.simulation.datasets.ClientData`.
 
     `data` is a path or a corpus id, and `options` are the data flags of `fedsim train`. Elements
@@ -30,39 +36,46 @@ def to_client_data(
     splits = load_corpus(config).splits()
     if split not in splits:
         raise InputError(f'The corpus has no split "{split}". It has: {", ".join(splits)}.')
-    return _wrap(splits[split])
+    return _as_client_data(splits[split])
 
 
-def from_client_data(train: Any, test: Any = None, **options: Any) -> str:
+def from_client_data(
+    train: "tff.simulation.datasets.ClientData",
+    test: "tff.simulation.datasets.ClientData | None" = None,
+    **options: Any,
+) -> str:
     """Stores unbatched `ClientData` as a corpus, and returns the id that `--data` takes.
 
     Elements are `(x, y)` pairs, texts, or mappings of features. `options` may be `label_column`,
     `text_column`, `image_column`, `ignore_columns`, `label_type`, and `split_column` with its
     `test_values` and `validation_values`.
     """
-    _check_is_client_data("train", train)
+    splits = {"train": train}
     if test is not None:
-        _check_is_client_data("test", test)
+        splits["test"] = test
+    for split, client_data in splits.items():
+        _check_is_client_data(split, client_data)
     config = ReadConfig(**options)
     builder.refuse_unused(config, conversion.OPTIONS, "for ClientData")
 
     def read(build: Build) -> Iterator[Batch]:
         converter = conversion.Converter(build)
         build.found_in["clients"] = "the ClientData's client_ids"
-        for split, clients in (("train", train), ("test", test)):
-            for client in () if clients is None else clients.client_ids:
-                name = client.decode() if isinstance(client, bytes) else str(client)
-                yield Batch([], None, name, split)
-                for arrays in _arrays(clients.create_tf_dataset_for_client(client), name):
-                    yield from converter.batches(arrays, name, split, "the ClientData")
+        for split, client_data in splits.items():
+            for client_id in client_data.client_ids:
+                client = client_id.decode() if isinstance(client_id, bytes) else str(client_id)
+                yield Batch.empty(client, split)
+                dataset = client_data.create_tf_dataset_for_client(client_id)
+                for arrays in _batches_of(dataset, client):
+                    yield from converter.batches(arrays, client, split, "the ClientData")
         converter.finish()
 
     with cache.draft(uuid.uuid4().hex) as draft:
         return builder.store(config, draft, "client_data", type(train).__name__, read).id
 
 
-def _check_is_client_data(argument: str, value: Any) -> None:
-    # By its method, so that TFF need not be imported. A class has the method too.
+def _check_is_client_data(argument: str, value: object) -> None:
+    # It is told by its method, so that TFF need not be imported. A class has the method too.
     if isinstance(value, type) or not hasattr(value, "create_tf_dataset_for_client"):
         raise InputError(
             f"from_client_data needs a tff.simulation.datasets.ClientData as {argument}, but got "
@@ -71,11 +84,11 @@ def _check_is_client_data(argument: str, value: Any) -> None:
         )
 
 
-def _arrays(dataset: Any, client: str) -> Iterator[Mapping[str, np.ndarray]]:
+def _batches_of(dataset: "tf.data.Dataset", client: str) -> Iterator[conversion.Arrays]:
     import tensorflow as tf
 
     try:
-        yield from map(_named, dataset.batch(1024).as_numpy_iterator())
+        yield from map(_as_named_arrays, dataset.batch(_BATCH_EXAMPLES).as_numpy_iterator())
     except tf.errors.InvalidArgumentError as error:
         raise InputError(
             f'The examples of the client "{client}" cannot be stacked. Give ClientData that is '
@@ -83,7 +96,7 @@ def _arrays(dataset: Any, client: str) -> Iterator[Mapping[str, np.ndarray]]:
         ) from error
 
 
-def _named(batch: Any) -> Mapping[str, np.ndarray]:
+def _as_named_arrays(batch: object) -> conversion.Arrays:
     match batch:
         case np.ndarray():
             return {"text": batch}
@@ -96,31 +109,34 @@ def _named(batch: Any) -> Mapping[str, np.ndarray]:
     raise InputError("ClientData's elements must be (x, y) pairs, texts or flat mappings.")
 
 
-def _wrap(split: Split) -> Any:
+def _as_client_data(split: Split) -> "tff.simulation.datasets.ClientData":
     import tensorflow as tf
     import tensorflow_federated as tff
 
     ids = list(split.ids)
-    places = {client: place for place, client in enumerate(ids)}
+    indices = {client: index for index, client in enumerate(ids)}
 
-    def dataset(x: Any, y: Any) -> Any:
-        x = tf.cast(x, tf.float32) / 255 if x.dtype == tf.uint8 else x
+    def dataset(x: "np.ndarray | tf.Tensor", y: "np.ndarray | tf.Tensor") -> tf.data.Dataset:
+        if x.dtype == tf.uint8:
+            x = tf.cast(x, tf.float32) / 255
         return tf.data.Dataset.from_tensor_slices(collections.OrderedDict(x=x, y=y))
 
-    def in_graph(client_id: Any) -> Any:
+    def dataset_in_graph(client_id: tf.Tensor) -> tf.data.Dataset:
+        """The id is not known until the graph runs, so the graph holds every client's examples."""
         x, y = map(tf.constant, split.load(np.arange(len(ids))))
-        place = tf.where(tf.equal(ids, client_id))[0, 0]
-        ends = tf.constant(np.cumsum([0, *split.sizes]))
-        return dataset(x[ends[place] : ends[place + 1]], y[ends[place] : ends[place + 1]])
+        index = tf.where(tf.equal(ids, client_id))[0, 0]
+        boundaries = tf.constant(np.cumsum([0, *split.sizes]))
+        rows = slice(boundaries[index], boundaries[index + 1])
+        return dataset(x[rows], y[rows])
 
     class CorpusClientData(tff.simulation.datasets.ClientData):
         client_ids = ids
-        serializable_dataset_fn = staticmethod(in_graph)
+        serializable_dataset_fn = staticmethod(dataset_in_graph)
         element_type_structure = dataset(*split.load(np.array([0]))).element_spec
 
-        def create_tf_dataset_for_client(self, client_id: str) -> Any:
-            if client_id not in places:
+        def create_tf_dataset_for_client(self, client_id: str) -> tf.data.Dataset:
+            if client_id not in indices:
                 raise InputError(f"There is no client {client_id!r}. See client_ids.")
-            return dataset(*split.load(np.array([places[client_id]])))
+            return dataset(*split.load(np.array([indices[client_id]])))
 
     return CorpusClientData()

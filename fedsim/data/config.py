@@ -11,7 +11,15 @@ from fedsim.data.partitions import PARTITIONS
 from fedsim.data.readers import READERS
 from fedsim.data.source.config import SourceConfig
 
-_DEALT = Condition("a --partition other than natural", lambda c: c.partition != "natural")
+
+def _has_sizes_to_skew(config: "CorpusConfig") -> bool:
+    if config.partition == "natural" or config.dirichlet_over != "classes":
+        return False
+    return config.partition is None or PARTITIONS[config.partition].keeps_sizes
+
+
+_DEALT = Condition("a --partition other than natural", lambda config: config.partition != "natural")
+_SIZES_ARE_DRAWN = Condition("--partition=iid, or dirichlet over classes", _has_sizes_to_skew)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,7 +49,7 @@ class ReadConfig(ParseConfig, _FilesConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CorpusConfig(ReadConfig, SeededConfig):
-    """Adds what is done to a stored corpus each time it is opened."""
+    """Adds what is done to a stored corpus each time it is opened: division and encoding."""
 
     partition: str | None = option(
         None,
@@ -79,10 +87,7 @@ class CorpusConfig(ReadConfig, SeededConfig):
         "Makes client sizes log-normal with this sigma: 0 is equal sizes, 2 is very uneven.",
         at_least=0,
         at_most=10,
-        only=Condition(
-            "--partition=iid, or dirichlet over classes",
-            lambda c: c.partition in (None, "iid", "dirichlet") and c.dirichlet_over == "classes",
-        ),
+        only=_SIZES_ARE_DRAWN,
     )
     test_fraction: float | None = option(
         None,
@@ -122,7 +127,7 @@ class CorpusConfig(ReadConfig, SeededConfig):
         None,
         "How text becomes tokens. By default char, or shakespeare, a fixed vocabulary, for TFF's "
         "own snippets.",
-        choices=tuple(ATOMIZERS),
+        choices=ATOMIZERS,
     )
     batching: str | None = option(
         None,

@@ -10,33 +10,39 @@ from fedsim.base.arrays import take_rows
 from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import Vocabulary
 from fedsim.data.division import Division
-from fedsim.data.groups import Groups, spans
+from fedsim.data.groups import Groups, spans, starts_of
 from fedsim.data.store.stored import Stored
 
 SPLITS = ("train", "test", "validation", "unseen_test", "unseen_validation")
 
 
 class Split(Protocol):
-    """Clients, numbered from 0. A client may have no examples."""
+    """Some clients, numbered from 0, with their examples. A client may have no examples."""
 
     @property
-    def ids(self) -> Sequence[str]: ...
+    def ids(self) -> Sequence[str]:
+        """The id of each client."""
 
     @property
-    def sizes(self) -> np.ndarray: ...
+    def sizes(self) -> np.ndarray:
+        """The number of examples of each client."""
 
     def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns x and y of these clients, one after another. Threads call it at once."""
+        """Returns x and y of these clients, one after another. Threads may call it at once."""
 
 
 class ArraySplit:
-    """A split in memory, whose rows are grouped by client."""
+    """A split with arrays of its own, whose rows are grouped by client."""
 
     def __init__(self, ids: Sequence[str], sizes: np.ndarray, x: np.ndarray, y: np.ndarray):
-        self.ids, self.sizes, self.x, self.y = ids, np.asarray(sizes, np.int64), x, y
-        self._starts = np.cumsum(self.sizes) - self.sizes
+        self.ids = ids
+        self.sizes = np.asarray(sizes, np.int64)
+        self.x = x
+        self.y = y
+        self._starts = starts_of(self.sizes)
 
     def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns x and y of these clients, one after another."""
         rows = spans(self._starts[clients], self.sizes[clients])
         return take_rows(self.x, rows), take_rows(self.y, rows)
 
@@ -52,31 +58,41 @@ class SharedSplit:
         y: np.ndarray,
         encode: Callable[[np.ndarray], np.ndarray] | None,
     ):
-        self.ids, self.sizes, self._rows = ids, groups.sizes, groups.rows
-        self._x, self._y, self._encode = x, y, encode
-        self._starts = np.cumsum(self.sizes) - self.sizes
+        self.ids = ids
+        self.sizes = groups.sizes
+        self._rows = groups.rows
+        self._starts = starts_of(self.sizes)
+        self._x = x
+        self._y = y
+        self._encode = encode
 
     def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns x and y of these clients, one after another."""
         rows = self._rows.take(spans(self._starts[clients], self.sizes[clients]))
         x = take_rows(self._x, rows)
-        return self._encode(x) if self._encode else x, self._y.take(rows)
+        if self._encode:
+            x = self._encode(x)
+        return x, self._y.take(rows)
 
 
-# Makes a split, whose clients have the given ids, of some rows of any stored corpus of one kind.
+# Makes a split from some rows of a stored corpus, given the ids of their clients. The stored corpus
+# may be another of the same kind, whose examples are then encoded as this one's are.
 Encode = Callable[[Stored, Sequence[str], Groups], Split]
 
 
 class Origin(NamedTuple):
-    """How a corpus was made, with which another's examples can be put to its model."""
+    """How a corpus was made. With it, another corpus's examples can be put to this one's model."""
 
     stored: Stored
     division: Division
     encode: Encode
-    inputs: dict[str, Any] | None = None  # JSON: the scaling and categories, if there are any.
+    inputs: dict[str, Any] | None = None  # The scaling and categories as JSON, if there are any.
 
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
+    """All the data of a run: its task, and the clients of each split."""
+
     task: Task
     train: Split
     test: Split
@@ -85,7 +101,7 @@ class Corpus:
     unseen_test: Split | None = None  # Held-out clients.
     unseen_validation: Split | None = None
     partition: str = "natural"
-    id: str | None = None  # Of the stored corpus.
+    id: str | None = None  # The id of the stored corpus.
     classes: tuple[str, ...] = ()  # The name of each class.
     vocabulary: Vocabulary | None = None
     language: str | None = None
@@ -95,4 +111,6 @@ class Corpus:
     inferred: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def splits(self) -> dict[str, Split]:
-        return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
+        """Returns the splits that this corpus has, by name."""
+        splits = {name: getattr(self, name) for name in SPLITS}
+        return {name: split for name, split in splits.items() if split is not None}

@@ -13,27 +13,32 @@ _CHUNK_VALUES = 1 << 20
 
 
 class Inspection(NamedTuple):
-    lowest: float  # Of the training inputs.
+    """The range of the training inputs, and how much held-out data is also trained on."""
+
+    lowest: float
     highest: float
     repeated: dict[str, int]  # For each held-out split, its examples that training has too.
 
 
 def inspect(corpus: Corpus) -> Inspection:
+    """Reads every example once, a few clients at a time."""
     values = math.prod(corpus.task.input_shape)
     # Random sums of an example's bytes tell it from another but for a chance of 2^-32 at most.
-    factors = seeds.generator(0, "fingerprints").integers(2**64, size=2 * values + 2, dtype="u8")
-    lowest, highest = math.inf, -math.inf
-    trained = []
+    rng = seeds.generator(0, "fingerprints")
+    factors = rng.integers(2**64, size=2 * values + 2, dtype=np.uint64)
+    lowest = math.inf
+    highest = -math.inf
+    parts = [np.zeros(1, np.uint64)]
     for x, y in chunks(corpus.train, values):
         lowest = min(lowest, float(x.min()))
         highest = max(highest, float(x.max()))
-        trained.append(_fingerprints(x, y, factors))
-    known = np.sort(np.concatenate([*trained, np.zeros(1, "u8")]))
+        parts.append(_fingerprints(x, y, factors))
+    trained = np.sort(np.concatenate(parts))
     repeated = {}
     for name, split in corpus.splits().items():
         if name != "train":
-            found = (_fingerprints(x, y, factors) for x, y in chunks(split, values))
-            repeated[name] = sum(_count_among(prints, known) for prints in found)
+            held_out = (_fingerprints(x, y, factors) for x, y in chunks(split, values))
+            repeated[name] = sum(_count_among(part, trained) for part in held_out)
     return Inspection(lowest, highest, repeated)
 
 
@@ -43,25 +48,30 @@ def sample(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
 
 
 def chunks(split: Split, values: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields x and y of a few clients at a time. An example has so many `values`."""
+    """Yields x and y of a few clients at a time. `values` is the size of one example."""
     clients = np.flatnonzero(split.sizes)
-    numbers = np.cumsum(split.sizes[clients]) * values // _CHUNK_VALUES
-    for some in np.split(clients, np.flatnonzero(np.diff(numbers)) + 1):
-        if len(some):
-            yield split.load(some)
+    chunk_numbers = np.cumsum(split.sizes[clients]) * values // _CHUNK_VALUES
+    boundaries = np.flatnonzero(np.diff(chunk_numbers)) + 1
+    for chunk in np.split(clients, boundaries):
+        if len(chunk):
+            yield split.load(chunk)
 
 
 def _fingerprints(x: np.ndarray, y: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    x, y = _words(x), _words(y)
+    x = _as_integers(x)
+    y = _as_integers(y)
     of_inputs = np.einsum("ij,j->i", x, factors[: x.shape[1]])
-    return of_inputs + np.einsum("ij,j->i", y, factors[-y.shape[1] :])
+    of_labels = np.einsum("ij,j->i", y, factors[-y.shape[1] :])
+    return of_inputs + of_labels
 
 
-def _words(array: np.ndarray) -> np.ndarray:
+def _as_integers(array: np.ndarray) -> np.ndarray:
+    """Views each example's bytes as a row of integers, four bytes to one where that fits."""
     rows = np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8)
     return rows if rows.shape[1] % 4 else rows.view(np.uint32)
 
 
 def _count_among(values: np.ndarray, known: np.ndarray) -> int:
+    """Counts the values that are in the sorted array `known`."""
     places = known.searchsorted(values).clip(max=len(known) - 1)
     return int(np.count_nonzero(known[places] == values))

@@ -1,5 +1,6 @@
 """How large and how deeply nested input may be."""
 
+import math
 from pathlib import Path
 
 from fedsim.base.errors import InputError
@@ -19,8 +20,18 @@ MAX_CLASSES = 100_000
 
 
 def check_files(path: Path, count: int) -> None:
+    """Refuses a folder or an archive that holds too many files."""
     if count > MAX_FILES:
         raise InputError(f"{path} holds over {MAX_FILES:,} files, the limit. Use a part.")
+
+
+def check_shape(shape: tuple[int, ...], itemsize: int, where: object) -> None:
+    """Refuses an array of examples by what its header claims, before it is read."""
+    if math.prod(shape[1:]) > MAX_INPUTS or math.prod(shape) * itemsize > MAX_BYTES:
+        raise InputError(
+            f"{where} has an array of shape {list(shape)}. The limits are "
+            f"{MAX_INPUTS:,} numbers an example and {MAX_BYTES >> 30} GiB."
+        )
 
 
 def check_unpacked(path: Path, packed: int, unpacked: int) -> None:

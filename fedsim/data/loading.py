@@ -19,118 +19,170 @@ from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
 from fedsim.data.store.stored import Stored
 
+_TEXT_OPTIONS = ("sequence_length", "atomizer", "batching")
+_NUMERIC_OPTIONS = ("scaling", "reconstruct")
+
 
 def load_corpus(config: CorpusConfig) -> Corpus:
+    """Returns the corpus that a config describes. Its files are read only if they are new."""
     return open_corpus(find_or_build(config), config)
 
 
 def open_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
+    """Divides a stored corpus among clients and splits, and encodes it for a model."""
     is_text = stored.kind == "text"
-    for_text = ("sequence_length", "atomizer", "batching")
-    for name in ("scaling", "reconstruct") if is_text else for_text:
+    for name in _NUMERIC_OPTIONS if is_text else _TEXT_OPTIONS:
         if getattr(config, name):
             raise InputError(f"--{name} would be ignored: this is a {stored.kind} task. Remove it.")
-    y = None if is_text else stored.array("y")
-    division = divide(stored, y, config)
-    fields = _text(stored, division, config) if y is None else _numbers(stored, division, y, config)
-    inferred = _inferred(stored, division, config)
-    corpus = Corpus(partition=division.partition, id=stored.id, inferred=inferred, **fields)
+    if is_text:
+        return _text_corpus(stored, config)
+    corpus = _numeric_corpus(stored, config)
     if config.reconstruct:
         return reconstruction.of(corpus, inverted=config.reconstruct == "inverted")
     return corpus
 
 
-def _inferred(stored: Stored, division: Division, config: CorpusConfig) -> dict[str, Any]:
-    found: dict[str, Any] = {"partition": division.partition}
-    if division.partition != "natural":
-        found["num_clients"] = len(division.ids)
-    if "test" not in stored.splits:
-        found["test_fraction"] = DEFAULT_TEST_FRACTION
-    if stored.kind == "text":
-        found |= text.defaults(stored)
-    elif stored.traits.get("columns"):
-        found["scaling"] = "standard"
-    elif stored.kind != "regression":  # For arrays and a target, neither value is the default.
-        found["scaling"] = "none"
-    found |= resolving.column_options(config.data, config)
-    return {name: value for name, value in found.items() if getattr(config, name) in (None, ())}
-
-
-def _splits(origin: Origin) -> dict[str, Any]:
-    ids, splits = origin.division.ids, origin.division.splits
-    return {name: origin.encode(origin.stored, ids[g.clients], g) for name, g in splits.items()}
-
-
-def _text(stored: Stored, division: Division, config: CorpusConfig) -> dict[str, Any]:
-    vocabulary, encode = text.learn(stored, division, config)
-    origin = Origin(stored, division, encode)
-    splits = _splits(origin)
+def _text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
+    division = divide(stored, None, config)
+    encoder = text.TextEncoder(stored, division, config)
+    vocabulary = encoder.vocabulary
+    origin = Origin(stored, division, encoder.encode)
+    splits = _encode_splits(origin)
     training = splits["train"].x
     require_enough(int(np.count_nonzero(training != PAD)), training.shape[1])
     task = Task("text", training.shape[1:], "int32", vocabulary.size, vocabulary.lengths)
-    tokens = (array for split in splits.values() for array in (split.x, split.y))
-    return {
+    tokens = [array for split in splits.values() for array in (split.x, split.y)]
+    return Corpus(
+        task=task,
+        digest=_digest(stored, division, (task, vocabulary), tokens),
+        partition=division.partition,
+        id=stored.id,
+        vocabulary=vocabulary,
+        language=stored.options.get("language"),
+        origin=origin,
+        inferred=_inferred_options(stored, division, config),
         **splits,
-        "task": task,
-        "digest": _digest(stored, division, (task, vocabulary), tokens),
-        "vocabulary": vocabulary,
-        "origin": origin,
-        "language": stored.options.get("language"),
-    }
-
-
-def _numbers(
-    stored: Stored, division: Division, y: np.ndarray, config: CorpusConfig
-) -> dict[str, Any]:
-    x, rows, columns = (
-        stored.array("x"),
-        division.splits["train"].rows,
-        stored.traits.get("columns"),
     )
-    standard = config.scaling == "standard" if config.scaling else bool(columns)
-    encode = None
-    if columns or standard:
-        encode = scaling.Encoder(x, rows, list((columns or {}).values()), standard)
-    example = encode(x[:1]) if encode else x[:1]
-    if not example.size:
-        raise InputError("The training rows have no value in any input column.")
-    fields: dict[str, Any] = {"classes": tuple(stored.classes)}
-    scales_target = stored.kind == "regression" and config.scaling != "none"
-    unit: dict[str, Any] = {}
-    if scales_target:
-        mean, deviation = scaling.moments(y, rows)
-        unit = {"target_mean": mean.item(), "target_scale": deviation.item()}
 
-    def targets(values: np.ndarray) -> np.ndarray:
-        if scales_target:
-            values = (values - mean) / deviation
-        return values.astype(np.float32, copy=False) if stored.kind == "regression" else values
 
-    y = targets(y)
-    is_raw = {
-        "inputs": not standard and example.dtype != np.uint8,
-        "targets": stored.kind == "regression" and not scales_target,
+def _numeric_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
+    y = stored.array("y")
+    division = divide(stored, y, config)
+    encoder = _NumericEncoder(stored, y, division.splits["train"].rows, config)
+    origin = Origin(stored, division, encoder.encode, encoder.inputs_as_json())
+    task = encoder.task
+    target_unit = (task.target_mean, task.target_scale) if encoder.scales_targets else (None, None)
+    return Corpus(
+        task=task,
+        digest=_digest(stored, division, (task, encoder.scales_inputs, *target_unit)),
+        partition=division.partition,
+        id=stored.id,
+        classes=tuple(stored.classes),
+        origin=origin,
+        unscaled=encoder.unscaled(),
+        inferred=_inferred_options(stored, division, config),
+        **_encode_splits(origin),
+    )
+
+
+class _NumericEncoder:
+    """Scales the inputs and targets of any rows by what one corpus's training rows show."""
+
+    def __init__(self, stored: Stored, y: np.ndarray, train_rows: np.ndarray, config: CorpusConfig):
+        self._stored = stored
+        self._x = stored.array("x")
+        self._columns = stored.traits.get("columns", {})
+        self._is_regression = stored.kind == "regression"
+        self.scales_inputs = config.scaling == "standard" if config.scaling else bool(self._columns)
+        self.scales_targets = self._is_regression and config.scaling != "none"
+
+        self._inputs = None
+        example = self._x[:1]
+        if self._columns or self.scales_inputs:
+            self._inputs = scaling.Encoder(self._x, train_rows, self._columns, self.scales_inputs)
+            example = self._inputs(example)
+        if not example.size:
+            raise InputError("The training rows have no value in any input column.")
+
+        self._target_moments = scaling.moments(y, train_rows) if self.scales_targets else None
+        self._y = self._encode_targets(y)
+        self.task = self._task(example)
+
+    def encode(self, source: Stored, ids: Sequence[str], groups: Groups) -> SharedSplit:
+        if source.id == self._stored.id:
+            return SharedSplit(ids, groups, self._x, self._y, self._inputs)
+        y = self._encode_targets(source.array("y"))
+        x = scaling.recoded(source.array("x"), source.traits.get("columns", {}), self._columns)
+        return SharedSplit(ids, groups, x, y, self._inputs)
+
+    def inputs_as_json(self) -> dict[str, Any] | None:
+        return self._inputs.to_json() if self._inputs else None
+
+    def unscaled(self) -> tuple[str, ...]:
+        parts = []
+        if not self.scales_inputs and self.task.input_dtype != "uint8":
+            parts.append("inputs")
+        if self._is_regression and not self.scales_targets:
+            parts.append("targets")
+        return tuple(parts)
+
+    def _encode_targets(self, y: np.ndarray) -> np.ndarray:
+        if self._target_moments:
+            y = (y - self._target_moments.mean) / self._target_moments.deviation
+        return y.astype(np.float32, copy=False) if self._is_regression else y
+
+    def _task(self, example: np.ndarray) -> Task:
+        moments = self._target_moments
+        return Task(
+            self._stored.kind,
+            input_shape=example.shape[1:],
+            input_dtype=example.dtype.name,
+            num_outputs=len(self._stored.classes) or 1,
+            target_mean=moments.mean.item() if moments else 0.0,
+            target_scale=moments.deviation.item() if moments else 1.0,
+        )
+
+
+def _encode_splits(origin: Origin) -> dict[str, Any]:
+    """Returns each split by its name, as keyword arguments for `Corpus`."""
+    division = origin.division
+    return {
+        name: origin.encode(origin.stored, division.ids[groups.clients], groups)
+        for name, groups in division.splits.items()
     }
-    fields["unscaled"] = tuple(name for name in is_raw if is_raw[name])
-    kind: Any = stored.kind
-    task = Task(kind, example.shape[1:], example.dtype.name, len(stored.classes) or 1, **unit)
-
-    def split(source: Stored, ids: Sequence[str], groups: Groups) -> SharedSplit:
-        if source.id == stored.id:
-            return SharedSplit(ids, groups, x, y, encode)
-        labels = targets(source.array("y"))
-        inputs = scaling.recoded(source.array("x"), source.traits.get("columns", {}), columns or {})
-        return SharedSplit(ids, groups, inputs, labels, encode)
-
-    origin = Origin(stored, division, split, encode.to_json(columns or {}) if encode else None)
-    fields |= {**_splits(origin), "origin": origin}
-    encoding = (task, standard, unit.get("target_mean"), unit.get("target_scale"))
-    return {**fields, "task": task, "digest": _digest(stored, division, encoding, ())}
 
 
-def _digest(stored: Stored, division: Division, encoding: Any, more: Iterable[np.ndarray]) -> str:
-    sizes = {name: (len(g.clients), len(g.rows)) for name, g in division.splits.items()}
+def _inferred_options(
+    stored: Stored, division: Division, config: CorpusConfig
+) -> dict[str, object]:
+    """Returns the values that options took from the data, where none was given."""
+    inferred: dict[str, object] = {"partition": division.partition}
+    if division.partition != "natural":
+        inferred["num_clients"] = len(division.ids)
+    if "test" not in stored.splits:
+        inferred["test_fraction"] = DEFAULT_TEST_FRACTION
+    if stored.kind == "text":
+        defaults = text.defaults(stored)._asdict()
+        inferred |= {name: value for name, value in defaults.items() if value is not None}
+    elif stored.traits.get("columns"):
+        inferred["scaling"] = "standard"
+    elif stored.kind != "regression":  # For arrays and a target, neither value is the default.
+        inferred["scaling"] = "none"
+    inferred |= resolving.column_options(config.data, config)
+    return {name: value for name, value in inferred.items() if getattr(config, name) in (None, ())}
+
+
+def _digest(
+    stored: Stored,
+    division: Division,
+    encoding: tuple[object, ...],
+    tokens: Iterable[np.ndarray] = (),
+) -> str:
+    """Runs store this digest, so the `repr` of each part of `encoding` must never change."""
+    splits = division.splits
+    sizes = {name: (len(groups.clients), len(groups.rows)) for name, groups in splits.items()}
     digest = hashlib.sha256(repr((stored.digest, encoding, sizes)).encode())
-    for array in (*(array for groups in division.splits.values() for array in groups), *more):
+    row_numbers = [array for groups in splits.values() for array in groups]
+    for array in (*row_numbers, *tokens):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

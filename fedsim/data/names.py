@@ -1,41 +1,50 @@
-"""Finding the column that a flag names, whatever its letter case and spacing."""
+"""Finding the column that a flag names, whatever its letter case and spacing, and listing names."""
 
 import json
 from collections.abc import Sequence
 
 from fedsim.base.errors import InputError, did_you_mean
 
-_LABELS = ("label", "labels", "target", "class", "y")
+_LABELS = ("label", "labels", "target", "class", "y")  # The likeliest first.
 _CLIENTS = ("client", "clients", "client_id", "client_ids")
+
+# Messages cut longer names and cells short.
+_NAME_CHARACTERS = 40
+_CELL_CHARACTERS = 30
 
 
 def fold(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").replace("_", " ").split())
+    """Returns the spelling by which names are compared: `Client-ID` becomes `client_id`."""
+    words = name.casefold().replace("-", " ").replace("_", " ").split()
+    return "_".join(words)
 
 
 def find(flag: str, wanted: str, names: Sequence[str], where: object) -> str:
-    found = [name for name in names if name == wanted] or [
-        name for name in names if fold(name) == fold(wanted)
-    ]
-    if not found:
-        numbered = " Only a table without a header has numbered columns: see --header."
-        raise InputError(
-            f'--{flag}: {where} has no column "{wanted}". Its columns are: {listed(names)}.'
-            + did_you_mean(wanted, names)
-            + numbered * (wanted.isdigit() and "1" not in names)
-        )
-    return found[0]
+    """Returns the one of `names` that a flag means by `wanted`, or refuses the flag."""
+    if wanted in names:
+        return wanted
+    for name in names:
+        if fold(name) == fold(wanted):
+            return name
+    message = f'--{flag}: {where} has no column "{wanted}". Its columns are: {listed(names)}.'
+    message += did_you_mean(wanted, names)
+    if wanted.isdigit() and "1" not in names:
+        message += " Only a table without a header has numbered columns: see --header."
+    raise InputError(message)
 
 
 def default_label(names: Sequence[str]) -> str | None:
+    """Returns the column that is named like a label, if there is one."""
     return next((name for label in _LABELS for name in names if fold(name) == label), None)
 
 
 def default_client(names: Sequence[str]) -> str | None:
+    """Returns the column that is named like client ids, if there is one."""
     return next((name for name in names if fold(name) in _CLIENTS), None)
 
 
 def no_label(names: Sequence[str], where: object) -> InputError:
+    """Returns the error for data in which no column is known to be the label."""
     return InputError(
         f"Which column of {where} is to be learnt? Set --label_column, or --text_column for "
         f"text. Its columns are: {listed(names)}."
@@ -43,9 +52,12 @@ def no_label(names: Sequence[str], where: object) -> InputError:
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
-    return ", ".join(name[:40] for name in names[:most]) + (", ..." if len(names) > most else "")
+    """Joins the first `most` names with commas, for a message."""
+    shown = ", ".join(name[:_NAME_CHARACTERS] for name in names[:most])
+    return f"{shown}, ..." if len(names) > most else shown
 
 
 def quoted(values: Sequence[str]) -> str:
-    """Lists cells so that their spaces show."""
-    return listed([json.dumps(value[:30], ensure_ascii=False) for value in values], most=6)
+    """Lists a few cells in quotes, so that their spaces show."""
+    cells = [json.dumps(value[:_CELL_CHARACTERS], ensure_ascii=False) for value in values]
+    return listed(cells, most=6)

@@ -81,7 +81,24 @@ class ParseConfig(SourceConfig):
         defines_run=False,
     )
 
+    @property
+    def own_client_column(self) -> str | None:
+        """The column of client ids in the data itself. With --client_ids, it is in that table."""
+        return None if self.client_ids else self.client_column
+
+    @property
+    def names_a_column(self) -> bool:
+        """Whether a flag gives a role to a column of the data, which must then have columns."""
+        roles = (self.label_column, self.text_column, self.image_column, self.own_client_column)
+        return any(roles)
+
+    @property
+    def has_header(self) -> bool | None:
+        """What --header says, or None if the cells are to tell."""
+        return None if self.header is None else self.header == "yes"
+
     def check(self) -> None:
+        """Refuses options that contradict each other."""
         super().check()
         if self.text_column and self.label_column:
             raise InputError(

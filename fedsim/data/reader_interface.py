@@ -1,72 +1,102 @@
-"""What a reader is given, and what it gives back."""
+"""What a reader is, what it is given, and what it gives back.
 
+To add a format, write one file in `readers/` with a subclass of `Reader`, and give the file's name
+a line in `readers.READERS`. tests/data/readers/test_contract.py then checks it. `readers/jsonl.py`
+shows a reader of tables, and `readers/hdf5.py` one of named arrays.
+
+A reader only parses. Archives, train and test folders, a client for each file, the cache, the
+partitions and scaling are all done for it.
+"""
+
+import csv
 import dataclasses
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from fedsim.data.files.folders import File
+import numpy as np
+
+from fedsim.data.file_finder import FileFinder, Input, Root
 from fedsim.data.parse_config import ParseConfig
+from fedsim.data.store.stored import Traits
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Options = Mapping[str, object]  # Flags by their names, as `ReadConfig` takes them.
 
 
-class Input(NamedTuple):
-    """One file of the reader's format, with what its place in the folder says about it."""
+class Reader(FileFinder):
+    """Reads one format. A subclass sets `suffixes`, and defines `read` and `write_examples`.
 
-    path: Path
-    split: str  # train, test or validation.
-    client: str | None  # Its subfolder or its own name, where there are several.
-    name: str  # Its path within the data, less any word for the split or the shard.
-    client_from: str = ""  # Whose names the clients have: "files'" or "folders'".
-    is_shard: bool = False  # Whether it is one of the pieces that a large file was cut into.
-    partition: tuple[tuple[str, str], ...] = ()  # The columns that its key=value folders give.
-    arrays: tuple[tuple[str, Path], ...] = ()  # The role and file of each array that goes with it.
+    If a suffix is not enough to tell the format's files, see `FileFinder`.
+    """
+
+    # The fields of `ParseConfig` that `read` uses. Any other is refused if it is set.
+    options: Collection[str] = ()
+
+    def read(self, build: "Build") -> Iterator["Batch"]:
+        """Yields the examples in the files `build.inputs`, and fills in `build.found_in`.
+
+        Each file has a `path`, and the `split` and `client` that its name and folder give it.
+        Open it with `streams.open_bytes` or `streams.read_text`, within `streams.reading`. A
+        `ValueError` raised there becomes a message that names the file.
+        """
+        raise NotImplementedError(f"Add `def read(self, build)` to {type(self).__name__}.")
+
+    def write_examples(self, folder: Path, examples: Sequence["Example"]) -> Options | None:
+        """Writes these examples in this format, for the contract tests to read back.
+
+        If the format has no place for a client's id, write a file for each client, named after it.
+        Returns the options that reading the folder needs, if it needs any.
+        """
+        raise NotImplementedError(
+            f"Add `def write_examples(self, folder, examples)` to {type(self).__name__}. It writes "
+            "each example's client, value and label into the folder, in the reader's format, for "
+            "the contract tests to read back."
+        )
+
+    def describe(self, database: sqlite3.Connection) -> dict[str, str]:
+        """Returns facts for `fedsim corpus show`, from any tables that `read` added."""
+        return {}
 
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """Some examples. A reader yields batches of modest size, and they are stored as they come."""
+    """Some examples. Batches are stored as they come, so a large file should give several."""
 
-    x: Any  # An array with a row an example, or a sequence of texts.
-    y: Any = None  # Whole numbers, measurements or class names. None for text.
-    clients: Any = None  # One id for all, even for no examples; or an id each; or None.
-    split: str = "train"
+    # A row for each example, as float32 or as uint8 pixels; or a text for each.
+    x: "np.ndarray | Sequence[str]"
+    # Integers for class numbers, floats for measurements, or class names. None for text.
+    y: "np.ndarray | Sequence[str] | pa.Array | None" = None
+    # One id for all the examples, or an id for each, or None if they have no clients.
+    clients: "str | Sequence[str] | pa.Array | None" = None
+    split: str = "train"  # train, test or validation.
 
-
-@dataclasses.dataclass(frozen=True)
-class Root:
-    """--data or --test_data."""
-
-    given: Path
-    path: Path  # The same, or the folder that an archive was unpacked to.
-    split: str
-    files: list[File]
+    @classmethod
+    def empty(cls, client: str | None, split: str) -> "Batch":
+        """Returns a batch that says that a client exists, even if it has no examples."""
+        return cls([], None, client, split)
 
 
 @dataclasses.dataclass
 class Build:
+    """What a reader is given while one corpus is built. Most need only the first four fields."""
+
     config: ParseConfig
-    database: sqlite3.Connection  # A reader may add tables of its own; they count in the id.
+    inputs: list[Input]  # The files to read, those for training first.
+    # Where the "inputs" and the "label" are, in words that follow "from": 'the column "y"'.
+    # The "clients" are filled in already if they are files or folders.
+    found_in: dict[str, str]
+    notes: list[str]  # What was guessed or left out, which the user is shown.
+
+    roots: list[Root]  # --data and --test_data, with all their files.
+    format_was_given: bool  # Whether --data_format chose the reader.
     scratch: Path  # A folder that is deleted after the build.
+    database: sqlite3.Connection  # A reader may add tables of its own; they count in the id.
     previous: sqlite3.Connection | None = None  # The last build from these paths and options.
-    format_was_given: bool = False  # Whether --data_format chose the reader.
-    roots: list[Root] = dataclasses.field(default_factory=list)
-    traits: dict[str, Any] = dataclasses.field(default_factory=dict)  # See `store.Stored`.
-    notes: list[str] = dataclasses.field(default_factory=list)  # Shown to the user.
-    # Completes "from ..." for the "inputs", the "label" and the "clients": 'the column "site"'.
-    found_in: dict[str, str] = dataclasses.field(default_factory=dict)
-    _inputs: list[Input] = dataclasses.field(default_factory=list)
-
-    @property
-    def inputs(self) -> list[Input]:
-        return self._inputs
-
-    @inputs.setter
-    def inputs(self, inputs: list[Input]) -> None:
-        """Also says where their clients come from. A reader that finds others says so instead."""
-        self._inputs = inputs
-        if kinds := sorted({one.client_from for one in inputs if one.client}):
-            self.found_in["clients"] = f"the {' and '.join(kinds)} names"
+    traits: Traits = dataclasses.field(default_factory=lambda: Traits())
 
     def note(self, text: str) -> None:
         """Adds a note once, however many files or clients give rise to it."""
@@ -74,12 +104,30 @@ class Build:
             self.notes.append(text)
 
 
-class Reader(Protocol):
-    """A module in this folder. It may also have `describe(database)`, for `corpus show`."""
+class Example(NamedTuple):
+    """An example for `Reader.write_examples`. Each client's examples come together."""
 
-    OPTIONS: Collection[str]  # Those of ParseConfig that it uses. The others are refused.
+    client: str
+    value: int  # Its one input, from 0 to 255. Any further inputs must be 0.
+    label: int  # 0 and 1 by turns.
 
-    def matches(self, name: str) -> bool:
-        """Whether a file is in this format, by its name in lower case and without `.gz`."""
+    @property
+    def text(self) -> str:
+        """What a format of text holds in place of the value and the label."""
+        return f"value = {self.value}\nlabel = {self.label}\n"
 
-    def read(self, build: Build) -> Iterator[Batch]: ...
+
+def by_client(examples: Sequence[Example]) -> dict[str, list[Example]]:
+    """Groups examples by their client, for `Reader.write_examples`."""
+    groups: dict[str, list[Example]] = {}
+    for example in examples:
+        groups.setdefault(example.client, []).append(example)
+    return groups
+
+
+def write_client_ids(folder: Path, examples: Sequence[Example]) -> Options:
+    """Writes the examples' clients as a table beside the folder, and returns its options."""
+    path = folder.parent / "ids.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("who", "value", "label"), *examples])
+    return {"client_ids": [path], "client_column": "who"}

@@ -3,38 +3,53 @@
 import dataclasses
 import hashlib
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fedsim.base.task import Task
 from fedsim.data.corpus import Corpus, Split
-
-
-class _Reconstructed:
-    def __init__(self, split: Split, inverted: bool):
-        self.ids, self.sizes, self._split, self._inverted = split.ids, split.sizes, split, inverted
-
-    def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x = self._split.load(clients)[0]
-        x = x / np.float32(255) if x.dtype == np.uint8 else x
-        x = 1 - x if self._inverted else x
-        return x, x.reshape(len(x), *_targets(x.shape[1:]))
-
-
-def _targets(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return Task("regression", shape, "float32", math.prod(shape)).label_shape
+from fedsim.data.groups import Groups
+from fedsim.data.store.stored import Stored
 
 
 def of(corpus: Corpus, inverted: bool) -> Corpus:
-    shape = corpus.task.input_shape
-    splits: dict = {name: _Reconstructed(s, inverted) for name, s in corpus.splits().items()}
+    """Returns the corpus with each example as its own target, after `1 - x` if `inverted`."""
     origin = corpus.origin
     assert origin
+
+    def encode(source: Stored, ids: Sequence[str], groups: Groups) -> Split:
+        return _ReconstructedSplit(origin.encode(source, ids, groups), inverted)
+
+    splits: dict[str, Any] = {
+        name: _ReconstructedSplit(split, inverted) for name, split in corpus.splits().items()
+    }
     return dataclasses.replace(
         corpus,
         **splits,
-        origin=origin._replace(encode=lambda *rows: _Reconstructed(origin.encode(*rows), inverted)),
-        task=Task("regression", shape, "float32", math.prod(shape)),
+        origin=origin._replace(encode=encode),
+        task=_task(corpus.task.input_shape),
         digest=hashlib.sha256(f"{corpus.digest} reconstructed {inverted}".encode()).hexdigest(),
         classes=(),
     )
+
+
+class _ReconstructedSplit:
+    def __init__(self, split: Split, inverted: bool):
+        self.ids = split.ids
+        self.sizes = split.sizes
+        self._split = split
+        self._inverted = inverted
+
+    def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x, _ = self._split.load(clients)
+        if x.dtype == np.uint8:
+            x = x / np.float32(255)
+        if self._inverted:
+            x = 1 - x
+        return x, x.reshape(len(x), *_task(x.shape[1:]).label_shape)
+
+
+def _task(input_shape: tuple[int, ...]) -> Task:
+    return Task("regression", input_shape, "float32", num_outputs=math.prod(input_shape))

@@ -1,91 +1,112 @@
 """From stored values to a model's inputs, by what the training rows alone show."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 _CHUNK_VALUES = 1 << 17  # What fits the processor's cache.
 
-Columns = dict[str, list[str] | None]  # The words of each column of categories, by their codes.
+# For each column of a table, the words of its categories in the order of their codes, or None if
+# it holds numbers. Data that is no table has no columns.
+Columns = dict[str, list[str] | None]
 
 
-def moments(x: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and deviation of each column over `rows`, NaN aside. A constant's deviation is 1."""
+class Moments(NamedTuple):
+    """The mean and the standard deviation of each column."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+
+
+def moments(x: np.ndarray, rows: np.ndarray) -> Moments:
+    """Measures each column over `rows`, leaving NaN out. A constant gets the deviation 1."""
     x = x.reshape(len(x), -1)
     count, mean, squares = np.zeros((3, x.shape[1]))
     step = max(1, _CHUNK_VALUES // x.shape[1])
     for start in range(0, len(rows), step):
-        part = np.ascontiguousarray(x.take(rows[start : start + step], axis=0).T, np.float64)
-        missing = np.isnan(part)
-        present = np.full(len(part), part.shape[1])
-        if gaps := missing.any():
-            present -= missing.sum(axis=1)
-            part[missing] = 0
-        centre = part.sum(axis=1) / np.maximum(present, 1)
-        part -= centre[:, None]
-        if gaps:
-            part[missing] = 0
+        part_count, part_mean, part_squares = _measure(x.take(rows[start : start + step], axis=0))
         # Chan et al.'s merge, which stays exact where a sum of squares would cancel.
-        weight = present / np.maximum(count + present, 1)
-        squares += np.einsum("ij,ij->i", part, part) + (centre - mean) ** 2 * count * weight
-        mean += (centre - mean) * weight
-        count += present
+        weight = part_count / np.maximum(count + part_count, 1)
+        squares += part_squares + (part_mean - mean) ** 2 * count * weight
+        mean += (part_mean - mean) * weight
+        count += part_count
     # Numbers are stored in float64 where float32 would round their differences away.
     dtype = np.float64 if x.dtype == np.float64 else np.float32
     deviation = np.sqrt(squares / np.maximum(count, 1)).astype(dtype)
     # In float64 the sums leave a constant with a deviation of a few roundings.
     noise = np.abs(mean) * 4 * np.finfo(np.float64).eps if dtype is np.float64 else 0
-    return mean.astype(dtype), np.where(deviation > np.minimum(noise, 0.01), deviation, dtype(1))
+    varies = deviation > np.minimum(noise, 0.01)
+    return Moments(mean.astype(dtype), np.where(varies, deviation, dtype(1)))
+
+
+def _measure(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each column's count of values, their mean, and their sum of squared deviations."""
+    columns = np.ascontiguousarray(rows.T, np.float64)
+    missing = np.isnan(columns)
+    has_missing = missing.any()
+    count = np.full(len(columns), columns.shape[1])
+    if has_missing:
+        count -= missing.sum(axis=1)
+        columns[missing] = 0
+    mean = columns.sum(axis=1) / np.maximum(count, 1)
+    columns -= mean[:, None]
+    if has_missing:
+        columns[missing] = 0
+    return count, mean, np.einsum("ij,ij->i", columns, columns)
 
 
 def recoded(x: np.ndarray, columns: Columns, like: Columns) -> np.ndarray:
-    """Numbers a table's categories as another table does. One that it lacks becomes missing."""
-    x = x.copy() if any(columns.values()) else x
-    for index, (words, others) in enumerate(zip(columns.values(), like.values(), strict=True)):
+    """Gives a table's categories the codes of another table. One that it lacks becomes missing."""
+    if any(columns.values()):
+        x = x.copy()
+    for index, (words, other_words) in enumerate(zip(columns.values(), like.values(), strict=True)):
         if words:
-            places = {word: code for code, word in enumerate(others or [])}
-            codes = np.array([*(places.get(word, np.nan) for word in words), np.nan], x.dtype)
-            x[:, index] = codes[np.nan_to_num(x[:, index], nan=-1).astype(int)]
+            other_codes = {word: code for code, word in enumerate(other_words or [])}
+            new_codes = [other_codes.get(word, np.nan) for word in words]
+            # A missing value takes the last entry, and so stays missing.
+            lookup = np.array([*new_codes, np.nan], x.dtype)
+            x[:, index] = lookup[np.nan_to_num(x[:, index], nan=-1).astype(int)]
     return x
 
 
 class Encoder:
-    """Scales numbers, fills gaps with the mean, and appends one input for each category."""
+    """Fills gaps with the mean, scales numbers if `standard`, and appends categories as one-hot."""
 
-    def __init__(
-        self, x: np.ndarray, rows: np.ndarray, columns: list[list[str] | None], standard: bool
-    ):
-        mean, deviation = moments(x, rows)
-        self._categories = {}  # For each such column, the codes seen in training, in word order.
-        for index, words in enumerate(columns):
+    def __init__(self, x: np.ndarray, rows: np.ndarray, columns: Columns, standard: bool):
+        self._names = list(columns)
+        self._standard = standard
+        # By the index of each column of categories, what training shows of it, in word order.
+        self._codes: dict[int, np.ndarray] = {}
+        self._words: dict[int, list[str]] = {}
+        for index, words in enumerate(columns.values()):
             if words is not None:
                 seen = np.unique(x[rows, index])
                 codes = sorted(seen[~np.isnan(seen)].astype(int), key=words.__getitem__)
-                self._categories[index] = np.array(codes, np.float32)
-        self._numeric = np.delete(np.arange(len(mean)), list(self._categories))
-        self._mean, self._deviation = mean[self._numeric], deviation[self._numeric]
-        self._standard = standard
+                self._codes[index] = np.array(codes, np.float32)
+                self._words[index] = [words[code] for code in codes]
+        mean, deviation = moments(x, rows)
+        self._numeric = np.delete(np.arange(len(mean)), list(self._codes))
+        self._mean = mean[self._numeric]
+        self._deviation = deviation[self._numeric]
 
-    def to_json(self, columns: Columns) -> dict[str, Any]:
-        """What a user needs to encode further rows."""
-        names, words = list(columns), list(columns.values())
+    def to_json(self) -> dict[str, Any]:
+        """Returns what a user needs to encode further rows."""
         return {
-            "numbers": [names[index] for index in self._numeric] if columns else None,
+            "numbers": [self._names[index] for index in self._numeric] if self._names else None,
             "mean": self._mean.tolist(),
             "deviation": self._deviation.tolist() if self._standard else None,
-            "categories": {
-                names[index]: [(words[index] or [])[int(code)] for code in codes]
-                for index, codes in self._categories.items()
-            },
+            "categories": {self._names[index]: words for index, words in self._words.items()},
         }
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        numbers = x[:, self._numeric] if self._categories else x.reshape(len(x), len(self._mean))
-        if (missing := np.isnan(numbers)).any():
+        """Returns stored rows as a model's float32 inputs."""
+        numbers = x[:, self._numeric] if self._codes else x.reshape(len(x), len(self._mean))
+        missing = np.isnan(numbers)
+        if missing.any():
             numbers = np.where(missing, self._mean, numbers)
         if self._standard:
             numbers = (numbers - self._mean) / self._deviation
-        if not self._categories:
+        if not self._codes:
             return numbers.reshape(x.shape).astype(np.float32, copy=False)
-        hot = [x[:, index, None] == codes for index, codes in self._categories.items()]
-        return np.concatenate([numbers, *hot], axis=1, dtype=np.float32)
+        one_hot = [x[:, index, None] == codes for index, codes in self._codes.items()]
+        return np.concatenate([numbers, *one_hot], axis=1, dtype=np.float32)

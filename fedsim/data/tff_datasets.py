@@ -19,9 +19,9 @@ SYNTHETIC = "_synthetic"
 
 def locate(data: str) -> str:
     """Returns the path of the data set's file, or the corpus id of its synthetic stand-in."""
-    name, names = data.removeprefix(PREFIX), [*FILES, *(name + SYNTHETIC for name in FILES)]
-    if name not in names:
-        choices = [PREFIX + name for name in names]
+    choices = [PREFIX + name + ending for ending in ("", SYNTHETIC) for name in FILES]
+    name = data.removeprefix(PREFIX)
+    if PREFIX + name not in choices:
         raise InputError(
             f'--data cannot be "{data}". Choose from: {", ".join(choices)}.'
             + did_you_mean(data, choices)
@@ -30,24 +30,28 @@ def locate(data: str) -> str:
         return _in_new_process(name)
     path = Path.home() / ".tff" / FILES[name]
     if not path.exists():
-        print(f"Downloading TFF's {name} to {path}.", file=sys.stderr)
-        with files.writing(path.parent):
-            path.parent.mkdir(exist_ok=True)
-            # TFF writes in place, and would later take half a download for the whole.
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                _in_new_process(name, folder)
-                (Path(folder) / path.name).replace(path)
+        _download(name, path)
     return str(path)
 
 
-def _in_new_process(*arguments: str) -> str:
+def _download(name: str, path: Path) -> None:
+    print(f"Downloading TFF's {name} to {path}.", file=sys.stderr)
+    with files.writing(path.parent):
+        path.parent.mkdir(exist_ok=True)
+        # TFF writes in place, and would later take half a download for the whole.
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            _in_new_process(name, folder)
+            (Path(folder) / path.name).replace(path)
+
+
+def _in_new_process(name: str, *arguments: str) -> str:
     """A run must set TensorFlow up before it is imported, so this process may not import it."""
-    command = [sys.executable, "-m", "fedsim.data.tff_download", *arguments]
+    command = [sys.executable, "-m", "fedsim.data.tff_download", name, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         cause = done.stdout.strip() or f"exit status {done.returncode}"
         raise InputError(
-            f"TFF could not get {arguments[0]}: {cause}. Check the network and the disk, or give "
+            f"TFF could not get {name}: {cause}. Check the network and the disk, or give "
             "a copy of the data as --data."
         )
     return done.stdout.strip()

@@ -7,6 +7,7 @@ from fedsim.data.tff_datasets import SYNTHETIC
 
 
 def get(name: str, folder: str | None = None) -> str:
+    """Downloads a data set into `folder`, or stores a synthetic one and returns its corpus id."""
     import tensorflow_federated as tff
 
     source = getattr(tff.simulation.datasets, name.removesuffix(SYNTHETIC))

@@ -1,51 +1,54 @@
 """The `tf.train.Example` message, declared here so that using it does not load TensorFlow."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import Message
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _DTYPES = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}
 
 
-def _declare() -> Any:
+def _declare_example() -> type[Message]:
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
 
-    def message(name: str, repeated: bool, /, **fields: Any) -> None:
-        declared = file.message_type.add(name=name)
+    def declare(name: str, fields: Mapping[str, int | str], *, repeated: bool = False) -> None:
+        """A field's type is a scalar type's number, or the name of another message."""
+        message = file.message_type.add(name=name)
         label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
-        for number, (field, kind) in enumerate(fields.items(), 1):
-            typed = {"type_name": kind} if isinstance(kind, str) else {"type": kind}
-            declared.field.add(name=field, number=number, label=label, **typed)
+        for number, (field, field_type) in enumerate(fields.items(), 1):
+            if isinstance(field_type, str):
+                message.field.add(name=field, number=number, label=label, type_name=field_type)
+            else:
+                message.field.add(name=field, number=number, label=label, type=field_type)
 
-    message("Bytes", True, value=_Field.TYPE_BYTES)
-    message("Floats", True, value=_Field.TYPE_FLOAT)
-    message("Ints", True, value=_Field.TYPE_INT64)
-    message("Feature", False, bytes_list="Bytes", float_list="Floats", int64_list="Ints")
-    message("Entry", False, key=_Field.TYPE_STRING, value="Feature")  # A map, on the wire.
-    message("Features", True, feature="Entry")
-    message("Example", False, features="Features")
+    declare("Bytes", {"value": _Field.TYPE_BYTES}, repeated=True)
+    declare("Floats", {"value": _Field.TYPE_FLOAT}, repeated=True)
+    declare("Ints", {"value": _Field.TYPE_INT64}, repeated=True)
+    declare("Feature", {"bytes_list": "Bytes", "float_list": "Floats", "int64_list": "Ints"})
+    declare("Entry", {"key": _Field.TYPE_STRING, "value": "Feature"})  # A map, on the wire.
+    declare("Features", {"feature": "Entry"}, repeated=True)
+    declare("Example", {"features": "Features"})
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
 
 
-_Example = _declare()
+_Example = _declare_example()
 
 
 def parse(serialized: bytes) -> dict[str, np.ndarray]:
-    """Returns each feature as a flat array."""
-    found = {}
+    """Returns each feature of a serialized example as a flat array."""
+    features = {}
     for entry in _Example.FromString(serialized).features.feature:
         for field, values in entry.value.ListFields():
-            found[entry.key] = np.array(values.value[:], _DTYPES[field.name])
-    return found
+            features[entry.key] = np.array(values.value[:], _DTYPES[field.name])
+    return features
 
 
-def serialize(features: Mapping[str, Any]) -> bytes:
-    """Takes texts and arrays."""
+def serialize(features: Mapping[str, str | np.ndarray | np.generic]) -> bytes:
+    """Returns one example with these features. Arrays are flattened."""
     example = _Example()
     for name, value in features.items():
         feature = example.features.feature.add(key=name).value

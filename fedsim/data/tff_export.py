@@ -1,13 +1,14 @@
 """A corpus in TFF's SQLite format, as `tff.simulation.datasets.SqlClientData` reads it."""
 
+import collections
 import contextlib
 import json
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fedsim.data import tff_example
 from fedsim.data.config import CorpusConfig
 from fedsim.data.division import divide
 from fedsim.data.loading import open_corpus
+from fedsim.data.store.arrays import Texts
 from fedsim.data.store.stored import Stored
 
 _VERSION = 1
@@ -29,15 +31,21 @@ CREATE TABLE client_metadata (
 CREATE TABLE fedsim_features (version INTEGER, name TEXT, dtype TEXT, shape TEXT);
 """
 
-# A split's name, a client's id, and its examples, feature by feature.
-_Client = tuple[str, str, dict[str, Any]]
+
+class _Client(NamedTuple):
+    split: str
+    id: str
+    features: Mapping[str, np.ndarray | Texts]  # Each has a row for each example.
 
 
 def export(stored: Stored, output: Path, config: CorpusConfig) -> str:
-    """Returns what to tell the user."""
+    """Writes the corpus, as `config` divides it, to a new file. Returns what to tell the user."""
     if os.path.lexists(output):
         raise InputError(f"{output} exists. Choose another --output, or remove it.")
-    clients = (_texts if stored.kind == "text" else _numbers)(stored, config)
+    if stored.kind == "text":
+        clients = _text_clients(stored, config)
+    else:
+        clients = _numeric_clients(stored, config)
     with writing(output):
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".fedsim-", dir=output.parent) as folder:
@@ -53,44 +61,61 @@ def export(stored: Stored, output: Path, config: CorpusConfig) -> str:
 
 
 def _fill(database: sqlite3.Connection, clients: Iterator[_Client]) -> str:
+    """Writes all the tables, and returns a summary of them."""
     database.executescript(_SCHEMA)
-    totals: dict[str, int] = {}
-    for split, client, features in clients:
-        # TFF pastes the id into its query unescaped.
-        client = client.replace("%", "%25").replace("'", "%27").replace("\0", "%00")
-        examples = [
-            (split, client, tff_example.serialize(dict(zip(features, row, strict=True))))
-            for row in zip(*features.values(), strict=True)
-        ]
-        database.executemany("INSERT INTO examples VALUES (?, ?, ?)", examples)
-        database.execute(
-            "INSERT INTO client_metadata VALUES (?, ?, ?)", (client, split, len(examples))
-        )
-        totals[split] = totals.get(split, 0) + len(examples)
-    forms = {
-        name: (v.dtype.name, list(v.shape[1:])) if isinstance(v, np.ndarray) else ("string", [])
-        for name, v in features.items()
-    }
-    rows = [(_VERSION, name, dtype, json.dumps(shape)) for name, (dtype, shape) in forms.items()]
-    database.executemany("INSERT INTO fedsim_features VALUES (?, ?, ?, ?)", rows)
+    totals: collections.Counter[str] = collections.Counter()
+    for client in clients:
+        totals[client.split] += _insert_client(database, client)
+    # All clients have the same features, so the last one's will do.
+    features = [_insert_feature(database, name, rows) for name, rows in client.features.items()]
     database.execute("CREATE INDEX examples_by_client ON examples (client_id, split_name)")
     database.commit()
-    splits = ", ".join(f"{count:,} in {split}" for split, count in totals.items())
-    return f"{splits}; features " + ", ".join(f"{n} {d} {s}" for n, (d, s) in forms.items())
+    splits = [f"{count:,} in {split}" for split, count in totals.items()]
+    return f"{', '.join(splits)}; features {', '.join(features)}"
 
 
-def _numbers(stored: Stored, config: CorpusConfig) -> Iterator[_Client]:
+def _insert_client(database: sqlite3.Connection, client: _Client) -> int:
+    """Returns the number of the client's examples."""
+    # TFF pastes the id into its query unescaped.
+    client_id = client.id.replace("%", "%25").replace("'", "%27").replace("\0", "%00")
+    examples = []
+    for values in zip(*client.features.values(), strict=True):
+        serialized = tff_example.serialize(dict(zip(client.features, values, strict=True)))
+        examples.append((client.split, client_id, serialized))
+    database.executemany("INSERT INTO examples VALUES (?, ?, ?)", examples)
+    database.execute(
+        "INSERT INTO client_metadata VALUES (?, ?, ?)", (client_id, client.split, len(examples))
+    )
+    return len(examples)
+
+
+def _insert_feature(database: sqlite3.Connection, name: str, rows: np.ndarray | Texts) -> str:
+    """Records a feature's type and shape, which TFF's format lacks, and returns them in words."""
+    dtype = "string"
+    shape = []
+    if isinstance(rows, np.ndarray):
+        dtype = rows.dtype.name
+        shape = list(rows.shape[1:])
+    database.execute(
+        "INSERT INTO fedsim_features VALUES (?, ?, ?, ?)",
+        (_VERSION, name, dtype, json.dumps(shape)),
+    )
+    return f"{name} {dtype} {shape}"
+
+
+def _numeric_clients(stored: Stored, config: CorpusConfig) -> Iterator[_Client]:
     corpus = open_corpus(stored, config)
-    inputs = "image" if corpus.task.input_dtype == "uint8" else "x"
+    feature = "image" if corpus.task.input_dtype == "uint8" else "x"
     for name, split in corpus.splits().items():
         for index, client in enumerate(split.ids):
             x, y = split.load(np.array([index]))
-            yield name, client, {inputs: x, "label": y}
+            yield _Client(name, client, {feature: x, "label": y})
 
 
-def _texts(stored: Stored, config: CorpusConfig) -> Iterator[_Client]:
-    division, texts = divide(stored, None, config), stored.strings("x")
+def _text_clients(stored: Stored, config: CorpusConfig) -> Iterator[_Client]:
+    division = divide(stored, None, config)
+    texts = stored.strings("x")
     feature = "snippets" if stored.traits.get("atomizer") == "shakespeare" else "text"
     for name, groups in division.splits.items():
         for client, rows in zip(groups.clients, groups.by_client(), strict=True):
-            yield name, division.ids[client], {feature: texts[rows]}
+            yield _Client(name, division.ids[client], {feature: texts[rows]})

@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits, names
 from fedsim.data.arrays import roles
+from fedsim.data.arrays.roles import NUMBER_KINDS, TEXT_KINDS
 from fedsim.data.reader_interface import Batch, Build
 from fedsim.data.tables import splits
 
+# The options that a reader uses by using `Converter`.
 OPTIONS = (
-    *("label_column", "text_column", "image_column", "ignore_columns", "label_type"),
+    "label_column",
+    "text_column",
+    "image_column",
+    "ignore_columns",
+    "label_type",
     *splits.OPTIONS,
 )
 
+_MNIST_SHAPE = (28, 28)
+
 Arrays = Mapping[str, np.ndarray]
+Clients = str | list[str] | None  # One id for all the examples, or an id for each, or none.
+_Values = np.ndarray | list[str]  # Something for each example.
 
 
 class Converter:
@@ -29,15 +38,16 @@ class Converter:
         self._is_first = True
         self._splitter = splits.Splitter(build, build.config.split_column or "")
 
-    def batches(self, arrays: Arrays, clients: Any, split: str, where: object) -> Iterator[Batch]:
-        """`clients` is one id, an id for each example, or None."""
-        config = self._build.config
-        rest = self._without_ignored(arrays, where)
-        folds = None
-        if config.split_column and (split == "train" or has(rest, config.split_column)):
-            column = names.find("split_column", config.split_column, list(rest), where)
-            folds = strings(rest.pop(column), f'"{column}" in {where}')
-        x, y = self._examples(rest, where)
+    def batches(
+        self, arrays: Arrays, clients: Clients, split: str, where: object
+    ) -> Iterator[Batch]:
+        """Yields the arrays as a batch, or one for each split that --split_column gives them.
+
+        `where` names their file or client in messages.
+        """
+        arrays = self._without_ignored(arrays, where)
+        folds = self._take_folds(arrays, split, where)
+        x, y = self._examples(arrays, where)
         if isinstance(clients, list) and len(clients) != len(x):
             raise InputError(f"{where} has {len(clients)} ids for {len(x)} examples.")
         if folds is not None and len(folds) != len(x):
@@ -45,12 +55,15 @@ class Converter:
         if not folds or split != "train":
             yield Batch(x, y, clients, split)
             return
-        assigned = self._splitter.assign(folds)
-        for name in np.unique(assigned).tolist():
-            rows = np.flatnonzero(assigned == name)
-            yield Batch(_take(x, rows), _take(y, rows), _take(clients, rows), name)
+        split_of_row = self._splitter.assign(folds)
+        for name in np.unique(split_of_row).tolist():
+            rows = np.flatnonzero(split_of_row == name)
+            own_y = None if y is None else _take(y, rows)
+            own_clients = _take(clients, rows) if isinstance(clients, list) else clients
+            yield Batch(_take(x, rows), own_y, own_clients, name)
 
     def finish(self) -> None:
+        """Checks what --split_column gave. A reader calls it after its last batch."""
         if self._build.config.split_column:
             self._splitter.finish()
 
@@ -64,26 +77,40 @@ class Converter:
         self._is_first = False
         return {name: array for name, array in arrays.items() if name not in ignored}
 
-    def _examples(self, arrays: Arrays, where: object) -> tuple[Any, Any]:
+    def _take_folds(
+        self, arrays: dict[str, np.ndarray], split: str, where: object
+    ) -> list[str] | None:
+        """Removes the array of --split_column, which a test part need not have, and returns it."""
+        wanted = self._build.config.split_column
+        if not wanted or (split != "train" and not has(arrays, wanted)):
+            return None
+        name = names.find("split_column", wanted, list(arrays), where)
+        return strings(arrays.pop(name), f'"{name}" in {where}')
+
+    def _examples(self, arrays: Arrays, where: object) -> tuple[_Values, _Values | None]:
+        """Returns x and y, as a `Batch` holds them."""
         build = self._build
         label, inputs = roles.assign(arrays, build.config, where)
         inputs = self._in_first_order(inputs, where)
         used = [*inputs, label] if label else inputs
         _check_rows({name: arrays[name] for name in used}, where)
-        if left := [name for name in arrays if name not in used]:
-            build.note(f"Arrays left out: {names.listed(left)}.")
+        if left_out := [name for name in arrays if name not in used]:
+            build.note(f"Arrays left out: {names.listed(left_out)}.")
         build.found_in.setdefault("inputs", _in_words(inputs))
         if label is None:
-            if inputs == ["snippets"]:
+            (text,) = inputs
+            if text == "snippets":  # TFF's name for the text of its Shakespeare.
                 build.traits["atomizer"] = "shakespeare"
-            return strings(arrays[inputs[0]], f'"{inputs[0]}" in {where}'), None
+            return strings(arrays[text], f'"{text}" in {where}'), None
         build.found_in.setdefault("label", _in_words([label]))
         x = _inputs({name: arrays[name] for name in inputs}, build, where)
         return x, _labels(arrays[label], build, where)
 
     def _in_first_order(self, inputs: list[str], where: object) -> list[str]:
         """Files may list their arrays in any order, and the inputs must line up all the same."""
-        first = self._first_inputs = self._first_inputs or list(map(names.fold, inputs))
+        if not self._first_inputs:
+            self._first_inputs = list(map(names.fold, inputs))
+        first = self._first_inputs
         if len(inputs) == len(first) == 1:
             return inputs
         if sorted(map(names.fold, inputs)) != sorted(first):
@@ -95,32 +122,25 @@ class Converter:
 
 
 def has(arrays: Arrays, name: str) -> bool:
+    """Returns whether an array has this name, in any spelling."""
     return names.fold(name) in map(names.fold, arrays)
 
 
 def strings(array: np.ndarray, what: str) -> list[str]:
-    if not array.ndim or array.size != len(array) or array.dtype.kind not in "SUObiuf":
+    """Returns an array of texts or whole numbers as strings. `what` names it in messages."""
+    is_column = array.ndim and array.size == len(array)
+    if not is_column or array.dtype.kind not in TEXT_KINDS + NUMBER_KINDS:
         raise InputError(f"{what} must be one text for each example.")
     if array.dtype.kind == "f":  # MATLAB and np.loadtxt keep whole numbers so.
         if not (np.isfinite(array) & (array == np.round(array))).all():
             raise InputError(f"{what} must be a text or a whole number for each example.")
         array = array.astype(np.int64)
-    return [v.decode() if isinstance(v, bytes) else str(v) for v in array.reshape(-1).tolist()]
+    values = array.reshape(-1).tolist()
+    return [value.decode() if isinstance(value, bytes) else str(value) for value in values]
 
 
-def check_shape(shape: tuple[int, ...], itemsize: int, where: object) -> None:
-    """Refuses an array by what its header claims, before it is read."""
-    if math.prod(shape[1:]) > limits.MAX_INPUTS or math.prod(shape) * itemsize > limits.MAX_BYTES:
-        raise InputError(
-            f"{where} has an array of shape {list(shape)}. The limits are "
-            f"{limits.MAX_INPUTS:,} numbers an example and {limits.MAX_BYTES >> 30} GiB."
-        )
-
-
-def _take(values: Any, rows: np.ndarray) -> Any:
-    if isinstance(values, list):
-        return [values[row] for row in rows]
-    return values[rows] if isinstance(values, np.ndarray) else values
+def _take(values: _Values, rows: np.ndarray) -> _Values:
+    return [values[row] for row in rows] if isinstance(values, list) else values[rows]
 
 
 def _in_words(arrays: Sequence[str]) -> str:
@@ -129,15 +149,16 @@ def _in_words(arrays: Sequence[str]) -> str:
 
 def _check_rows(arrays: Arrays, where: object) -> None:
     lengths = {array.shape[:1] for array in arrays.values()}
-    if len(lengths) != 1 or () in lengths:
+    has_scalar = () in lengths
+    if len(lengths) != 1 or has_scalar:
         shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
         raise InputError(f"{where} needs arrays with a row for each example, but has: {shapes}.")
 
 
-def _labels(array: np.ndarray, build: Build, where: object) -> Any:
-    if array.dtype.kind in "SUO":
+def _labels(array: np.ndarray, build: Build, where: object) -> _Values:
+    if array.dtype.kind in TEXT_KINDS:
         return strings(array, f"The label in {where}")
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in NUMBER_KINDS:
         raise InputError(f"{where} has labels of the type {array.dtype}. Save numbers or words.")
     if math.prod(array.shape[1:]) != 1:
         return _from_one_hot(array, build, where)
@@ -146,15 +167,16 @@ def _labels(array: np.ndarray, build: Build, where: object) -> Any:
 
 def _from_one_hot(array: np.ndarray, build: Build, where: object) -> np.ndarray:
     shape = list(array.shape[1:])
-    is_row = math.prod(shape) == max(shape) > 0
+    num_classes = max(shape)
+    is_vector = math.prod(shape) == num_classes > 0
     is_binary = ((array == 0) | (array == 1)).all() and build.config.label_type != "number"
-    if not (is_row and is_binary):
+    if not (is_vector and is_binary):
         raise InputError(
             f"{where} has labels of shape {shape}: several targets for each example, such as steps "
             "ahead or soft labels. fedsim learns one class or one number, and cannot learn these "
             "together. To learn one of them, save it alone as the label."
         )
-    array = array.reshape(len(array), max(shape))
+    array = array.reshape(len(array), num_classes)
     counts = np.count_nonzero(array, axis=1)
     if (counts != 1).any():
         row = int(np.argmax(counts != 1))
@@ -163,34 +185,46 @@ def _from_one_hot(array: np.ndarray, build: Build, where: object) -> np.ndarray:
             f"{counts[row]} classes. fedsim learns one class for each example, and cannot learn "
             "multi-label data. To learn one of the labels, save its column alone."
         )
-    build.note(f"The labels are one-hot over {max(shape)} classes, and are read as class numbers.")
+    build.note(f"The labels are one-hot over {num_classes} classes, and are read as class numbers.")
     return np.asarray(array.argmax(axis=1), np.int64)
 
 
-def _inputs(columns: Arrays, build: Build, where: object) -> np.ndarray:
-    for name, array in columns.items():
-        if array.dtype.kind in "SUO" and len(columns) == 1:
+def _inputs(arrays: Arrays, build: Build, where: object) -> np.ndarray:
+    """Returns the inputs as one array: of uint8 if they are pixels, or else of float32."""
+    for name, array in arrays.items():
+        if array.dtype.kind in TEXT_KINDS and len(arrays) == 1:
             raise roles.text_with_labels(where, name, build.config)
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in NUMBER_KINDS:
             raise InputError(f'"{name}" in {where} is not numbers. Put it in --ignore_columns.')
-    name, x = next(iter(columns.items()))
-    if len(columns) > 1:
-        build.note(
-            f"These arrays are joined as the inputs: {names.listed(list(columns))}. "
-            "Put any that is no input in --ignore_columns."
-        )
-    if len(columns) > 1 or x.ndim == 1:
-        x = np.hstack([a.reshape(len(a), math.prod(a.shape[1:])) for a in columns.values()])
-    elif x.shape[1:] == (784,):  # MNIST's size. With its shape back, a cnn can take it.
-        build.note("The 784 numbers of an example are taken for an image of 28 by 28.")
-        x = x.reshape(len(x), 28, 28)
-    check_shape(x.shape, x.itemsize, where)
-    is_image = name in ("image", "pixels") or build.config.image_column
-    pixels = x.dtype == np.uint8 or (x.dtype.kind in "iu" and is_image)
-    if pixels and x.ndim > 2 and x.min(initial=0) >= 0 and x.max(initial=0) <= 255:
+    x = _as_one_array(arrays, build)
+    limits.check_shape(x.shape, x.itemsize, where)
+    is_called_image = next(iter(arrays)) in ("image", "pixels") or bool(build.config.image_column)
+    if _are_pixels(x, is_called_image):
         return x.astype(np.uint8, copy=False)
     with np.errstate(over="ignore"):
         x = x.astype(np.float32, copy=False)
     if not np.isfinite(x).all():
         raise InputError(f"{where} has inputs that are missing or infinite. Fill them in.")
     return x
+
+
+def _as_one_array(arrays: Arrays, build: Build) -> np.ndarray:
+    if len(arrays) > 1:
+        build.note(
+            f"These arrays are joined as the inputs: {names.listed(list(arrays))}. "
+            "Put any that is no input in --ignore_columns."
+        )
+        flat = [array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays.values()]
+        return np.hstack(flat)
+    (x,) = arrays.values()
+    if x.ndim == 1:
+        return x[:, None]
+    if x.shape[1:] == (math.prod(_MNIST_SHAPE),):  # With its shape back, a cnn can take it.
+        build.note("The 784 numbers of an example are taken for an image of 28 by 28.")
+        return x.reshape(len(x), *_MNIST_SHAPE)
+    return x
+
+
+def _are_pixels(x: np.ndarray, is_called_image: bool) -> bool:
+    may_be_pixels = x.dtype == np.uint8 or (x.dtype.kind in "iu" and is_called_image)
+    return may_be_pixels and x.ndim > 2 and x.min(initial=0) >= 0 and x.max(initial=0) <= 255

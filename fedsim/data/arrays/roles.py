@@ -14,6 +14,10 @@ from fedsim.data.parse_config import ParseConfig
 # What the inputs are usually called, the likeliest first.
 INPUTS = ("x", "inputs", "input", "images", "image", "imgs", "img", "pixels", "features", "data")
 
+# NumPy's letters for the types of texts and of numbers.
+TEXT_KINDS = "SUO"
+NUMBER_KINDS = "biuf"
+
 # Arrays that describe the examples, or repeat the label and would give it away.
 _BOOKKEEPING = re.compile(
     r"index|indices|idx|ids?|(row|sample|example)_(ids?|index|numbers?)|folds?|splits?"
@@ -22,11 +26,14 @@ _BOOKKEEPING = re.compile(
 
 
 class Roles(NamedTuple):
+    """The names of the arrays that are used."""
+
     label: str | None  # None for text, which is its own label.
     inputs: list[str]
 
 
 def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object) -> Roles:
+    """Chooses the label and the inputs by the flags, or else by the arrays' names."""
     known = list(arrays)
     if config.text_column:
         return Roles(None, [names.find("text_column", config.text_column, known, where)])
@@ -34,7 +41,7 @@ def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object)
     if config.label_column:
         label = names.find("label_column", config.label_column, known, where)
     if label is None:
-        if len(known) == 1 and arrays[known[0]].dtype.kind in "SUO":
+        if len(known) == 1 and arrays[known[0]].dtype.kind in TEXT_KINDS:
             return Roles(None, known)
         raise names.no_label(known, where)
     rest = {name: array for name, array in arrays.items() if name != label}
@@ -42,15 +49,17 @@ def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object)
         raise InputError(f"{where} has a label but no inputs.")
     if config.image_column:
         return Roles(label, [names.find("image_column", config.image_column, list(rest), where)])
-    return Roles(label, _inputs(rest, label))
+    return Roles(label, _default_inputs(rest, label))
 
 
 def default_label(known: list[str]) -> str | None:
+    """Returns the array that is named like a label, if there is one."""
     plural = (name for name in known if names.fold(name) == "targets")
     return names.default_label(known) or next(plural, None)
 
 
 def text_with_labels(where: object, column: str, config: ParseConfig) -> InputError:
+    """Returns the error for data that asks to classify text."""
     flags = [f"--{name}" for name in ("label_column", "label_type") if getattr(config, name)]
     instead = f" in place of {' and '.join(flags)}" if flags else ""
     return InputError(
@@ -59,7 +68,7 @@ def text_with_labels(where: object, column: str, config: ParseConfig) -> InputEr
     )
 
 
-def _inputs(arrays: Mapping[str, np.ndarray], label: str) -> list[str]:
+def _default_inputs(arrays: Mapping[str, np.ndarray], label: str) -> list[str]:
     usual = [name for word in INPUTS for name in arrays if names.fold(name) == word]
     for name in usual:
         # One number called x may be only the first of the columns x, y and z.
@@ -68,4 +77,6 @@ def _inputs(arrays: Mapping[str, np.ndarray], label: str) -> list[str]:
     inputs = [name for name in arrays if not _BOOKKEEPING.fullmatch(names.fold(name))]
     # Joining would flatten an image or a series.
     shaped = [name for name in inputs if arrays[name].ndim > 2]
-    return shaped if len(shaped) == 1 else inputs or list(arrays)
+    if len(shaped) == 1:
+        return shaped
+    return inputs or list(arrays)

@@ -4,7 +4,8 @@ Each text lies between the vocabulary's `begin` and `end`. A row's length and it
 are both in the labels, which are NO_LABEL wherever nothing is to be predicted.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,24 +13,44 @@ from fedsim.base.errors import InputError
 from fedsim.base.task import NO_LABEL
 from fedsim.data.atomizers.vocabulary import PAD, Vocabulary
 
-Rows = tuple[np.ndarray, np.ndarray]
+
+class Rows(NamedTuple):
+    """Examples of text, a row each."""
+
+    x: np.ndarray  # The tokens.
+    y: np.ndarray  # The token that follows each.
 
 
-def windows(texts: Iterable[str], vocabulary: Vocabulary, length: int) -> Rows:
+def windows(texts: Sequence[str], vocabulary: Vocabulary, length: int) -> Rows:
     """Joins the texts and cuts them into contiguous windows; only the last one is padded."""
-    stream = _join(_framed(text, vocabulary) for text in texts)
-    x, y = (_filled(part, length).reshape(-1, length) for part in (stream[:-1], stream[1:]))
-    return x, np.where((y == PAD) | (y == vocabulary.begin), NO_LABEL, y)
+    tokens = _join(_encode(text, vocabulary) for text in texts)
+    x = _pad(tokens[:-1], length).reshape(-1, length)
+    y = _pad(tokens[1:], length).reshape(-1, length)
+    return Rows(x, np.where((y == PAD) | (y == vocabulary.begin), NO_LABEL, y))
 
 
-def padded(texts: Iterable[str], vocabulary: Vocabulary, length: int) -> Rows:
+def padded(texts: Sequence[str], vocabulary: Vocabulary, length: int) -> Rows:
     """Starts each text on a new row, cutting it into runs of `length` + 1 tokens as TFF does."""
-    stream = _join(_filled(_framed(text, vocabulary), length + 1) for text in texts)
-    rows = stream.reshape(-1, length + 1)
-    return rows[:, :-1], np.where(rows[:, 1:] == PAD, NO_LABEL, rows[:, 1:])
+    tokens = _join(_pad(_encode(text, vocabulary), length + 1) for text in texts)
+    rows = tokens.reshape(-1, length + 1)
+    x = rows[:, :-1]
+    y = rows[:, 1:]
+    return Rows(x, np.where(y == PAD, NO_LABEL, y))
 
 
+# The values of --batching.
 BATCHINGS = {"windows": windows, "padded": padded}
+
+
+def last_label_only(texts: Sequence[str], vocabulary: Vocabulary, length: int) -> Rows:
+    """Makes a row of each text, in which only the last character is predicted, as LEAF does."""
+    x = np.full((len(texts), length), PAD, np.int32)
+    y = np.full_like(x, NO_LABEL)
+    for row, text in enumerate(texts):
+        context = vocabulary.encode(text[:-1])[-length:] if text[:-1] else [vocabulary.begin]
+        x[row, : len(context)] = context
+        y[row, len(context) - 1] = vocabulary.encode(text[-1])[0]
+    return Rows(x, y)
 
 
 def require_enough(training_tokens: int, length: int) -> None:
@@ -41,12 +62,12 @@ def require_enough(training_tokens: int, length: int) -> None:
         )
 
 
-def _framed(text: str, vocabulary: Vocabulary) -> np.ndarray:
+def _encode(text: str, vocabulary: Vocabulary) -> np.ndarray:
     parts = ([vocabulary.begin], vocabulary.encode(text), [vocabulary.end])
     return np.concatenate(parts, dtype=np.int32)
 
 
-def _filled(tokens: np.ndarray, multiple: int) -> np.ndarray:
+def _pad(tokens: np.ndarray, multiple: int) -> np.ndarray:
     return np.concatenate([tokens, np.full(-len(tokens) % multiple, PAD, np.int32)])
 
 

@@ -1,4 +1,4 @@
-"""Longest match over a language's keywords and operators, else a character."""
+"""A token for each keyword and operator of a programming language, and for each character."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from fedsim.data.atomizers.vocabulary import Vocabulary
 from fedsim.data.source.languages import LANGUAGES
 
 
-def learn(texts: Iterable[str], language: str | None = None) -> Vocabulary:
+def learn(texts: Iterable[str], language: str | None) -> Vocabulary:
     """Keeps the words that the training text uses, and all of its characters."""
     if language is None:
         raise InputError("--atomizer=greedy needs --language, whose keywords it matches.")

@@ -9,5 +9,6 @@ _CHARACTERS = (
 )
 
 
-def learn(texts: Iterable[str], language: str | None = None) -> Vocabulary:
+def learn(texts: Iterable[str], language: str | None) -> Vocabulary:
+    """Returns the same vocabulary for any texts. One token stands for all other characters."""
     return Vocabulary(tuple(_CHARACTERS), exact=False)

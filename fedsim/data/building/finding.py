@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fedsim.base import folders
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.files import atomic
 from fedsim.data import tff_datasets
@@ -26,24 +25,32 @@ def find_or_build(config: ReadConfig) -> Stored:
         return _by_name(config.data, config)
     if config.data and config.data.startswith(tff_datasets.PREFIX):
         config = dataclasses.replace(config, data=tff_datasets.locate(config.data))
-    if config.data and not os.path.lexists(config.data) and (found := cache.resolve(config.data)):
-        return _by_id(found, config)
+    if config.data and not os.path.lexists(config.data):
+        corpus_id = cache.resolve(config.data)
+        if corpus_id:
+            return _by_id(corpus_id, config)
+    return _by_path(config)
+
+
+def _by_path(config: ReadConfig) -> Stored:
+    """Returns the last build from these paths and options, or a new one if a file has changed."""
     paths = _paths(config)
     resolved = {flag: str(path.resolve()) for flag, path in paths.items()}
     key = hash_json([READERS_VERSION, resolved, builder.options(config)])
-    record, stamp = folders.cache() / "inputs" / key, _stamp(paths, config)
-    previous, is_current = _recall(record, stamp)
+    record = cache.record_of(key)
+    stamp = _stamp(paths, config)
+    previous, is_current = _last_build(record, stamp)
     if previous and is_current:
         return previous
-    with cache.draft(key) as folder:
-        previous, is_current = _recall(record, stamp)  # It may have been built while we waited.
+    with cache.draft(key) as draft:
+        previous, is_current = _last_build(record, stamp)  # It may have been built meanwhile.
         if previous and is_current:
             return previous
         if config.data in DATASETS:
             print(f"{config.data} is a path here, so nothing is downloaded.", file=sys.stderr)
-        stored = builder.from_files(config, paths, folder, previous)
+        stored = builder.from_files(config, paths, draft, previous)
         with atomic(record) as file:
-            file.write(f"{stored.id} {stamp}\n{linked.listing(folder)}".encode())
+            file.write(f"{stored.id} {stamp}\n{linked.listing(draft)}".encode())
     return stored
 
 
@@ -58,6 +65,7 @@ def _by_name(name: str, config: ReadConfig) -> Stored:
 
 
 def _by_id(corpus_id: str, config: ReadConfig) -> Stored:
+    """Opens a corpus, and refuses any reading option that it was not built with."""
     stored = Stored.open(corpus_id)
     given = builder.options(config) | {
         "test_data": config.test_data,
@@ -73,6 +81,7 @@ def _by_id(corpus_id: str, config: ReadConfig) -> Stored:
 
 
 def _paths(config: ReadConfig) -> dict[str, Path]:
+    """Returns the paths that were given, by their flags' names, having checked that they exist."""
     named = {"data": config.data, "test_data": config.test_data}
     named |= dict(zip(("client_ids", "client_ids (test)"), config.client_ids, strict=False))
     paths = {flag: Path(name).expanduser() for flag, name in named.items() if name is not None}
@@ -94,7 +103,7 @@ def _not_found(flag: str, value: str) -> InputError:
 
 
 def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
-    """Changes whenever a file does. The change time shows even an edit that was backdated."""
+    """Returns a hash that changes whenever a file does, even by an edit that was backdated."""
     stamps = []
     for path in paths.values():
         with streams.reading(path, "data"):
@@ -105,11 +114,12 @@ def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
     return hash_json(stamps)
 
 
-def _recall(record: Path, stamp: str) -> tuple[Stored | None, bool]:
+def _last_build(record: Path, stamp: str) -> tuple[Stored | None, bool]:
     """Returns the last build, and whether its files are still as they were."""
     try:
-        first_line, _, files = record.read_text().partition("\n")
+        first_line, _, linked_files = record.read_text().partition("\n")
         corpus_id, previous_stamp = first_line.split()
-        return Stored.open(corpus_id), previous_stamp == stamp and linked.are_unchanged(files)
+        is_current = previous_stamp == stamp and linked.are_unchanged(linked_files)
+        return Stored.open(corpus_id), is_current
     except (OSError, ValueError):  # Never built, since removed, or damaged: build it again.
         return None, False

@@ -1,7 +1,8 @@
 """Collecting the client of every row while a corpus is built."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,50 +14,72 @@ from fedsim.data.store.labels import number_words
 NOBODY = ""  # The one client of a split that names none.
 
 
-class _Run(NamedTuple):
+class _BatchOwners(NamedTuple):
     rows: range
-    ids: Any  # An Arrow array, without repeats.
+    ids: pa.Array  # The batch's clients, without repeats.
     owners: np.ndarray  # For each row, an index into `ids`.
 
 
 class Owners:
-    def __init__(self) -> None:
-        self._runs: dict[str, list[_Run]] = defaultdict(list)
+    """The client and the split of each row, batch by batch."""
 
-    def add(self, split: str, rows: range, clients: Any) -> None:
+    def __init__(self) -> None:
+        self._batches: dict[str, list[_BatchOwners]] = defaultdict(list)
+
+    def add(
+        self, split: str, rows: range, clients: "str | Sequence[str] | pa.Array | None"
+    ) -> None:
+        """Records one batch's rows. `clients` is as in `Batch`."""
         if clients is None or isinstance(clients, str):
-            ids, owners = pa.array([clients or NOBODY]), np.zeros(len(rows), np.int32)
+            ids = pa.array([clients or NOBODY])
+            owners = np.zeros(len(rows), np.int32)
         else:
             encoded = pa.array(clients, pa.string()).dictionary_encode()
-            ids, owners = encoded.dictionary, encoded.indices.to_numpy()
-        self._runs[split].append(_Run(rows, ids, owners))
+            ids = encoded.dictionary
+            owners = encoded.indices.to_numpy()
+        self._batches[split].append(_BatchOwners(rows, ids, owners))
 
     def count(self, split: str) -> int:
-        return sum(len(run.rows) for run in self._runs.get(split, ()))
+        """Returns the number of rows that a split has so far."""
+        return sum(len(batch.rows) for batch in self._batches.get(split, ()))
 
-    def replace(self, split: str, clients: Any) -> None:
+    def replace(self, split: str, clients: pa.Array) -> None:
         """Gives the split's rows, in order, to these clients instead."""
-        for run in self._runs.pop(split):
-            self.add(split, run.rows, clients[: len(run.rows)])
-            clients = clients[len(run.rows) :]
+        start = 0
+        for batch in self._batches.pop(split):
+            end = start + len(batch.rows)
+            self.add(split, batch.rows, clients[start:end])
+            start = end
 
     def finish(self) -> tuple[list[str], dict[str, Groups]]:
         """Returns all ids, sorted, and the clients of each split that has examples."""
-        splits = {split: runs for split, runs in sorted(self._runs.items()) if self.count(split)}
-        ids, places = number_words([run.ids for runs in splits.values() for run in runs])
+        splits = {name: self._batches[name] for name in sorted(self._batches) if self.count(name)}
+        ids, indices = number_words([batch.ids for batches in splits.values() for batch in batches])
         groups = {}
-        for split, runs in splits.items():
-            rows, owners, present = [], [], np.zeros(len(ids), bool)
-            for run in runs:
-                own, places = places[: len(run.ids)], places[len(run.ids) :]
-                present[own] = True
-                owners.append(own[run.owners])
-                rows.append(np.arange(run.rows.start, run.rows.stop, dtype=np.int32))
-            clients = np.flatnonzero(present)
+        start = 0
+        for split, batches in splits.items():
+            end = start + sum(len(batch.ids) for batch in batches)
+            groups[split] = _group(batches, indices[start:end], len(ids))
+            start = end
+            clients = groups[split].clients
             if ids[clients[0]] == NOBODY and len(clients) > 1:
                 raise InputError(
                     f"Only some of the {split} examples have a client. Give each client a file "
                     "or a subfolder of its own, or name it in a column."
                 )
-            groups[split] = Groups.of(np.concatenate(rows), np.concatenate(owners), clients)
         return ids, groups
+
+
+def _group(batches: list[_BatchOwners], indices: np.ndarray, num_ids: int) -> Groups:
+    """`indices` has the place among all the corpus's ids of each id of each batch, in turn."""
+    rows = []
+    owners = []
+    start = 0
+    for batch in batches:
+        end = start + len(batch.ids)
+        owners.append(indices[start:end][batch.owners])
+        rows.append(np.arange(batch.rows.start, batch.rows.stop, dtype=np.int32))
+        start = end
+    is_present = np.zeros(num_ids, bool)
+    is_present[indices] = True
+    return Groups.of(np.concatenate(rows), np.concatenate(owners), np.flatnonzero(is_present))

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,92 +15,133 @@ from fedsim.data.building import client_ids
 from fedsim.data.building.owners import NOBODY, Owners
 from fedsim.data.reader_interface import Batch, Build
 from fedsim.data.store import arrays, labels
-from fedsim.data.store.stored import Stored
+from fedsim.data.store.stored import Kind, SplitCounts, Stored
+
+_ID_CHARACTERS = 16
 
 
 class Writer:
+    """Stores the inputs of each batch at once, and the labels and clients at the end."""
+
     def __init__(self, build: Build):
-        self._build, self._owners = build, Owners()
-        self._rows = self._bytes = 0
-        self._labels: list[Any] = []
+        self._build = build
+        self._owners = Owners()
+        self._labels: list[pa.Array | np.ndarray] = []
+        self._num_rows = 0
+        self._num_bytes = 0
         self._shapes: dict[str, tuple[str, list[int]]] = {}
-        self._hashes: dict[str, Any] = {}
+        self._hashes: dict[str, hashlib._Hash] = {}
         build.database.execute(arrays.SCHEMA)
 
     def add(self, batch: Batch) -> None:
-        rows = range(self._rows, self._rows + len(batch.x))
+        """Adds a batch's examples after all the earlier ones."""
+        rows = range(self._num_rows, self._num_rows + len(batch.x))
         self._owners.add(batch.split, rows, batch.clients)
         if not rows:
             return
         if batch.y is None:
             self._append_texts("x", batch.x)
         else:
-            self._append("x", batch.x)
-            numbers = isinstance(batch.y, np.ndarray)
-            self._labels.append(batch.y if numbers else pa.array(batch.y, pa.string()))
-        self._rows = rows.stop
-        if self._rows > limits.MAX_ROWS or self._bytes > limits.MAX_BYTES:
+            self._append("x", np.asarray(batch.x))
+            are_numbers = isinstance(batch.y, np.ndarray)
+            self._labels.append(batch.y if are_numbers else pa.array(batch.y, pa.string()))
+        self._num_rows = rows.stop
+        if self._num_rows > limits.MAX_ROWS or self._num_bytes > limits.MAX_BYTES:
             raise InputError(
                 f"The data is over the limit of {limits.MAX_ROWS:,} examples or "
                 f"{limits.MAX_BYTES >> 30} GiB. Use a part of it."
             )
 
-    def finish(self, source: str, data_format: str, options: dict[str, Any]) -> Stored:
-        build, owners = self._build, self._owners
-        if not owners.count("train"):
+    def finish(self, source: str, data_format: str, options: dict[str, object]) -> Stored:
+        """Writes the labels, the clients and the description, and returns that."""
+        build = self._build
+        if not self._owners.count("train"):
             raise InputError(" ".join([f"{source} holds no training examples.", *build.notes]))
-        for split, path in zip(("train", "test"), build.config.client_ids, strict=False):
-            owners.replace(split, client_ids.read(path, split, owners.count(split), build))
-            build.found_in["clients"] = f"the table {Path(build.config.client_ids[0]).name}"
-        kind, classes = "text", list[str]()
-        if self._labels:
-            kind, y, classes, note = labels.settle(self._labels, build.config.label_type)
-            build.notes += [note] if note else []
-            self._labels.clear()
-            self._append("y", y)
-        ids, groups = owners.finish()
-        self._append_texts("ids", ids)
-        splits = {}
-        for split, group in groups.items():
-            for name, array in group._asdict().items():
-                self._append(f"{split}/{name}", array)
-            clients = 0 if ids[group.clients[0]] == NOBODY else len(group.clients)
-            splits[split] = {"examples": len(group.rows), "clients": clients}
-        content = {name: hashed.hexdigest() for name, hashed in self._hashes.items()}
-        # What the columns are called changes no result.
-        meaning = build.traits | {"columns": list(build.traits.get("columns", {}).values())}
-        digest = hash_json([content, self._shapes, classes, meaning])
-        corpus_id = hash_json([digest, options, _hash_tables(build.database)])[:16]
-        described = (source, data_format, options, kind, classes, splits, self._shapes)
-        stored = Stored(corpus_id, digest, *described, build.traits, build.notes, build.found_in)
+        self._apply_client_ids()
+        kind, classes = self._write_labels()
+        splits = self._write_clients()
+        digest = self._digest(classes)
+        stored = Stored(
+            id=hash_json([digest, options, _hash_tables(build.database)])[:_ID_CHARACTERS],
+            digest=digest,
+            source=source,
+            format=data_format,
+            options=options,
+            kind=kind,
+            classes=classes,
+            splits=splits,
+            shapes=self._shapes,
+            traits=build.traits,
+            notes=build.notes,
+            found_in=build.found_in,
+        )
         stored.save(build.database)
         return stored
 
-    def _append_texts(self, name: str, texts: Any) -> None:
+    def _apply_client_ids(self) -> None:
+        build = self._build
+        tables = build.config.client_ids
+        for split, table in zip(("train", "test"), tables, strict=False):
+            ids = client_ids.read(table, split, self._owners.count(split), build)
+            self._owners.replace(split, ids)
+        if tables:
+            build.found_in["clients"] = f"the table {Path(tables[0]).name}"
+
+    def _write_labels(self) -> tuple[Kind, list[str]]:
+        """Returns the kind of task, and the names of its classes."""
+        if not self._labels:
+            return "text", []
+        settled = labels.settle(self._labels, self._build.config.label_type)
+        self._labels.clear()
+        self._append("y", settled.y)
+        if settled.note:
+            self._build.notes.append(settled.note)
+        return settled.kind, settled.classes
+
+    def _write_clients(self) -> dict[str, SplitCounts]:
+        ids, splits = self._owners.finish()
+        self._append_texts("ids", ids)
+        counts = {}
+        for split, groups in splits.items():
+            for name, array in groups._asdict().items():
+                self._append(f"{split}/{name}", array)
+            num_clients = 0 if ids[groups.clients[0]] == NOBODY else len(groups.clients)
+            counts[split] = SplitCounts(examples=len(groups.rows), clients=num_clients)
+        return counts
+
+    def _digest(self, classes: list[str]) -> str:
+        contents = {name: hashed.hexdigest() for name, hashed in self._hashes.items()}
+        traits = self._build.traits
+        # What the columns are called changes no result, so only their categories count.
+        categories = list(traits.get("columns", {}).values())
+        return hash_json([contents, self._shapes, classes, {**traits, "columns": categories}])
+
+    def _append_texts(self, name: str, texts: Iterable[str]) -> None:
         content, lengths = arrays.pack(texts)
         self._append(name, content)
         self._append(f"{name}/lengths", lengths)
 
     def _append(self, name: str, array: np.ndarray) -> None:
         dtype, shape = self._shapes.setdefault(name, (array.dtype.name, [0, *array.shape[1:]]))
-        if (dtype, tuple(shape[1:])) != (array.dtype.name, array.shape[1:]):
+        if array.dtype.name != dtype or list(array.shape[1:]) != shape[1:]:
             raise InputError(
                 f"The examples differ in form: some are {dtype} {shape[1:]} and some "
                 f"{array.dtype} {list(array.shape[1:])}. Save them all alike."
             )
         shape[0] += len(array)
         content = array.tobytes()
-        self._bytes += len(content)
+        self._num_bytes += len(content)
         self._hashes.setdefault(name, hashlib.sha256()).update(content)
         arrays.append(self._build.database, name, content)
 
 
-def hash_json(value: Any) -> str:
+def hash_json(value: object) -> str:
+    """Returns the SHA-256 of a value's JSON, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _hash_tables(database: sqlite3.Connection) -> str:
-    """Hashes the reader's own tables."""
+    """Hashes the tables that the reader added, except those that only speed up the next build."""
     hashed = hashlib.sha256()
     query = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name"
     for (name,) in database.execute(query).fetchall():

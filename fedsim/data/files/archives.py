@@ -7,73 +7,93 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, NamedTuple, Self
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files.streams import reading
 
-SUFFIXES = (".zip", ".whl", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_ZIP_SUFFIXES = (".zip", ".whl")
+SUFFIXES = (*_ZIP_SUFFIXES, ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
-# A name, a size, and what opens the entry if it is a regular file.
-_Entry = tuple[str, int, Callable[[], Any] | None]
+_MAX_HEADER_BYTES = 1 << 20
+
+
+class _Entry(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], IO[bytes]] | None  # None unless it is a regular file.
 
 
 def is_archive(path: Path) -> bool:
+    """Returns whether the path is a file with the suffix of an archive."""
     return path.name.lower().endswith(SUFFIXES) and path.is_file()
 
 
 def unpack(archive: Path, folder: Path) -> None:
     """Writes the archive's files under `folder`. Links and archives within are not followed."""
     folder.mkdir(parents=True, exist_ok=True)
-    packed, unpacked = archive.stat().st_size, 0
-    entries = _zip if archive.suffix.lower() in (".zip", ".whl") else _tar
+    packed = archive.stat().st_size
+    unpacked = 0
+    entries_of = _zip_entries if archive.suffix.lower() in _ZIP_SUFFIXES else _tar_entries
     with reading(archive, "an archive", tarfile.TarError, zipfile.BadZipFile, RuntimeError):
-        for count, (name, size, opener) in enumerate(entries(archive), 1):
-            parts = PurePosixPath(name.replace("\\", "/")).parts
+        for count, entry in enumerate(entries_of(archive), 1):
             limits.check_files(archive, count)
-            if len(parts) > limits.MAX_DEPTH + 1:
-                raise InputError(
-                    f"{archive} nests folders over {limits.MAX_DEPTH} deep, the limit."
-                )
-            if ".." in parts or (parts and parts[0].startswith("/")):
-                raise InputError(
-                    f"{archive} has an entry that leads out of it: {name[:200]!r}. "
-                    "Pack it again with relative names."
-                )
-            unpacked += size + tarfile.BLOCKSIZE
+            parts = _safe_parts(entry.name, archive)
+            unpacked += entry.size + tarfile.BLOCKSIZE
             limits.check_unpacked(archive, packed, unpacked)
-            if opener and parts:
+            if entry.open and parts:
                 target = folder.joinpath(*parts)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                with opener() as source, target.open("wb") as sink:
+                with entry.open() as source, target.open("wb") as sink:
                     shutil.copyfileobj(source, sink)
+
+
+def _safe_parts(name: str, archive: Path) -> tuple[str, ...]:
+    """Splits an entry's name at its slashes, and refuses one that is too deep or leads out."""
+    parts = PurePosixPath(name.replace("\\", "/")).parts
+    if len(parts) > limits.MAX_DEPTH + 1:
+        raise InputError(f"{archive} nests folders over {limits.MAX_DEPTH} deep, the limit.")
+    if ".." in parts or (parts and parts[0].startswith("/")):
+        raise InputError(
+            f"{archive} has an entry that leads out of it: {name[:200]!r}. "
+            "Pack it again with relative names."
+        )
+    return parts
 
 
 class _BoundedInfo(tarfile.TarInfo):
     """tarfile reads a long name or an extended header whole, whatever size it claims."""
 
     @classmethod
-    def frombuf(cls, *arguments: Any) -> Any:
-        info = super().frombuf(*arguments)
-        if not info.isreg() and info.size > 1 << 20:
-            raise tarfile.ReadError("an entry's header is over 1 MiB")
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        info = super().frombuf(buf, encoding, errors)
+        if not info.isreg() and info.size > _MAX_HEADER_BYTES:
+            raise tarfile.ReadError(f"an entry's header is over {_MAX_HEADER_BYTES >> 20} MiB")
         return info
 
 
-def _tar(path: Path) -> Iterator[_Entry]:
+def _tar_entries(path: Path) -> Iterator[_Entry]:
     with tarfile.open(path, tarinfo=_BoundedInfo) as archive:
+
+        def open_regular(entry: tarfile.TarInfo) -> IO[bytes]:
+            file = archive.extractfile(entry)
+            assert file
+            return file
+
         for entry in archive:
-            opener = functools.partial(archive.extractfile, entry) if entry.isreg() else None
-            yield entry.name, entry.size, opener
+            opener = functools.partial(open_regular, entry) if entry.isreg() else None
+            yield _Entry(entry.name, entry.size, opener)
 
 
-def _zip(path: Path) -> Iterator[_Entry]:
+def _zip_entries(path: Path) -> Iterator[_Entry]:
     with zipfile.ZipFile(path) as archive:
         entries = archive.infolist()
         limits.check_files(path, len(entries))
-        limits.check_unpacked(path, path.stat().st_size, sum(e.file_size for e in entries))
+        unpacked = sum(entry.file_size for entry in entries)
+        limits.check_unpacked(path, path.stat().st_size, unpacked)
         for entry in entries:
-            regular = not entry.is_dir() and not stat.S_ISLNK(entry.external_attr >> 16)
-            opener = functools.partial(archive.open, entry) if regular else None
-            yield entry.filename, entry.file_size, opener
+            unix_mode = entry.external_attr >> 16
+            is_regular = not entry.is_dir() and not stat.S_ISLNK(unix_mode)
+            opener = functools.partial(archive.open, entry) if is_regular else None
+            yield _Entry(entry.filename, entry.file_size, opener)

@@ -6,25 +6,37 @@ import gzip
 import io
 import lzma
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_OPENERS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
+    ".gz": gzip.GzipFile,
+    ".bz2": bz2.BZ2File,
+    ".xz": lzma.LZMAFile,
+}
+_BUFFER_BYTES = 1 << 16
+_CAUSE_CHARACTERS = 300  # Of a library's message, within ours.
 
 
 def plain_name(name: str) -> str:
-    """The name without a suffix of compression: `a.csv` for `a.csv.gz`."""
+    """Returns the name without a suffix of compression: `a.csv` for `a.csv.gz`."""
     stem, dot, suffix = name.rpartition(".")
     return stem if dot + suffix.lower() in _OPENERS else name
 
 
 @contextlib.contextmanager
 def reading(path: Path, what: str, *errors: type[Exception]) -> Iterator[None]:
-    """Reports a failure to read `path` as `what` in a message for the user."""
+    """Turns a failure to read `path` as `what` into a message for the user.
+
+    It catches `ValueError`, the errors of files and of compression, and any further `errors`.
+    """
     errors += (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError)
     try:
         yield
@@ -35,33 +47,39 @@ def reading(path: Path, what: str, *errors: type[Exception]) -> Iterator[None]:
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply to be {what}.") from error
     except errors as error:
-        cause = str(getattr(error, "strerror", None) or error).partition("\n")[0][:300]
-        raise InputError(f"Cannot read {path} as {what}: {cause.rstrip('.:')}.") from error
+        cause = str(getattr(error, "strerror", None) or error).partition("\n")[0]
+        cause = cause[:_CAUSE_CHARACTERS].rstrip(".:")
+        raise InputError(f"Cannot read {path} as {what}: {cause}.") from error
 
 
 class _Bounded(io.RawIOBase):
+    """Decompresses a file, and stops with an error once it has given more than the limit."""
+
     def __init__(self, path: Path):
-        self._path, self._packed, self._unpacked = path, path.stat().st_size, 0
-        self._file = _OPENERS[path.suffix.lower()](path, "rb")
+        self._path = path
+        self._packed = path.stat().st_size
+        self._unpacked = 0
+        self._file = _OPENERS[path.suffix.lower()](path)
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        count: int = self._file.readinto(buffer)
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        count = self._file.readinto(buffer)
         self._unpacked += count
         limits.check_unpacked(self._path, self._packed, self._unpacked)
         return count
 
     def close(self) -> None:
-        if hasattr(self, "_file"):
+        if hasattr(self, "_file"):  # Opening may have failed.
             self._file.close()
         super().close()
 
 
 def open_bytes(path: Path) -> io.BufferedReader:
+    """Opens a file for reading, and decompresses it if its suffix is .gz, .bz2 or .xz."""
     if path.suffix.lower() in _OPENERS:
-        return io.BufferedReader(_Bounded(path), 1 << 16)
+        return io.BufferedReader(_Bounded(path), _BUFFER_BYTES)
     return path.open("rb")
 
 
@@ -75,8 +93,14 @@ def check_unpacked(path: Path) -> None:
 
 def read_text(path: Path) -> str:
     """Returns a whole file, with any kind of line end as a newline."""
-    limit = limits.MAX_DOCUMENT_BYTES
     with open_bytes(path) as file:
-        if path.stat().st_size > limit or len(content := file.read(limit + 1)) > limit:
-            raise InputError(f"{path} is over {limit >> 20:,} MiB, the limit. Split it.")
+        _check_document_size(path, path.stat().st_size)
+        content = file.read(limits.MAX_DOCUMENT_BYTES + 1)
+    _check_document_size(path, len(content))
     return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+
+
+def _check_document_size(path: Path, size: int) -> None:
+    limit = limits.MAX_DOCUMENT_BYTES
+    if size > limit:
+        raise InputError(f"{path} is over {limit >> 20:,} MiB, the limit. Split it.")

@@ -4,10 +4,10 @@ import re
 import urllib.parse
 
 from fedsim.data import names
+from fedsim.data.file_finder import Input
 from fedsim.data.layout import shards
 from fedsim.data.layout.split_names import take_split
 from fedsim.data.parse_config import ParseConfig
-from fedsim.data.reader_interface import Input
 
 _PAIR = re.compile(r"([^=]+)=(.*)")
 # Only these keys mark splits: the folder vehicle=train is none.
@@ -19,43 +19,46 @@ def take(inputs: list[Input], config: ParseConfig, notes: list[str]) -> list[Inp
 
     Any other such folder is a folder like the rest, and so may be a split or a client.
     """
-    flagged = _flagged(config)
-    unused: dict[str, None] = {}
-    result = []
-    for one in inputs:
-        *folders, stem = one.name.split("/")
-        kept = []
-        columns = []
-        for folder in folders:
-            pair = _PAIR.fullmatch(folder)
-            if not pair:
-                kept.append(folder)
-                continue
-            key, value = map(urllib.parse.unquote, pair.groups())
-            if names.fold(key) in flagged or names.default_label([key]):
-                columns.append((key, value))
-            elif _is_split(key, value):
-                kept.append(value)
-            else:
-                kept.append(folder)
-                unused[key] = None
-        if kept != folders:
-            one = one._replace(name="/".join([*kept, stem]), partition=tuple(columns))
-            one = shards.in_folder(one)
-        result.append(one)
-    if unused:
+    flagged = _flagged_columns(config)
+    unused_keys: list[str] = []
+    inputs = [_take_keys(file, flagged, unused_keys) for file in inputs]
+    if unused_keys:
         notes.append(
-            f"The keys of the key=value folders are not inputs: {names.listed(list(unused))}. "
+            f"The keys of the key=value folders are not inputs: {names.listed(unused_keys)}. "
             "Name one in --client_column, --categorical_columns or --ignore_columns to make it "
             "the clients, an input or neither."
         )
-    return result
+    return inputs
 
 
-def _flagged(config: ParseConfig) -> set[str]:
-    single = (config.client_column, config.label_column, config.split_column)
-    every = (*single, *config.categorical_columns, *config.ignore_columns)
-    return {names.fold(name) for name in every if name}
+def _take_keys(file: Input, flagged: set[str], unused_keys: list[str]) -> Input:
+    *folders, stem = file.name.split("/")
+    kept_folders = []
+    columns = []
+    for folder in folders:
+        pair = _PAIR.fullmatch(folder)
+        if not pair:
+            kept_folders.append(folder)
+            continue
+        key, value = map(urllib.parse.unquote, pair.groups())
+        if names.fold(key) in flagged or names.default_label([key]):
+            columns.append((key, value))
+        elif _is_split(key, value):
+            kept_folders.append(value)
+        else:
+            kept_folders.append(folder)
+            if key not in unused_keys:
+                unused_keys.append(key)
+    if kept_folders == folders:
+        return file
+    file = file._replace(name="/".join([*kept_folders, stem]), partition=tuple(columns))
+    return shards.named_by_folder(file)
+
+
+def _flagged_columns(config: ParseConfig) -> set[str]:
+    roles = (config.client_column, config.label_column, config.split_column)
+    columns = (*roles, *config.categorical_columns, *config.ignore_columns)
+    return {names.fold(name) for name in columns if name}
 
 
 def _is_split(key: str, value: str) -> bool:

@@ -1,18 +1,18 @@
 """Files that are pieces of one large file, and so no clients, told by how programs name them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
-from fedsim.base.errors import InputError
+from fedsim.data.file_finder import SPARK_MARKER, Input
 from fedsim.data.files.folders import File
 from fedsim.data.layout.split_names import take_split
 from fedsim.data.names import listed
-from fedsim.data.reader_interface import Input
 
-_START = r"[-_. ]*(?<![^\W_])"
-_COUNTED = re.compile(_START + r"(?:(?:part|shard|chunk)[-_]?)?(\d+)[-_]of[-_](\d+)(?![^\W_]).*")
+_START = r"[-_. ]*(?<![^\W_])"  # Any separators, and then the start of a word.
+_COUNTED = re.compile(
+    _START + r"(?:(?:part|shard|chunk)[-_]?)?\d+[-_]of[-_](?P<total>\d+)(?![^\W_]).*"
+)
 _WRITTEN_BY_PROGRAM = (
     _COUNTED,  # Hugging Face, TensorFlow Datasets and Beam: train-00000-of-00002-5f3c.
     re.compile(_START + r"part-([mr]-)?\d{5}(?!\d).*"),  # Spark and Hadoop.
@@ -22,16 +22,19 @@ _NUMBERED = re.compile(_START + r"(part|shard|chunk|batch)[-_. ]?\d+(?![^\W_])",
 _TABLE_SUFFIX = re.compile(r"\.(parquet|pq|csv|tsv|jsonl?)$", re.IGNORECASE)
 
 
-def merge(inputs: list[Input], every: Sequence[File], notes: list[str]) -> list[Input]:
+def merge(inputs: list[Input], all_files: Sequence[File], notes: list[str]) -> list[Input]:
     """Gives all the shards of one file the name that the whole file would have."""
-    finished = {file.path.parent for file in every if file.path.name == "_SUCCESS"}
+    spark_folders = {file.path.parent for file in all_files if file.path.name == SPARK_MARKER}
     counted = _counted_from_zero(inputs)
-    by_program = [_by_program(one, one.path.parent in finished or one in counted) for one in inputs]
-    merged = [one if one.is_shard else _without(_NUMBERED, one) for one in by_program]
-    if len(_names(merged)) == len(_names(by_program)):  # The number is part of a client's name.
-        merged = by_program
-    if len(_names(merged)) < len(_names(inputs)):
-        example = next(one.path.name for one in merged if one.is_shard)
+    surely_merged = []
+    for file in inputs:
+        is_known_shard = file.path.parent in spark_folders or file in counted
+        surely_merged.append(_merge_if_written_by_program(file, is_known_shard))
+    merged = [file if file.is_shard else _without(_NUMBERED, file) for file in surely_merged]
+    if _count_names(merged) == _count_names(surely_merged):  # The number is in a client's name.
+        merged = surely_merged
+    if _count_names(merged) < _count_names(inputs):
+        example = next(file.path.name for file in merged if file.is_shard)
         notes.append(
             f"Files such as {example} are shards, not clients. "
             "If each is a client, give it a folder of its own."
@@ -40,71 +43,68 @@ def merge(inputs: list[Input], every: Sequence[File], notes: list[str]) -> list[
     return merged
 
 
-def refuse_logged_table(given: Path, every: Sequence[File]) -> None:
-    if any("_delta_log" in file.name.split("/") for file in every):
-        raise InputError(
-            f"{given} is a Delta table, whose files may hold rows that were since changed or "
-            "deleted. Write its current rows as plain Parquet."
-        )
+def named_by_folder(file: Input) -> Input:
+    """Makes a shard of a file whose own name tells nothing, except perhaps its split."""
+    folder, _, stem = file.name.rpartition("/")
+    return _as_shard(file, folder, take_split(stem).split or "")
 
 
-def _names(inputs: list[Input]) -> set[str]:
-    return {one.name for one in inputs}
+def _count_names(inputs: list[Input]) -> int:
+    return len({file.name for file in inputs})
 
 
-def _by_program(one: Input, is_shard: bool) -> Input:
-    if one.is_shard:
-        return one
+def _merge_if_written_by_program(file: Input, is_known_shard: bool) -> Input:
+    if file.is_shard:
+        return file
     for pattern in _WRITTEN_BY_PROGRAM:
-        if (shard := _without(pattern, one)) is not one:
+        shard = _without(pattern, file)
+        if shard.is_shard:
             return shard
-    return in_folder(one) if is_shard else one
+    return named_by_folder(file) if is_known_shard else file
 
 
-def _without(pattern: re.Pattern[str], one: Input) -> Input:
-    folder, _, stem = one.name.rpartition("/")
-    rest, found = pattern.subn("", stem)
-    return _renamed(one, folder, rest.strip("-_. ")) if found else one
+def _without(pattern: re.Pattern[str], file: Input) -> Input:
+    """If the file's name has the pattern, returns it as a shard whose name lacks that."""
+    folder, _, stem = file.name.rpartition("/")
+    rest, count = pattern.subn("", stem)
+    return _as_shard(file, folder, rest.strip("-_. ")) if count else file
 
 
-def in_folder(one: Input) -> Input:
-    """For a file whose own name tells nothing, except perhaps its split."""
-    folder, _, stem = one.name.rpartition("/")
-    return _renamed(one, folder, take_split(stem)[0] or "")
-
-
-def _renamed(one: Input, folder: str, stem: str) -> Input:
+def _as_shard(file: Input, folder: str, stem: str) -> Input:
     # Spark writes train.parquet as a folder.
     name = f"{folder}/{stem}".lstrip("/") if stem else _TABLE_SUFFIX.sub("", folder)
-    return one._replace(name=name, is_shard=True)
+    return file._replace(name=name, is_shard=True)
 
 
 def _counted_from_zero(inputs: list[Input]) -> set[Input]:
-    """The likes of 0000.parquet and train-00000.csv. Elsewhere a bare number is a client's id."""
-    series = defaultdict(list)
-    for one in inputs:
-        folder, _, stem = one.name.rpartition("/")
-        split, number = take_split(stem)
-        is_parquet = one.path.suffix.lower() in (".parquet", ".pq")
-        if re.fullmatch(r"\d{4,10}" if is_parquet else r"\d{5}", number) and (is_parquet or split):
-            series[folder, split].append((int(number), one))
-    return {
-        one
-        for files in series.values()
-        if sorted(number for number, _ in files) == list(range(len(files)))
-        for _, one in files
-    }
+    """Finds series such as 0000.parquet and train-00000.csv. Other bare numbers are clients."""
+    series: dict[tuple[str, str | None], dict[Input, int]] = defaultdict(dict)
+    for file in inputs:
+        folder, _, stem = file.name.rpartition("/")
+        split, rest = take_split(stem)
+        if file.path.suffix.lower() in (".parquet", ".pq"):
+            is_counter = bool(re.fullmatch(r"\d{4,10}", rest))
+        else:
+            is_counter = bool(split and re.fullmatch(r"\d{5}", rest))
+        if is_counter:
+            series[folder, split][file] = int(rest)
+    counted: set[Input] = set()
+    for numbers in series.values():
+        if sorted(numbers.values()) == list(range(len(numbers))):
+            counted.update(numbers)
+    return counted
 
 
 def _note_missing(inputs: list[Input], notes: list[str]) -> None:
-    found: dict[tuple[str, int], int] = defaultdict(int)
-    for one in inputs:
-        if count := _COUNTED.search(one.name):
-            found[one.name[: count.start()], int(count[2])] += 1
-    short = [
-        f"{name or 'the data'} has {present} of {total}"
-        for (name, total), present in found.items()
-        if present < total
+    present: Counter[tuple[str, int]] = Counter()
+    for file in inputs:
+        if match := _COUNTED.search(file.name):
+            name = file.name[: match.start()]
+            present[name, int(match["total"])] += 1
+    incomplete = [
+        f"{name or 'the data'} has {count} of {total}"
+        for (name, total), count in present.items()
+        if count < total
     ]
-    if short:
-        notes.append(f"Some shards are missing: {listed(short)}.")
+    if incomplete:
+        notes.append(f"Some shards are missing: {listed(incomplete)}.")

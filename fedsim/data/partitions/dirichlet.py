@@ -1,15 +1,21 @@
-"""Label skew drawn from a Dirichlet, in the field's two ways."""
-
-from typing import Any
+"""Label skew drawn from a Dirichlet distribution, in the field's two ways."""
 
 import numpy as np
 
+_SMALLEST_ALPHA = 1e-300  # Dividing by less would overflow.
+
 
 def deal(
-    labels: np.ndarray, sizes: np.ndarray, config: Any, rng: np.random.Generator
+    labels: np.ndarray,
+    sizes: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    dirichlet_alpha: float,
+    dirichlet_over: str,
 ) -> np.ndarray:
-    alpha = max(config.dirichlet_alpha, 1e-300)
-    if config.dirichlet_over == "clients":
+    """Returns the client of each example. Over clients, the draws decide the clients' sizes too."""
+    alpha = max(dirichlet_alpha, _SMALLEST_ALPHA)
+    if dirichlet_over == "clients":
         return _over_clients(labels, len(sizes), alpha, rng)
     return _over_classes(labels, sizes, alpha, rng)
 
@@ -18,57 +24,67 @@ def _over_classes(
     labels: np.ndarray, sizes: np.ndarray, alpha: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Each client has a label mix of its own (Hsu et al., 2019)."""
-    _, left = np.unique(labels, return_counts=True)
-    numbers = np.arange(len(left))
-    wanted = []
+    _, remaining = np.unique(labels, return_counts=True)  # The examples left in each class.
+    classes = np.arange(len(remaining))
+    drawn_classes = []  # The first client's, then the second's, and so on.
     for missing in sizes.tolist():
-        logs = _log_gammas(alpha, len(left), rng)
-        while missing:  # Again when a class runs out.
-            mix = _shares(np.where(left > 0, logs, -np.inf))
-            taken = np.minimum(rng.multinomial(missing, mix), left)
-            wanted.append(numbers.repeat(taken))
-            left -= taken
-            missing -= len(wanted[-1])
-    places = np.concatenate(wanted).argsort(kind="stable")
-    return _matched(labels, np.repeat(np.arange(len(sizes)), sizes)[places], rng)
+        log_weights = _log_gammas(alpha, len(classes), rng)
+        while missing:  # It draws again when a class runs out.
+            mix = _softmax(np.where(remaining > 0, log_weights, -np.inf))
+            taken = np.minimum(rng.multinomial(missing, mix), remaining)
+            drawn = classes.repeat(taken)
+            drawn_classes.append(drawn)
+            remaining -= taken
+            missing -= len(drawn)
+    clients = np.repeat(np.arange(len(sizes)), sizes)
+    by_class = np.concatenate(drawn_classes).argsort(kind="stable")
+    return _assign_examples(labels, clients[by_class], rng)
 
 
 def _over_clients(
-    labels: np.ndarray, clients: int, alpha: float, rng: np.random.Generator
+    labels: np.ndarray, num_clients: int, alpha: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Each class is cut into a share for every client (Yurochkin et al., 2019)."""
-    places = []
-    for count in np.unique(labels, return_counts=True)[1].tolist():
-        ends = np.cumsum(_shares(_log_gammas(alpha, clients, rng))) * count
+    _, class_sizes = np.unique(labels, return_counts=True)
+    clients_by_class = []
+    for size in class_sizes.tolist():
+        shares = _softmax(_log_gammas(alpha, num_clients, rng))
+        ends = np.cumsum(shares) * size
         # A random offset rounds every share without bias, whatever the client's number.
-        places.append(ends.searchsorted(np.arange(count) + rng.random()).clip(max=clients - 1))
-    owners = _matched(labels, np.concatenate(places), rng)
-    return _with_nobody_empty(owners, clients, rng)
+        clients = ends.searchsorted(np.arange(size) + rng.random())
+        clients_by_class.append(clients.clip(max=num_clients - 1))
+    owners = _assign_examples(labels, np.concatenate(clients_by_class), rng)
+    return _fill_empty_clients(owners, num_clients, rng)
 
 
-def _with_nobody_empty(owners: np.ndarray, clients: int, rng: np.random.Generator) -> np.ndarray:
+def _fill_empty_clients(
+    owners: np.ndarray, num_clients: int, rng: np.random.Generator
+) -> np.ndarray:
     """Gives each empty client one example. Drawing again, as others do, may never end."""
-    holders, firsts = np.unique(owners, return_index=True)
-    empty = np.setdiff1d(np.arange(clients), holders)
-    spare = np.delete(np.arange(len(owners)), firsts)
-    owners[rng.choice(spare, len(empty), replace=False)] = empty
+    filled, first_examples = np.unique(owners, return_index=True)
+    empty = np.setdiff1d(np.arange(num_clients), filled)
+    spare_examples = np.delete(np.arange(len(owners)), first_examples)
+    owners[rng.choice(spare_examples, len(empty), replace=False)] = empty
     return owners
 
 
 def _log_gammas(alpha: float, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Gamma draws as logarithms: at a small alpha they would all underflow to zero."""
+    """Returns gamma draws as logarithms: at a small alpha they would all underflow to zero."""
     logs = np.log(rng.gamma(alpha + 1, size=count))
     return logs - rng.exponential(size=count) / alpha
 
 
-def _shares(logs: np.ndarray) -> np.ndarray:
+def _softmax(logs: np.ndarray) -> np.ndarray:
     weights = np.exp(logs - logs.max())
     return weights / weights.sum()
 
 
-def _matched(labels: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """`places` are clients, class after class. Each class's examples fill them in random order."""
+def _assign_examples(
+    labels: np.ndarray, clients_by_class: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Gives each class's examples, in random order, to the clients listed for that class."""
     shuffled = rng.permutation(len(labels))
+    examples_by_class = shuffled[labels[shuffled].argsort(kind="stable")]
     owners = np.empty(len(labels), np.int64)
-    owners[shuffled[labels[shuffled].argsort(kind="stable")]] = places
+    owners[examples_by_class] = clients_by_class
     return owners

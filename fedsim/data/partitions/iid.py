@@ -1,9 +1,9 @@
-"""Shuffle and deal."""
-
-from typing import Any
+"""Independent and identically distributed clients: the examples are shuffled and dealt."""
 
 import numpy as np
 
 
-def deal(labels: np.ndarray, sizes: np.ndarray, _: Any, rng: np.random.Generator) -> np.ndarray:
-    return rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+def deal(labels: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns the client of each example, whatever its label."""
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return rng.permutation(owners)

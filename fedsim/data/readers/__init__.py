@@ -1,12 +1,14 @@
-"""Readers: a file a format. `interface.Reader` says what each provides."""
+"""Readers: a file a format. `fedsim/data/reader_interface.py` says how to write one."""
 
+import functools
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fedsim.data.reader_interface import Reader
 
-# The values of --data_format, each a module here. In a mixed folder the first that fits wins.
+# The values of --data_format, each the name of a file in this folder. In a folder of data that
+# mixes formats, the first that fits wins.
 READERS = (
     "idx",
     "hdf5",
@@ -25,7 +27,19 @@ READERS = (
 )
 
 
-def reader(name: str) -> "Reader":
-    """Imports a reader only when it is needed, so that --help need not wait for them all."""
-    module: Any = importlib.import_module(f"{__name__}.{name}")
-    return module
+@functools.cache
+def get_reader(name: str) -> "Reader":
+    """Returns the reader of a format. It is imported only now, so that --help need not wait."""
+    from fedsim.data.reader_interface import Reader
+
+    module = importlib.import_module(f"{__name__}.{name}")
+    classes = [
+        value
+        for value in vars(module).values()
+        if isinstance(value, type)
+        and issubclass(value, Reader)
+        and value.__module__ == module.__name__
+    ]
+    if len(classes) != 1:
+        raise NotImplementedError(f"{module.__file__} must define exactly one subclass of Reader.")
+    return classes[0]()

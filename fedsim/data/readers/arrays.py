@@ -1,73 +1,124 @@
 """A file for each array, as `.npy` or as text: `X_train.npy` beside `y_train.npy`, or UCI HAR."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fedsim.base.errors import InputError
-from fedsim.data import names
+from fedsim.data import delimited, limits, names
 from fedsim.data.arrays import conversion, file_sets, pickles
+from fedsim.data.file_finder import Input, Root
 from fedsim.data.files import streams
-from fedsim.data.reader_interface import Batch, Build, Input
-from fedsim.data.readers import csv
+from fedsim.data.files.folders import File, existing
+from fedsim.data.layout import text_files
+from fedsim.data.parse_config import ParseConfig
+from fedsim.data.reader_interface import Batch, Build, Example, Reader
 from fedsim.data.tables import cells
 
-OPTIONS = (
-    "client_column",
-    "header",
-    *(name for name in conversion.OPTIONS if name != "text_column"),
-)
+_CLASS_NAMES_FILE = "activity_labels.txt"  # UCI HAR's, in the folder above train and test.
+_FLOAT32_BYTES = 4
 
 
-def matches(name: str) -> bool:
-    return name.endswith(".npy")  # `array_files` also finds those in text.
+class ArraysReader(Reader):
+    """Reads each set of files as named arrays. A file's role is inputs, label, client or split."""
+
+    suffixes = (".npy",)  # `file_sets` also finds the sets that are text.
+    options = ("client_column", "header", *(set(conversion.OPTIONS) - {"text_column"}))
+    left_out_note = "Files left out"
+
+    def find(self, root: Root, config: ParseConfig) -> list[Input]:
+        if config.text_column:  # Only a table has one.
+            return []
+        if not root.path.is_file():
+            return file_sets.find(root.files, config)
+        sets = file_sets.find(root.files + file_sets.beside(root.path), config)
+        return [file for file in sets if file.path == root.path]
+
+    def is_best_guess(self, root: Root, config: ParseConfig) -> bool:
+        return text_files.only_describe(self.matching_files(root), root, config)
+
+    def find_unsure(self, root: Root, config: ParseConfig, format_was_given: bool) -> list[Input]:
+        """Arrays that make no set cannot be read, so this only says what is wrong with them."""
+        files = self.matching_files(root)
+        if not files:
+            return []
+        for file in files:
+            with streams.reading(file.path, "a NumPy array"), file.path.open("rb") as stream:
+                pickles.refuse_objects(stream, file.path, "", [root])
+        label = f'"{config.label_column}"' if config.label_column else "its labels"
+        raise InputError(
+            f"{root.flag}: found no array of inputs beside one of {label} in {root.given}, which "
+            f"has {names.listed([file.name for file in files])}. Name them like X_train.npy and "
+            "y_train.npy, or give the words in their names as --image_column and --label_column."
+        )
+
+    def also_reads(self, root: Root, inputs: list[Input]) -> set[Path]:
+        arrays = {path for file in inputs for _, path in file.arrays}
+        return arrays | {file.path for file in root.files if file.path.name == _CLASS_NAMES_FILE}
+
+    def companions(self, path: Path) -> list[File]:
+        if path.is_file():
+            return file_sets.beside(path) + existing(_class_names_files(path.absolute().parent))
+        return existing(_class_names_files(path))
+
+    def read(self, build: Build) -> Iterator[Batch]:
+        config = build.config
+        converter = conversion.Converter(build)
+        array_names = {
+            "inputs": config.image_column or "x",
+            "label": config.label_column or "y",
+            "split": config.split_column or "",
+        }
+        _check_ignored_files_exist(build)
+        _say_where(dict(build.inputs[0].arrays), build)
+        for file in build.inputs:
+            paths = dict(file.arrays)
+            _check_flagged_files_exist(paths, file, config)
+            arrays = _load(paths, build)
+            _check_rows(arrays, paths)
+            for names_file in _class_names_files(file.path.absolute().parent):
+                arrays["label"] = _as_class_names(arrays["label"], names_file)
+            clients: conversion.Clients = file.client
+            if "client" in arrays:
+                clients = conversion.strings(arrays.pop("client"), str(paths["client"]))
+            named = {array_names[role]: array for role, array in arrays.items()}
+            named |= dict.fromkeys(config.ignore_columns, np.empty(0))  # They were never loaded.
+            where = f"{file.path} with {paths['label'].name}"
+            yield from converter.batches(named, clients, file.split, where)
+        converter.finish()
+
+    def write_examples(self, folder: Path, examples: Sequence[Example]) -> None:
+        np.save(folder / "X.npy", np.array([[example.value] for example in examples], np.float32))
+        np.save(folder / "y.npy", [example.label for example in examples])
+        np.save(folder / "clients.npy", [example.client for example in examples])
 
 
-def read(build: Build) -> Iterator[Batch]:
-    config = build.config
-    converter = conversion.Converter(build)
-    called = {
-        "inputs": config.image_column or "x",
-        "label": config.label_column or "y",
-        "split": config.split_column or "",
-    }
-    _check_ignored(build)
-    for one in build.inputs:
-        paths = dict(one.arrays)
-        _require_flagged(paths, one, build)
-        for role, part in (("inputs", "inputs"), ("label", "label"), ("client", "clients")):
-            if role in paths and one is build.inputs[0]:
-                build.found_in[part] = f"the file {paths[role].name}"
-        arrays = _load(paths, build)
-        _check_rows(arrays, paths)
-        if names_file := file_sets.class_names_file(one.path):
-            arrays["label"] = _named(arrays["label"], names_file)
-        clients: Any = one.client
-        if "client" in arrays:
-            clients = conversion.strings(arrays.pop("client"), str(paths["client"]))
-        named = {called[role]: array for role, array in arrays.items()}
-        named |= dict.fromkeys(config.ignore_columns, np.empty(0))  # They were never loaded.
-        where = f"{one.path} with {paths['label'].name}"
-        yield from converter.batches(named, clients, one.split, where)
-    converter.finish()
+def _class_names_files(folder: Path) -> list[Path]:
+    """Returns the nearest file of class names, in this folder or the one above, if there is one."""
+    places = (parent / _CLASS_NAMES_FILE for parent in (folder, folder.absolute().parent))
+    return [place for place in places if place.is_file()][:1]
 
 
-def _check_ignored(build: Build) -> None:
+def _say_where(paths: dict[str, Path], build: Build) -> None:
+    for role, part in (("inputs", "inputs"), ("label", "label"), ("client", "clients")):
+        if role in paths:
+            build.found_in[part] = f"the file {paths[role].name}"
+
+
+def _check_ignored_files_exist(build: Build) -> None:
     root = build.roots[0]
-    files = [names.fold(file.name) for file in root.files + file_sets.beside(root.path)]
+    file_names = [names.fold(file.name) for file in root.files + file_sets.beside(root.path)]
     for name in build.config.ignore_columns:
-        if not any(names.fold(name) in file for file in files):
+        if not any(names.fold(name) in file_name for file_name in file_names):
             raise InputError(f'--ignore_columns: no file in {root.given} is named "{name}".')
 
 
-def _require_flagged(paths: dict[str, Path], one: Input, build: Build) -> None:
-    config = build.config
-    client = None if config.client_ids else config.client_column
-    for role, wanted in (("client", client), ("split", config.split_column)):
-        if wanted and role not in paths and one.split == "train":
-            raise InputError(f'--{role}_column: no file beside {one.path} is named "{wanted}".')
+def _check_flagged_files_exist(paths: dict[str, Path], file: Input, config: ParseConfig) -> None:
+    for role, wanted in (("client", config.own_client_column), ("split", config.split_column)):
+        if wanted and role not in paths and file.split == "train":
+            raise InputError(f'--{role}_column: no file beside {file.path} is named "{wanted}".')
 
 
 def _check_rows(arrays: dict[str, np.ndarray], paths: dict[str, Path]) -> None:
@@ -81,49 +132,48 @@ def _check_rows(arrays: dict[str, np.ndarray], paths: dict[str, Path]) -> None:
 
 
 def _load(paths: dict[str, Path], build: Build) -> dict[str, np.ndarray]:
+    """Returns the array of each role."""
     arrays = {}
-    has_header = None if build.config.header is None else build.config.header == "yes"
+    has_header = build.config.has_header
     # The inputs come first, since a list of words cannot show whether it has a header.
     for role in sorted(paths, key=lambda role: role != "inputs"):
         if file_sets.is_npy(paths[role]):
             arrays[role] = _from_npy(paths[role], build)
         else:
             arrays[role], has_header = _from_text(paths[role], role, has_header, build)
-    if build.config.header is None:
-        if has_header:
-            build.note("The first row of each file is read as a header. If not, set --header=no.")
-        elif has_header is False and _counts_up(arrays["inputs"][:1]):
-            build.note(
-                "The first row of each file is read as an example. If not, set --header=yes."
-            )
-    elif all(map(file_sets.is_npy, paths.values())):
-        raise InputError("--header would be ignored for .npy files. Remove it.")
+    if build.config.header is not None:
+        if all(map(file_sets.is_npy, paths.values())):
+            raise InputError("--header would be ignored for .npy files. Remove it.")
+    elif has_header:
+        build.note("The first row of each file is read as a header. If not, set --header=no.")
+    elif has_header is False and _first_row_counts_up(arrays["inputs"]):
+        build.note("The first row of each file is read as an example. If not, set --header=yes.")
     return arrays
 
 
-def _counts_up(rows: np.ndarray) -> bool:
-    """Whether there is one row, and it is 0, 1, 2 and so on, as pandas names columns."""
-    return np.array_equal(rows, [np.arange(rows.size)])
+def _first_row_counts_up(array: np.ndarray) -> bool:
+    """Whether the first row is 0, 1, 2 and so on, as pandas names columns."""
+    first_row = array[:1]
+    return np.array_equal(first_row, [np.arange(first_row.size)])
 
 
 def _from_npy(path: Path, build: Build) -> np.ndarray:
-    with streams.reading(path, "a NumPy array", MemoryError), path.open("rb") as file:
-        pickles.refuse_objects(file, path, "", build.roots)
-        return np.atleast_1d(np.lib.format.read_array(file, allow_pickle=False))
+    with streams.reading(path, "a NumPy array", MemoryError), path.open("rb") as stream:
+        pickles.refuse_objects(stream, path, "", build.roots)
+        return np.atleast_1d(np.lib.format.read_array(stream, allow_pickle=False))
 
 
 def _from_text(
     path: Path, role: str, has_header: bool | None, build: Build
 ) -> tuple[np.ndarray, bool | None]:
-    """Also returns whether the file has a header."""
+    """Returns the array, and whether the file has a header."""
     parts = []
     rows = 0
-    source = Input(path, "train", None, path.name)
-    for chunk in csv.read_chunks(source, build, (), header=has_header):
+    for chunk in delimited.read_chunks(Input.named(path, path.name), build, header=has_header):
         columns = []
         for name, column in chunk.columns.items():
             try:
-                columns.append(_column(column, role, chunk.mark))
+                columns.append(_parse_column(column, role, chunk.mark))
             except cells.BadCell as error:
                 raise InputError(
                     f'{path}, data row {rows + error.row + 1}, "{name}": {error}. Correct it, or '
@@ -132,20 +182,21 @@ def _from_text(
         parts.append(np.stack(columns, axis=1))
         rows += chunk.rows
         has_header = not chunk.headerless
-        conversion.check_shape((rows, len(columns)), 4, path)
-    return np.concatenate(parts) if parts else np.empty((0, 1)), has_header
+        limits.check_shape((rows, len(columns)), _FLOAT32_BYTES, path)
+    array = np.concatenate(parts) if parts else np.empty((0, 1))
+    return array, has_header
 
 
-def _column(column: Any, role: str, mark: str | None) -> np.ndarray:
+def _parse_column(column: pa.Array, role: str, decimal_mark: str | None) -> np.ndarray:
     if role == "inputs":
-        return cells.numbers(column, mark, None).astype(np.float32)
+        return cells.numbers(column, decimal_mark, None).astype(np.float32)
     if role == "label" and cells.numeric_share([column]) >= 0.5:
-        return cells.numbers(column, mark, None)
+        return cells.numbers(column, decimal_mark, None)
     return np.array(cells.ids(column).to_pylist(), str)
 
 
-def _named(labels: np.ndarray, path: Path) -> np.ndarray:
-    """Each line of the file is a class's number and its name."""
+def _as_class_names(labels: np.ndarray, path: Path) -> np.ndarray:
+    """Replaces class numbers by their names. Each line of the file is a number and its name."""
     if labels.dtype.kind not in "iuf" or labels.size != len(labels):
         return labels
     with streams.reading(path, "numbers with class names"):

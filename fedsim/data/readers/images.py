@@ -1,76 +1,75 @@
 """Folders of images: `class/image.png`, or `client/class/image.png`."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.data.arrays import conversion
-from fedsim.data.files import streams
-from fedsim.data.reader_interface import Batch, Build
+from fedsim.data import limits
+from fedsim.data.file_finder import Input, Root
+from fedsim.data.files import image_files
+from fedsim.data.layout import text_files
+from fedsim.data.parse_config import ParseConfig
+from fedsim.data.reader_interface import Batch, Build, Example, Reader
 
-OPTIONS = ()
-
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
-
-
-def matches(name: str) -> bool:
-    return name.endswith(_SUFFIXES)
+_GREY_MODES = ("1", "L", "LA")
+_TRANSPARENT_MODES = ("LA", "RGBA")
 
 
-def read(build: Build) -> Iterator[Batch]:
-    # The headers first: one colour image makes all colour, and a wrong size is refused at once.
+class ImagesReader(Reader):
+    """Reads each image as one example, whose class is the name of its folder."""
+
+    suffixes = image_files.SUFFIXES
+    has_shards = False
+    is_incidental = True
+
+    def find(self, root: Root, config: ParseConfig) -> list[Input]:
+        if config.names_a_column and text_files.tables(root, config):
+            return []  # The table is the data, and it names the images.
+        return super().find(root, config)
+
+    def read(self, build: Build) -> Iterator[Batch]:
+        mode = _common_mode(build)
+        build.found_in["inputs"] = "the image files"
+        build.found_in["label"] = "the names of the images' folders"
+        if build.inputs[0].name.count("/") == 2:
+            build.found_in["clients"] = "the names of the folders above the classes"
+        else:
+            build.found_in.pop("clients", None)
+        for file in build.inputs:
+            *outer_folders, label, _ = file.name.split("/")
+            client = outer_folders[0] if outer_folders else None
+            with image_files.opened(file.path) as image:
+                pixels = np.asarray(image.convert(mode))
+            yield Batch(pixels[None], [label], client, file.split)
+
+    def write_examples(self, folder: Path, examples: Sequence[Example]) -> None:
+        from PIL import Image
+
+        for client, value, label in examples:
+            path = folder / client / str(label) / f"{value}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (1, 1), value).save(path)
+
+
+def _common_mode(build: Build) -> str:
+    """Checks every image's place and header, and returns RGB if any is in colour, or else L."""
     size = None
     modes = set()
-    for one in build.inputs:
-        if one.name.count("/") not in (1, 2):
+    for file in build.inputs:
+        if file.name.count("/") not in (1, 2):
             raise InputError(
-                f"{one.path} has no place among classes. Lay images out as class/image.png or "
+                f"{file.path} has no place among classes. Lay images out as class/image.png or "
                 "client/class/image.png, with two classes or more."
             )
-        with opened(one.path) as image:
+        with image_files.opened(file.path) as image:
             size = size or image.size
-            conversion.check_shape((len(build.inputs), *size), 1, one.path)
-            check(image, one.path, build.inputs[0].path, size)
-            modes.add("L" if image.mode in ("1", "L", "LA") else "RGB")
-            if image.mode in ("LA", "RGBA"):
+            limits.check_shape((len(build.inputs), *size), 1, file.path)
+            image_files.check(image, file.path, build.inputs[0].path, size)
+            modes.add("L" if image.mode in _GREY_MODES else "RGB")
+            if image.mode in _TRANSPARENT_MODES:
                 build.note("The images' transparency is left out.")
     if len(modes) > 1:
         build.note("Some images are in colour, so the grey ones get three channels too.")
-    build.found_in["inputs"] = "the image files"
-    build.found_in["label"] = "the names of the images' folders"
-    if build.inputs[0].name.count("/") == 2:
-        build.found_in["clients"] = "the names of the folders above the classes"
-    else:
-        build.found_in.pop("clients", None)
-    for one in build.inputs:
-        *client, label, _ = one.name.split("/")
-        with opened(one.path) as image:
-            pixels = np.asarray(image.convert("RGB" if "RGB" in modes else "L"))
-        yield Batch(pixels[None], [label], client[0] if client else None, one.split)
-
-
-@contextlib.contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    from PIL import Image
-
-    with (
-        streams.reading(path, "an image", Image.DecompressionBombError, SyntaxError),
-        Image.open(path, formats=_FORMATS) as image,
-    ):
-        yield image
-
-
-def check(image: Any, path: Path, first: Path, size: tuple[int, int]) -> None:
-    """Refuses an image that is too deep, or not of the size of the first."""
-    if image.size != size:
-        raise InputError(
-            f"{path} is {image.width}x{image.height} pixels but {first} is "
-            f"{size[0]}x{size[1]}. Resize the images to one size."
-        )
-    if image.mode.startswith(("I", "F")):
-        raise InputError(f"{path} has over 8 bits a channel. Save it with 8.")
+    return "RGB" if "RGB" in modes else "L"

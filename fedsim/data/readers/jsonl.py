@@ -2,52 +2,65 @@
 
 import io
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import pyarrow as pa
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
-from fedsim.data.reader_interface import Batch, Build, Input
+from fedsim.data.reader_interface import Batch, Build, Example, Input, Options, Reader
 from fedsim.data.tables import chunks, rows
 from fedsim.data.tables.chunks import Chunk
-
-OPTIONS = rows.OPTIONS
 
 # Numbers stay as they were written, so that a key may hold 7 in one row and "007" in the next.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _MOST_AXES = 4  # Of lists within lists.
 
-
-def matches(name: str) -> bool:
-    return name.endswith((".jsonl", ".ndjson"))
+_Record = dict[str, object]
 
 
-def read(build: Build) -> Iterator[Batch]:
-    return rows.batches(build, read_chunks)
+class JsonLinesReader(Reader):
+    """Cuts the files into chunks of columns, which `tables` makes into examples."""
+
+    suffixes = (".jsonl", ".ndjson")
+    options = rows.OPTIONS
+
+    def read(self, build: Build) -> Iterator[Batch]:
+        return rows.batches(build, _read_chunks)
+
+    def write_examples(self, folder: Path, examples: Sequence[Example]) -> Options:
+        with (folder / "data.jsonl").open("w") as file:
+            for client, value, label in examples:
+                print(json.dumps({"who": client, "value": value, "label": label}), file=file)
+        return {"client_column": "who"}
 
 
-def read_chunks(one: Input) -> Iterator[Chunk]:
-    limit, records, size = limits.MAX_ROW_BYTES, [], 0
+def _read_chunks(file: Input) -> Iterator[Chunk]:
+    limit = limits.MAX_ROW_BYTES
+    records = []
+    size = 0
     with (
-        streams.reading(one.path, "JSON Lines"),
-        io.TextIOWrapper(streams.open_bytes(one.path), "utf-8-sig") as file,
+        streams.reading(file.path, "JSON Lines"),
+        io.TextIOWrapper(streams.open_bytes(file.path), "utf-8-sig") as stream,
     ):
-        streams.check_unpacked(one.path)
-        for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), 1):
+        streams.check_unpacked(file.path)
+        lines = iter(lambda: stream.readline(limit + 1), "")
+        for number, line in enumerate(lines, 1):
             if len(line) > limit:
-                raise InputError(f"{one.path}, line {number}: over {limit >> 20} MiB, the limit.")
+                raise InputError(f"{file.path}, line {number}: over {limit >> 20} MiB, the limit.")
             if line.strip():
-                records.append(_record(line, number))
-            if (size := size + len(line)) > limit:
-                yield _chunk(records, one)
-                records, size = [], 0
-        yield _chunk(records, one)
+                records.append(_parse_line(line, number))
+            size += len(line)
+            if size > limit:
+                yield _as_chunk(records, file)
+                records = []
+                size = 0
+        yield _as_chunk(records, file)
 
 
-def _record(line: str, number: int) -> dict[str, Any]:
+def _parse_line(line: str, number: int) -> _Record:
     try:
         record = _DECODER.decode(line)
     except json.JSONDecodeError as error:
@@ -57,22 +70,23 @@ def _record(line: str, number: int) -> dict[str, Any]:
     return record
 
 
-def _chunk(records: list[dict[str, Any]], one: Input) -> Chunk:
+def _as_chunk(records: list[_Record], file: Input) -> Chunk:
     names = list(dict.fromkeys(name for record in records for name in record))
-    chunks.check_width(len(names), one)
-    arrays = [_array([record.get(name) for record in records]) for name in names]
-    return Chunk(one, chunks.named(names, arrays, one), len(records), mark="point", sparse=True)
+    chunks.check_width(len(names), file)
+    columns = [_as_column([record.get(name) for record in records]) for name in names]
+    return Chunk(file, chunks.named(names, columns, file), len(records), mark="point", sparse=True)
 
 
-def _array(values: list[Any]) -> Any:
+def _as_column(values: list[object]) -> pa.Array:
+    """Returns a column of texts, or of lists of them as deeply nested as its first list is."""
     values = [str(value) if isinstance(value, bool) else value for value in values]
-    kind = pa.string()
+    column_type = pa.string()
     inner = next((value for value in values if isinstance(value, list)), None)
     for _ in range(_MOST_AXES):
         if isinstance(inner, list):
-            kind = pa.list_(kind)
+            column_type = pa.list_(column_type)
             inner = next(iter(inner), None)
     try:
-        return pa.array(values, kind)
-    except pa.ArrowException:  # Nested: an error only if the column is used.
+        return pa.array(values, column_type)
+    except pa.ArrowException:  # It is nested otherwise, which is an error only if it is used.
         return pa.nulls(len(values), pa.struct([]))

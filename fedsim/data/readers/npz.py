@@ -2,7 +2,7 @@
 
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,51 +11,66 @@ from fedsim.data import limits, names
 from fedsim.data.arrays import conversion, pickles, roles
 from fedsim.data.files import streams
 from fedsim.data.layout.split_names import take_split_of_array
-from fedsim.data.reader_interface import Batch, Build, Input
+from fedsim.data.reader_interface import Batch, Build, Example, Input, Reader
 
-OPTIONS = ("client_column", *conversion.OPTIONS)
-
-
-def matches(name: str) -> bool:
-    return name.endswith(".npz")
+_DAMAGE = (zipfile.BadZipFile, MemoryError, RuntimeError)  # The last is for an encrypted file.
 
 
-def read(build: Build) -> Iterator[Batch]:
-    converter = conversion.Converter(build)
-    wanted = None if build.config.client_ids else build.config.client_column
-    for one in build.inputs:
-        for split, arrays in _parts(one, build).items():
-            column = names.default_client(list(arrays))
-            if wanted and (split == "train" or conversion.has(arrays, wanted)):
-                column = names.find("client_column", wanted, list(arrays), one.path)
-            clients: str | list[str] | None = one.client
-            if column:
-                build.found_in["clients"] = f'the array "{column}"'
-                ids = np.atleast_1d(arrays.pop(column))
-                clients = conversion.strings(ids, f'"{column}" in {one.path}')
-            yield from converter.batches(arrays, clients, split, one.path)
-    converter.finish()
+class NpzReader(Reader):
+    """Reads the named arrays of each split in a file."""
+
+    suffixes = (".npz",)
+    options = ("client_column", *conversion.OPTIONS)
+
+    def read(self, build: Build) -> Iterator[Batch]:
+        converter = conversion.Converter(build)
+        for file in build.inputs:
+            for split, arrays in _arrays_by_split(file, build).items():
+                clients = _take_clients(arrays, split, file, build)
+                yield from converter.batches(arrays, clients, split, file.path)
+        converter.finish()
+
+    def write_examples(self, folder: Path, examples: Sequence[Example]) -> None:
+        np.savez(
+            folder / "data.npz",
+            x=np.array([[example.value] for example in examples], np.float32),
+            y=[example.label for example in examples],
+            client=[example.client for example in examples],
+        )
 
 
-def _parts(one: Input, build: Build) -> dict[str, dict[str, np.ndarray]]:
-    """The arrays of each split in the file, by their names less the word for the split."""
+def _take_clients(
+    arrays: dict[str, np.ndarray], split: str, file: Input, build: Build
+) -> conversion.Clients:
+    """Removes the array of client ids and returns them. Without one, the file is the client."""
+    wanted = build.config.own_client_column
+    name = names.default_client(list(arrays))
+    if wanted and (split == "train" or conversion.has(arrays, wanted)):
+        name = names.find("client_column", wanted, list(arrays), file.path)
+    if not name:
+        return file.client
+    build.found_in["clients"] = f'the array "{name}"'
+    return conversion.strings(np.atleast_1d(arrays.pop(name)), f'"{name}" in {file.path}')
+
+
+def _arrays_by_split(file: Input, build: Build) -> dict[str, dict[str, np.ndarray]]:
+    """Returns the arrays of each split in the file, by their names less the word for the split."""
     config = build.config
-    parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-    saved_as = defaultdict(list)
-    ignored = set(map(names.fold, config.ignore_columns))
-    for name, array in _load(one.path, build).items():
-        is_flagged = names.fold(name) in (*ignored, names.fold(config.split_column or ""))
-        split, rest = (None, name) if is_flagged else take_split_of_array(name)
-        split = one.split if one.split != "train" else split or "train"
-        parts[split][rest] = array
-        saved_as[split].append(name)
-    # Such as x_test without y_test, or the row numbers test_idx.
-    unlabelled = [split for split in parts if not _has_label(parts[split], build)]
-    if "train" in parts and "train" not in unlabelled:
+    flagged = {names.fold(name) for name in (*config.ignore_columns, config.split_column or "")}
+    splits: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    saved_names = defaultdict(list)
+    for name, array in _load(file.path, build).items():
+        said, rest = (None, name) if names.fold(name) in flagged else take_split_of_array(name)
+        split = said if said and file.split == "train" else file.split
+        splits[split][rest] = array
+        saved_names[split].append(name)
+    # Examples are x_test without y_test, and the row numbers test_idx.
+    unlabelled = [split for split, arrays in splits.items() if not _has_label(arrays, build)]
+    if "train" in splits and "train" not in unlabelled:
         for split in unlabelled:
-            build.note(f"Arrays left out, having no labels: {names.listed(saved_as[split])}.")
-            del parts[split]
-    return parts
+            build.note(f"Arrays left out, having no labels: {names.listed(saved_names[split])}.")
+            del splits[split]
+    return splits
 
 
 def _has_label(arrays: conversion.Arrays, build: Build) -> bool:
@@ -64,15 +79,15 @@ def _has_label(arrays: conversion.Arrays, build: Build) -> bool:
     return roles.default_label(list(arrays)) is not None
 
 
-def _load(path: Path, build: Build) -> dict[str, np.ndarray]:
-    errors = (zipfile.BadZipFile, MemoryError, RuntimeError)  # The last, if it is encrypted.
-    with streams.reading(path, "NumPy arrays", *errors), zipfile.ZipFile(path) as archive:
+def _load(path: Path, build: Build) -> conversion.Arrays:
+    with streams.reading(path, "NumPy arrays", *_DAMAGE), zipfile.ZipFile(path) as archive:
         entries = archive.infolist()
-        limits.check_unpacked(path, path.stat().st_size, sum(e.file_size for e in entries))
+        unpacked = sum(entry.file_size for entry in entries)
+        limits.check_unpacked(path, path.stat().st_size, unpacked)
         arrays = {}
         for entry in entries:
             name = entry.filename.removesuffix(".npy")
-            with archive.open(entry) as file:
-                pickles.refuse_objects(file, path, name, build.roots)
-                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+            with archive.open(entry) as stream:
+                pickles.refuse_objects(stream, path, name, build.roots)
+                arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
         return arrays

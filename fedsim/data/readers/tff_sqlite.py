@@ -5,8 +5,8 @@ import itertools
 import json
 import sqlite3
 import urllib.parse
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -14,85 +14,118 @@ from fedsim.base.errors import InputError
 from fedsim.data import names
 from fedsim.data.arrays import conversion
 from fedsim.data.files import streams
-from fedsim.data.layout import split_names
-from fedsim.data.reader_interface import Batch, Build, Input
-
-OPTIONS = (*conversion.OPTIONS, "split_prefix")
+from fedsim.data.layout.split_names import take_split
+from fedsim.data.reader_interface import Batch, Build, Example, Input, Reader, by_client
 
 _BATCH_ROWS = 1024
+# The format keeps no shapes. An export by fedsim says its own, and otherwise CIFAR's is tried.
+_CIFAR_SHAPES = {"image": [32, 32, 3]}
+_EXAMPLES = (
+    "SELECT client_id, serialized_example_proto FROM examples WHERE split_name = ? ORDER BY rowid"
+)
 
 
-def matches(name: str) -> bool:
-    return name.endswith((".sqlite", ".sqlite3", ".db"))
+class TffSqliteReader(Reader):
+    """Reads the examples' features as named arrays."""
 
+    suffixes = (".sqlite", ".sqlite3", ".db")
+    options = (*conversion.OPTIONS, "split_prefix")
+    has_shards = False
 
-def read(build: Build) -> Iterator[Batch]:
-    from google.protobuf.message import DecodeError
+    def read(self, build: Build) -> Iterator[Batch]:
+        from google.protobuf.message import DecodeError
 
-    converter = conversion.Converter(build)
-    build.found_in["clients"] = 'the column "client_id"'
-    for one in build.inputs:
-        address = f"{one.path.resolve().as_uri()}?mode=ro"
-        with (
-            streams.reading(one.path, "TFF's SQLite data", sqlite3.Error, DecodeError, TypeError),
-            contextlib.closing(sqlite3.connect(address, uri=True)) as database,
-        ):
-            yield from _batches(database, one, converter, build)
-    converter.finish()
+        damage = (sqlite3.Error, DecodeError, TypeError)
+        converter = conversion.Converter(build)
+        build.found_in["clients"] = 'the column "client_id"'
+        for file in build.inputs:
+            address = f"{file.path.resolve().as_uri()}?mode=ro"
+            with (
+                streams.reading(file.path, "TFF's SQLite data", *damage),
+                contextlib.closing(sqlite3.connect(address, uri=True)) as database,
+            ):
+                yield from _batches(database, file, converter, build)
+        converter.finish()
+
+    def write_examples(self, folder: Path, examples: Sequence[Example]) -> None:
+        from fedsim.data import tff_example
+
+        with contextlib.closing(sqlite3.connect(folder / "data.sqlite")) as database:
+            database.executescript(
+                "CREATE TABLE examples (split_name, client_id, serialized_example_proto);"
+                "CREATE TABLE client_metadata (client_id, split_name, num_examples);"
+            )
+            for client, own in by_client(examples).items():
+                row = (client, len(own))
+                database.execute("INSERT INTO client_metadata VALUES (?, 'train', ?)", row)
+            for client, value, label in examples:
+                proto = tff_example.serialize({"x": np.float32(value), "label": np.int64(label)})
+                database.execute("INSERT INTO examples VALUES ('train', ?, ?)", (client, proto))
+            database.commit()
 
 
 def _batches(
-    database: sqlite3.Connection, one: Input, converter: conversion.Converter, build: Build
+    database: sqlite3.Connection, file: Input, converter: conversion.Converter, build: Build
 ) -> Iterator[Batch]:
-    tables = {
-        name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-    }
+    query = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    tables = {name for (name,) in database.execute(query)}
     if not {"examples", "client_metadata"} <= tables:
         raise ValueError("it lacks the tables examples and client_metadata")
-    # The format keeps no shapes. These are CIFAR's; an export by fedsim says its own.
-    shapes, unquote = {"image": {3072: [32, 32, 3]}}, str
-    if "fedsim_features" in tables:
-        forms = database.execute("SELECT name, shape FROM fedsim_features")
-        shapes = {name: {np.prod(json.loads(shape)): json.loads(shape)} for name, shape in forms}
-        unquote = urllib.parse.unquote  # type: ignore[assignment]
+    is_fedsim_export = "fedsim_features" in tables
+    shapes = _CIFAR_SHAPES
+    if is_fedsim_export:
+        features = database.execute("SELECT name, shape FROM fedsim_features")
+        shapes = {name: json.loads(shape) for name, shape in features}
+
+    def client_id(stored: object) -> str:
+        return urllib.parse.unquote(str(stored)) if is_fedsim_export else str(stored)
+
     members = database.execute("SELECT split_name, client_id FROM client_metadata").fetchall()
-    for name, split in _splits(sorted({name for name, _ in members}), one, build).items():
-        for client in (client for member, client in members if member == name):
-            yield Batch([], None, unquote(str(client)), split)
-        query = "SELECT client_id, serialized_example_proto FROM examples WHERE split_name = ?"
-        cursor = database.execute(f"{query} ORDER BY rowid", (name,))
+    split_names = sorted({name for name, _ in members})
+    for split_name, split in _choose_splits(split_names, file, build).items():
+        for name, client in members:
+            if name == split_name:
+                yield Batch.empty(client_id(client), split)
+        cursor = database.execute(_EXAMPLES, (split_name,))
         while rows := list(itertools.islice(cursor, _BATCH_ROWS)):
-            clients = [unquote(str(client)) for client, _ in rows]
-            arrays = _stack([serialized for _, serialized in rows], shapes)
-            yield from converter.batches(arrays, clients, split, one.path)
+            clients = [client_id(client) for client, _ in rows]
+            arrays = _stack([proto for _, proto in rows], shapes)
+            yield from converter.batches(arrays, clients, split, file.path)
 
 
-def _stack(protos: list[bytes], shapes: dict[str, Any]) -> dict[str, np.ndarray]:
+def _stack(protos: list[bytes], shapes: dict[str, list[int]]) -> conversion.Arrays:
+    """Parses examples into an array for each feature, in its known shape if that fits."""
     from fedsim.data import tff_example
 
     examples = [tff_example.parse(proto) for proto in protos]
-    if len({frozenset((n, a.size) for n, a in example.items()) for example in examples}) > 1:
+    sizes = [{name: values.size for name, values in example.items()} for example in examples]
+    if any(other != sizes[0] for other in sizes):
         raise ValueError("its examples differ in their features or sizes")
-    return {
-        name: np.stack([example[name] for example in examples]).reshape(
-            len(examples), *shapes.get(name, {}).get(first.size, [first.size])
-        )
-        for name, first in sorted(examples[0].items())
-    }
+    arrays = {}
+    for name, size in sorted(sizes[0].items()):
+        shape = shapes[name] if name in shapes and np.prod(shapes[name]) == size else [size]
+        stacked = np.stack([example[name] for example in examples])
+        arrays[name] = stacked.reshape(len(examples), *shape)
+    return arrays
 
 
-def _splits(found: list[str], one: Input, build: Build) -> dict[str, str]:
-    """Maps the names of the file's splits to fedsim's."""
-    sets: dict[str, dict[str, str]] = {}
-    for name in found:
-        split, prefix = split_names.take_split(name)
-        sets.setdefault(prefix, {})[name] = one.split if one.split != "train" else split or "train"
-    prefix = build.config.split_prefix or ("" if "" in sets else next(iter(sets), ""))
-    if prefix not in sets or (len(sets) > 1 and prefix and not build.config.split_prefix):
+def _choose_splits(split_names: list[str], file: Input, build: Build) -> dict[str, str]:
+    """Maps the file's names of splits to fedsim's. Only those of one prefix are read."""
+    by_prefix: dict[str, dict[str, str]] = {}
+    for name in split_names:
+        split, prefix = take_split(name)
+        if file.split != "train":
+            split = file.split
+        by_prefix.setdefault(prefix, {})[name] = split or "train"
+    prefix = build.config.split_prefix or ""
+    if not prefix and len(by_prefix) == 1:
+        (prefix,) = by_prefix
+    if prefix not in by_prefix:
         raise InputError(
-            f"{one.path} has the splits {names.listed(found)}. "
-            f"Set --split_prefix to one of: {names.listed(list(filter(None, sets)))}."
+            f"{file.path} has the splits {names.listed(split_names)}. "
+            f"Set --split_prefix to one of: {names.listed(list(filter(None, by_prefix)))}."
         )
-    if left := [name for name in found if name not in sets[prefix]]:
-        build.note(f"Splits left out: {names.listed(left)}.")
-    return sets[prefix]
+    chosen = by_prefix[prefix]
+    if left_out := [name for name in split_names if name not in chosen]:
+        build.note(f"Splits left out: {names.listed(left_out)}.")
+    return chosen

@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -13,6 +13,7 @@ SCHEMA = "CREATE TABLE arrays (name TEXT NOT NULL, crc32 INTEGER NOT NULL, conte
 
 
 def append(database: sqlite3.Connection, name: str, content: bytes) -> None:
+    """Adds bytes to the end of the named array."""
     view = memoryview(content)
     for start in range(0, len(view), _CHUNK_BYTES):
         chunk = view[start : start + _CHUNK_BYTES]
@@ -20,8 +21,10 @@ def append(database: sqlite3.Connection, name: str, content: bytes) -> None:
 
 
 def read(database: sqlite3.Connection, name: str, dtype: str, shape: list[int]) -> np.ndarray:
+    """Returns the named array, or raises `sqlite3.DataError` if it is damaged."""
     array = np.empty(shape, dtype)
-    target, filled = array.reshape(-1).view(np.uint8).data, 0
+    target = array.reshape(-1).view(np.uint8).data
+    filled = 0
     query = "SELECT crc32, CAST(content AS BLOB) FROM arrays WHERE name = ? ORDER BY rowid"
     for checksum, chunk in database.execute(query, (name,)):
         if zlib.crc32(chunk) != checksum or filled + len(chunk) > len(target):
@@ -37,22 +40,32 @@ class Texts(Sequence[str]):
     """Texts that lie end to end in UTF-8, each decoded only when it is asked for."""
 
     def __init__(self, content: np.ndarray, starts: np.ndarray, ends: np.ndarray):
-        self._content, self._starts, self._ends = content, starts, ends
+        self._content = content
+        self._starts = starts
+        self._ends = ends
 
     @classmethod
     def unpack(cls, content: np.ndarray, lengths: np.ndarray) -> "Texts":
+        """Returns the texts that `pack` gave these arrays for."""
         ends = np.cumsum(lengths, dtype=np.int64)
         return cls(content, ends - lengths, ends)
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Texts":
+        """Packs ordinary strings."""
         return cls.unpack(*pack(texts))
 
     def __len__(self) -> int:
         return len(self._starts)
 
-    def __getitem__(self, index: Any) -> Any:
-        """A text for a number; further `Texts` for a slice or an array of numbers."""
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice | np.ndarray) -> "Texts": ...
+
+    def __getitem__(self, index: int | slice | np.ndarray) -> "str | Texts":
+        """Returns a text for a number, and further `Texts` for a slice or an array of numbers."""
         if isinstance(index, slice | np.ndarray):
             return Texts(self._content, self._starts[index], self._ends[index])
         return self._content[self._starts[index] : self._ends[index]].tobytes().decode()

@@ -15,19 +15,27 @@ from fedsim.base.files import writing
 
 
 def path_of(corpus_id: str) -> Path:
+    """Returns the path of a corpus's SQLite file."""
     return folders.cache() / "corpora" / f"{corpus_id}.sqlite"
 
 
 def plot_of(corpus_id: str) -> Path:
+    """Returns where `fedsim corpus show` saves its picture by default."""
     return folders.cache() / "plots" / f"{corpus_id}.png"
 
 
+def record_of(key: str) -> Path:
+    """Returns the file that remembers the last build from some paths and options."""
+    return folders.cache() / "inputs" / key
+
+
 def ids() -> list[str]:
+    """Returns the id of every stored corpus."""
     return sorted(path.stem for path in (folders.cache() / "corpora").glob("*.sqlite"))
 
 
 def resolve(name: str) -> str | None:
-    """The stored id that `name` is, or begins with six or more characters of."""
+    """Returns the stored id that begins with `name`, which must be six characters or more."""
     if not re.fullmatch("[0-9a-fA-F]{6,}", name):
         return None
     found = [corpus_id for corpus_id in ids() if corpus_id.startswith(name.lower())]
@@ -37,6 +45,7 @@ def resolve(name: str) -> str | None:
 
 
 def remove(name: str) -> str:
+    """Deletes a corpus by its id or the start of that, and returns the whole id."""
     corpus_id = resolve(name)
     if corpus_id is None:
         raise InputError(f'No stored corpus has the id "{name}". See: fedsim corpus list')
@@ -49,22 +58,8 @@ def remove(name: str) -> str:
 @contextlib.contextmanager
 def draft(key: str) -> Iterator[Path]:
     """Yields an empty folder that no other process is using, and deletes it afterwards."""
+    lock = _wait_for_lock(key)
     folder = folders.cache() / "drafts" / key
-    try:
-        for name in ("corpora", "drafts", "inputs", "locks"):
-            (folders.cache() / name).mkdir(parents=True, exist_ok=True)
-        sweep()
-        lock = _lock(key)
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            print("Waiting for another process that is building this corpus.", file=sys.stderr)
-            lock.acquire()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to the cache folder {folders.cache()}: {error.strerror}. "
-            "Set FEDSIM_CACHE to a folder that can be written."
-        ) from error
     try:
         shutil.rmtree(folder, ignore_errors=True)
         with writing(folder):
@@ -80,6 +75,26 @@ def sweep() -> None:
     for folder in (folders.cache() / "drafts").glob("*"):
         with contextlib.suppress(OSError), _lock(folder.name).acquire(timeout=0):
             shutil.rmtree(folder)
+
+
+def _wait_for_lock(key: str) -> filelock.BaseFileLock:
+    """Makes the cache's folders, and returns the draft's lock once this process holds it."""
+    try:
+        for name in ("corpora", "drafts", "inputs", "locks"):
+            (folders.cache() / name).mkdir(parents=True, exist_ok=True)
+        sweep()
+        lock = _lock(key)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            print("Waiting for another process that is building this corpus.", file=sys.stderr)
+            lock.acquire()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the cache folder {folders.cache()}: {error.strerror}. "
+            "Set FEDSIM_CACHE to a folder that can be written."
+        ) from error
+    return lock
 
 
 def _lock(key: str) -> filelock.BaseFileLock:

@@ -1,6 +1,6 @@
 """Deciding whether labels are classes or numbers, and numbering the classes."""
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,78 +10,91 @@ from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.store import precision
 
-_FEW = 20
+_FEW_VALUES = 20  # Whole numbers that take no more values than this are classes.
+_EXACT_DIGITS = 15  # What a float64 surely keeps.
 
 
 class Labels(NamedTuple):
-    kind: str
-    y: np.ndarray
-    classes: list[str]
+    """The labels of a whole corpus, as they are stored."""
+
+    kind: Literal["classification", "regression"]
+    y: np.ndarray  # Class numbers, or the values to regress on.
+    classes: list[str]  # The name of each class.
     note: str | None = None  # Why it is this kind, if that was a guess.
 
 
-def number_words(parts: list[Any]) -> tuple[list[str], np.ndarray]:
-    """Returns the distinct words of these Arrow arrays, sorted, and the place of each word."""
+def number_words(parts: list[pa.Array]) -> tuple[list[str], np.ndarray]:
+    """Returns the distinct words of these arrays, sorted, and each word's index among them."""
     # One pass through a hash table: with a million words, each look-up misses the cache.
     chunks = pa.chunked_array(parts, pa.string()).dictionary_encode().chunks
     distinct = chunks[0].dictionary  # They all share it.
     order = pc.sort_indices(distinct).to_numpy()
-    places = order.argsort().astype(np.int32)
+    ranks = order.argsort().astype(np.int32)
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-    return distinct.take(order).to_pylist(), places[codes]
+    return distinct.take(order).to_pylist(), ranks[codes]
 
 
-def settle(parts: list[Any], label_type: str | None) -> Labels:
-    """`parts` are Arrow arrays of words, or NumPy arrays of numbers."""
-    words = [isinstance(part, pa.Array) for part in parts]
-    if any(words):
-        if label_type == "number" or not all(words):
-            word = parts[words.index(True)][0]
-            raise InputError(f'The labels are to be numbers, but one is "{word}". Correct it.')
-        names, y = number_words(parts)
-        return _classes(y, names)
-    y = np.concatenate(parts)
-    if not (np.abs(y) <= np.finfo(np.float32).max).all():
-        raise InputError("A label is missing, infinite or too large. Remove those examples.")
-    # Integer arrays hold class numbers already, even if some classes never occur.
-    is_numbered = y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < limits.MAX_CLASSES
-    if is_numbered and label_type != "number":
-        return _classes(y, [str(number) for number in range(max(int(y.max()) + 1, 2))])
-    if are_classes(y, label_type):
-        values = np.unique(y)
-        settled = _classes(values.searchsorted(y), [name_of(value) for value in values.tolist()])
-        note = (
-            f"The label is taken for a class, since it takes {len(values):,} whole values. "
-            "--label_type=number would regress on it."
-        )
-        is_plain = len(values) == 2
-    else:
-        settled = Labels("regression", precision.narrowed(y), [])
-        why = f"takes over {_FEW} values that do not count up from 0 or 1"
-        note = (
-            f"The label is taken for a number, since it {why if _are_whole(y) else 'has fractions'}"
-            ". --label_type=class would classify by it."
-        )
-        is_plain = False
-    return settled._replace(note=None if label_type or is_plain else note)
+def settle(parts: list[pa.Array | np.ndarray], label_type: str | None) -> Labels:
+    """Joins the batches' labels, which are Arrow arrays of words or NumPy arrays of numbers."""
+    words = [part for part in parts if isinstance(part, pa.Array)]
+    if not words:
+        return _from_numbers(np.concatenate(parts), label_type)
+    if label_type == "number" or len(words) < len(parts):
+        word = words[0][0]
+        raise InputError(f'The labels are to be numbers, but one is "{word}". Correct it.')
+    names, y = number_words(words)
+    return _classes(y, names)
 
 
 def are_classes(y: np.ndarray, label_type: str | None) -> bool:
+    """Returns whether numbers stand for classes, by --label_type or else by their values."""
     if label_type:
         return label_type == "class"
     if not _are_whole(y):
         return False
     values = np.unique(y)
     counts_up = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
-    return bool(len(values) <= _FEW or counts_up)
+    return bool(len(values) <= _FEW_VALUES or counts_up)
 
 
 def name_of(value: float) -> str:
-    """The name of a class that is a number, with every digit that tells it from another."""
-    if abs(value) >= 1e15 and value == int(value):
+    """Returns the name of a class that is a number, with every digit that tells it from another."""
+    if abs(value) >= 10**_EXACT_DIGITS and value == int(value):
         return str(int(value))
-    short = f"{value:.15g}"
+    short = f"{value:.{_EXACT_DIGITS}g}"
     return short if float(short) == value else repr(value)
+
+
+def _from_numbers(y: np.ndarray, label_type: str | None) -> Labels:
+    if not (np.abs(y) <= np.finfo(np.float32).max).all():
+        raise InputError("A label is missing, infinite or too large. Remove those examples.")
+    # Integer arrays hold class numbers already, even if some classes never occur.
+    is_numbered = y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < limits.MAX_CLASSES
+    if is_numbered and label_type != "number":
+        num_classes = max(int(y.max()) + 1, 2)
+        return _classes(y, [str(number) for number in range(num_classes)])
+    if are_classes(y, label_type):
+        values = np.unique(y)
+        labels = _classes(values.searchsorted(y), [name_of(value) for value in values.tolist()])
+    else:
+        labels = Labels("regression", precision.narrowed(y), [])
+    is_sure = label_type or len(labels.classes) == 2
+    return labels if is_sure else labels._replace(note=_explain_guess(labels, y))
+
+
+def _explain_guess(labels: Labels, y: np.ndarray) -> str:
+    if labels.kind == "classification":
+        return (
+            f"The label is taken for a class, since it takes {len(labels.classes):,} whole values. "
+            "--label_type=number would regress on it."
+        )
+    reason = "has fractions"
+    if _are_whole(y):
+        reason = f"takes over {_FEW_VALUES} values that do not count up from 0 or 1"
+    return (
+        f"The label is taken for a number, since it {reason}. "
+        "--label_type=class would classify by it."
+    )
 
 
 def _are_whole(y: np.ndarray) -> bool:

@@ -11,22 +11,29 @@ _NAME = "linked"
 
 def add(draft: Path, paths: Iterable[Path]) -> None:
     """Notes the state of these files, before a build reads them."""
-    outside = (path for path in paths if not path.is_relative_to(draft))
-    append(draft / _NAME, "".join(_line(path.absolute()) + "\n" for path in outside).encode())
+    outside = [path.absolute() for path in paths if not path.is_relative_to(draft)]
+    lines = "".join(f"{_state(path)}\n" for path in outside)
+    append(draft / _NAME, lines.encode())
 
 
 def listing(draft: Path) -> str:
+    """Returns all that `add` has noted during this build, a line a file."""
     path = draft / _NAME
     return path.read_text() if path.exists() else ""
 
 
 def are_unchanged(listed: str) -> bool:
+    """Returns whether every file of a `listing` is still as it was."""
     try:
-        return all(line == _line(Path(json.loads(line)[0])) for line in listed.splitlines())
+        for line in listed.splitlines():
+            path, *_ = json.loads(line)
+            if line != _state(Path(path)):
+                return False
     except (OSError, ValueError):
         return False
+    return True
 
 
-def _line(path: Path) -> str:
+def _state(path: Path) -> str:
     status = path.stat()
     return json.dumps([str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns])

@@ -14,7 +14,7 @@ class Rounding:
         self._error = np.zeros(width)
 
     def add(self, values: np.ndarray) -> None:
-        """Takes float64 rows, in which NaN is missing."""
+        """Measures further float64 rows, in which NaN stands for a missing value."""
         if not len(values):
             return
         errors = np.abs(values - values.astype(np.float32))
@@ -23,11 +23,13 @@ class Rounding:
         self._error = np.fmax(self._error, np.fmax.reduce(errors))
 
     def matters(self) -> np.ndarray:
-        """For each column, whether it needs float64."""
+        """Returns, for each column, whether it needs float64."""
         spread = self._highest - self._lowest
         # 0.3 beside 0.1 + 0.2 is a constant, whose noise scaling should not blow up.
         noise = np.abs(self._highest) * 8 * np.finfo(np.float64).eps
-        return np.asarray((spread > np.minimum(noise, 0.5)) & (self._error > spread * _TOLERANCE))
+        varies = spread > np.minimum(noise, 0.5)
+        is_blurred = self._error > spread * _TOLERANCE
+        return np.asarray(varies & is_blurred)
 
 
 def narrowed(column: np.ndarray) -> np.ndarray:

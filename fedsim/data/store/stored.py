@@ -7,7 +7,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -15,30 +15,61 @@ from fedsim.base.errors import InputError
 from fedsim.data.groups import Groups
 from fedsim.data.store import arrays, cache
 
-VERSION = 1  # Of the layout.
+VERSION = 1  # The version of the file's layout.
 # Raise it when a reader starts to parse the same file differently, so that files are read again.
 READERS_VERSION = 2
 
 
+Kind = Literal["classification", "regression", "text"]
+
+
+class SplitCounts(TypedDict):
+    """The size of a split, as it was read."""
+
+    examples: int
+    clients: int  # 0 if the split names none.
+
+
+class Traits(TypedDict, total=False):
+    """What a reader says about its examples. The keys and their values count in the digest."""
+
+    columns: dict[str, list[str] | None]  # A table's inputs: their categories, or None for numbers.
+    atomizer: str  # The default of --atomizer.
+    last_label_only: bool  # Whether only each text's last character is predicted, as in LEAF.
+
+
+class StoredText(NamedTuple):
+    """One example of a corpus of text."""
+
+    split: str
+    client: str  # Empty if the split names no clients.
+    text: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Stored:
+    """Describes a corpus's file, and reads arrays from it. The fields are saved there as JSON.
+
+    The arrays are `x`, `y` unless it is text, the clients' `ids`, and the `Groups` of each split.
+    """
+
     id: str
-    digest: str  # Of the examples and their clients alone.
-    source: str
-    format: str
-    options: dict[str, Any]
-    kind: str
+    digest: str  # Covers the examples and their clients alone; the id also covers the options.
+    source: str  # The path that it was read from.
+    format: str  # The reader's name.
+    options: dict[str, Any]  # The reading options that were set.
+    kind: Kind
     classes: list[str]
-    splits: dict[str, dict[str, int]]  # The examples and clients of each; 0 if it names none.
+    splits: dict[str, SplitCounts]
     shapes: dict[str, tuple[str, list[int]]]  # The dtype and shape of each array.
-    # From the reader: a table's `columns`, a default `atomizer`, `last_label_only` for LEAF.
-    traits: dict[str, Any]
+    traits: Traits
     notes: list[str]
     # Where the "inputs", the "label" and the "clients" were found, in words.
     found_in: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def open(cls, corpus_id: str) -> "Stored":
+        """Reads a corpus's description from the cache, and refuses one that is damaged."""
         with _connect(corpus_id) as database:
             meta = dict(database.execute("SELECT name, value FROM meta"))
             if meta.get("version") != str(VERSION):
@@ -51,6 +82,7 @@ class Stored:
         return stored
 
     def save(self, database: sqlite3.Connection) -> None:
+        """Writes this description into the database of a corpus that is being built."""
         text = json.dumps(dataclasses.asdict(self))
         meta = {"version": str(VERSION), "corpus": text, "sha256": _checksum(text)}
         database.execute("CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
@@ -58,28 +90,35 @@ class Stored:
 
     @property
     def path(self) -> Path:
+        """The corpus's SQLite file."""
         return cache.path_of(self.id)
 
     def connect(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+        """Opens the file for reading. An error of SQLite becomes a message for the user."""
         return _connect(self.id)
 
     def array(self, name: str) -> np.ndarray:
+        """Reads a whole array into memory."""
+        dtype, shape = self.shapes[name]
         with self.connect() as database:
-            return arrays.read(database, name, *self.shapes[name])
+            return arrays.read(database, name, dtype, shape)
 
     def strings(self, name: str) -> arrays.Texts:
+        """Reads an array of texts: `ids`, or the `x` of a corpus of text."""
         return arrays.Texts.unpack(self.array(name), self.array(f"{name}/lengths"))
 
     def groups(self, split: str) -> Groups:
+        """Reads which rows of a split belong to which client."""
         return Groups(*(self.array(f"{split}/{name}") for name in Groups._fields))
 
-    def texts(self) -> Iterator[tuple[str, str, str]]:
-        """The split, client and text of every example. A split without clients has the id ""."""
-        ids, texts = self.strings("ids"), self.strings("x")
+    def texts(self) -> Iterator[StoredText]:
+        """Yields every example of a corpus of text."""
+        ids = self.strings("ids")
+        texts = self.strings("x")
         for split in self.splits:
             groups = self.groups(split)
             for client, row in zip(groups.owners(), groups.rows, strict=True):
-                yield split, ids[client], texts[row]
+                yield StoredText(split, ids[client], texts[row])
 
 
 def _checksum(text: str) -> str:

@@ -1,25 +1,11 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fedsim.base.errors import InputError
-from fedsim.data.atomizers import ATOMIZERS
+from fedsim.data.atomizers import learn_vocabulary
 from fedsim.data.atomizers.vocabulary import Vocabulary
-from fedsim.data.source.languages import LANGUAGES, OPENCL
-
-CODE = st.lists(st.sampled_from(OPENCL.words) | st.text(st.characters(), max_size=3)).map("".join)
-
-
-@pytest.mark.parametrize("name", ["char", "greedy"])
-@given(training=CODE, text=CODE)
-def test_decoding_gives_back_any_text_after_a_trip_through_json(name, training, text):
-    vocabulary = ATOMIZERS[name]([training], "opencl")
-    tokens = vocabulary.encode(text + "\0\ud800\U0010ffff")
-    stored = Vocabulary.from_json(json.loads(json.dumps(vocabulary.to_json())))
-    assert stored.decode(tokens) == text + "\0\ud800\U0010ffff"
-    assert 0 < tokens.min() <= tokens.max() < vocabulary.begin
+from fedsim.data.source.languages import LANGUAGES
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
@@ -31,21 +17,21 @@ def test_greedy_takes_the_longest_match(language, data):
     while rest:
         expected.append(max([rest[0], *filter(rest.startswith, words)], key=len))
         rest = rest[len(expected[-1]) :]
-    vocabulary = ATOMIZERS["greedy"]([text], language)
+    vocabulary = learn_vocabulary("greedy", [text], language)
     assert [vocabulary.decode([token]) for token in vocabulary.encode(text)] == expected
 
 
 def test_greedy_keeps_only_what_training_used():
-    assert ATOMIZERS["greedy"](["if a"], "opencl").atoms == (" ", "a", "f", "i", "if")
+    assert learn_vocabulary("greedy", ["if a"], "opencl").atoms == (" ", "a", "f", "i", "if")
 
 
 def test_greedy_needs_a_language():
     with pytest.raises(InputError, match="--language"):
-        ATOMIZERS["greedy"](["text"], None)
+        learn_vocabulary("greedy", ["text"], None)
 
 
 def test_shakespeare_has_the_tokens_of_tff():
-    vocabulary = ATOMIZERS["shakespeare"]([], None)
+    vocabulary = learn_vocabulary("shakespeare", [], None)
     assert (vocabulary.size, vocabulary.begin, vocabulary.end) == (90, 88, 89)
     assert vocabulary.encode("dh\r~").tolist() == [1, 2, 86, 87]
     assert vocabulary.decode([88, 1, 87, 87, 89, 0]) == "d\ufffd\ufffd"

@@ -1,4 +1,6 @@
-"""What holds of every partition, and what each is for."""
+"""What holds of every partition in PARTITIONS, and what each is for."""
+
+import pkgutil
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedsim.base.errors import InputError
+from fedsim.data import partitions
 from fedsim.data.config import CorpusConfig
 from fedsim.data.partitions import PARTITIONS, sizes
 
@@ -16,7 +19,8 @@ SEEDS = st.integers(0, 99)
 def deal(name, labels, clients, seed=0, **options):
     rng = np.random.default_rng(seed)
     shares = sizes.draw(len(labels), clients, options.get("size_skew", 0), rng)
-    return PARTITIONS[name](labels, shares, CorpusConfig(partition=name, **options), rng), shares
+    config = CorpusConfig(partition=name, **options)
+    return PARTITIONS[name].deal(labels, shares, config, rng), shares
 
 
 def mixes(owners, labels):
@@ -25,13 +29,37 @@ def mixes(owners, labels):
     return counts / counts.sum(axis=1, keepdims=True)
 
 
+def test_every_file_of_the_folder_is_in_the_table():
+    files = {module.name for module in pkgutil.iter_modules(partitions.__path__)} - {"sizes"}
+    listed = {partition.module for partition in PARTITIONS.values()}
+    assert files == listed, "Give each partition a line in PARTITIONS, in partitions/__init__.py."
+
+
 @pytest.mark.parametrize("name", PARTITIONS)
 @given(labels=LABELS, clients=st.integers(1, 10), seed=SEEDS)
-def test_every_example_gets_one_client_and_clients_are_even(name, labels, clients, seed):
+def test_every_example_gets_a_client_and_no_client_is_empty(name, labels, clients, seed):
     owners, _ = deal(name, labels, clients, seed)
     counts = np.bincount(owners)
     assert (len(owners), len(counts)) == (len(labels), clients)
-    assert counts.min() > 0 and np.ptp(counts) <= 2
+    assert counts.min() > 0
+
+
+@pytest.mark.parametrize("name", PARTITIONS)
+def test_clients_get_their_sizes_or_else_size_skew_is_refused(name):
+    labels = np.arange(200) % 5
+    if PARTITIONS[name].keeps_sizes:
+        owners, shares = deal(name, labels, 10, size_skew=1.0)
+        assert np.bincount(owners).tolist() == shares.tolist(), "Set keeps_sizes=False."
+    else:
+        with pytest.raises(InputError, match="--size_skew would be ignored"):
+            deal(name, labels, 10, size_skew=1.0)
+
+
+@pytest.mark.parametrize("name", ["iid", "shards", "dirichlet"])
+@given(labels=LABELS, clients=st.integers(1, 10), seed=SEEDS)
+def test_by_default_clients_are_even(name, labels, clients, seed):
+    owners, _ = deal(name, labels, clients, seed)
+    assert np.ptp(np.bincount(owners)) <= 2
 
 
 @pytest.mark.parametrize("name", PARTITIONS)
