@@ -53,8 +53,8 @@ def test_the_atoms_are_distinct_and_do_not_depend_on_the_order_of_the_texts(name
 
 @pytest.mark.parametrize("name", ATOMIZERS)
 def test_a_corpus_is_made_of_the_atomizers_tokens(name, write, load, examples):
-    files = {f"{client}/{n}.cl": f"int {client}{n};\n" for client in "ab" for n in range(10)}
-    corpus = load(write(files), language="opencl", atomizer=name, sequence_length=8)
+    files = {f"{client}/{n}.py": f"{client} = {n}\n" for client in "ab" for n in range(10)}
+    corpus = load(write(files), language="python", atomizer=name, sequence_length=8)
     x, _ = examples(corpus.train)
     assert corpus.task.num_outputs == corpus.vocabulary.size
-    assert corpus.vocabulary.decode(x.ravel()).startswith("int a")
+    assert corpus.vocabulary.decode(x.ravel()).startswith("a ")

@@ -84,10 +84,13 @@ def test_the_splits_hold_what_the_task_describes(folder, options, load, examples
         assert task.kind == "regression" or 0 < y.max() + 1 <= task.num_outputs
 
 
-def test_the_files_of_test_data_are_for_test(folder, options, store):
-    copy = shutil.copytree(folder, folder.parent / "copy")
-    stored = store(folder, test_data=copy, **options)
-    sizes = {name: counts["examples"] for name, counts in stored.splits.items()}
+def test_the_files_of_test_data_are_for_test(name, folder, options, store):
+    test_folder = folder.parent / "other" / "data"
+    test_folder.mkdir(parents=True)
+    others = [example._replace(value=example.value + 100) for example in EXAMPLES]
+    get_reader(name).write_examples(test_folder, others)
+    stored = store(folder, test_data=test_folder, **options)
+    sizes = {split: counts["examples"] for split, counts in stored.splits.items()}
     assert sizes == dict.fromkeys(["train", "test"], len(EXAMPLES)), "Give `Batch` the `split`."
 
 
