@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fedsim.windows.cohort import Batches
-from fedsim.windows.crowding import Crowding
+from fedsim.windows.concurrency import ConcurrencyLimits
 
 # Enough blocks to keep a large machine busy, and few enough that Python's share stays small.
 _TARGET_NUM_BLOCKS = 32
@@ -108,7 +108,7 @@ class CorpusCohort(Cohort):
     """A cohort that can say where its data are, so that lanes can keep a corpus on their device."""
 
     usual_size: int  # Few cohorts of the run are larger, so lanes compile for this many.
-    crowding: Crowding  # What the run has learnt about how many lanes fit.
+    lane_limits: ConcurrencyLimits  # What the run has learnt about how many lanes fit.
     min_lanes: int | None = None  # Set by lanes: the fewest that memory allowed, else the most.
 
     @abc.abstractmethod

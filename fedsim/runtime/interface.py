@@ -17,7 +17,7 @@ class Runtime(tff.framework.SyncContext):
     def close(self) -> None:
         """Ends the runtime's threads and processes."""
 
-    def rehearse(self, calls: Iterable[tuple[tff.Computation, object]]) -> None:
+    def check_runnable(self, calls: Iterable[tuple[tff.Computation, object]]) -> None:
         """Checks a run's computations with their arguments before the first round, running none.
 
         Raises:

@@ -42,7 +42,7 @@ class SplitCohort(CorpusCohort):
         self.windows = CohortWindows(batching, clients, split.sizes)
         self.clients = self.windows.tried
         self.usual_size = usual_size or len(clients)
-        self.crowding = batching.windows.lanes
+        self.lane_limits = batching.windows.lanes
         self._examples = split.sizes[self.clients]
         self._example_bytes = math.prod(task.input_shape) * np.dtype(task.input_dtype).itemsize
 

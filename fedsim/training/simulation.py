@@ -36,7 +36,7 @@ class Simulation:
         """Returns the state to begin from, once the runtime has agreed to the computations."""
         server_state = self.trainer.process.initialize()
         with self.trainer.model.blamed():
-            self._runtime.rehearse(self.trainer.calls(server_state))
+            self._runtime.check_runnable(self.trainer.calls(server_state))
         if checkpoint:
             return self._restore(checkpoint)
         return RunState(NOT_STARTED, server_state)

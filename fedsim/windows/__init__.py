@@ -4,7 +4,7 @@ A window is the number of examples that are in the model at once. When memory ru
 and after enough success it grows back.
 
 Begin with `rule.py`, which is how a size shrinks and grows. `scheduler.py` applies the rule to a
-range of items, `crowding.py` to the number of clients at once, and `by_client.py` to each client's
-examples. `cohort.py` has the windows of one pass over some clients. `out_of_memory.py` says what
-counts as a failure, and how a client is tried again.
+range of items, `concurrency.py` to the number of clients at once, and `by_client.py` to each
+client's examples. `cohort.py` has the windows of one pass over some clients. `out_of_memory.py`
+says what counts as a failure, and how a client is tried again.
 """

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedsim.windows.crowding import Crowding
+from fedsim.windows.concurrency import ConcurrencyLimits
 from fedsim.windows.rule import ShrinkingSize, halved
 
 SKIP = 0  # The window of a client that does not fit at all.
@@ -25,7 +25,7 @@ class ClientWindows:
         self._share = share
         self._by_client: dict[int, ShrinkingSize] = {}
         self._common: ShrinkingSize | None = None
-        self.lanes = Crowding()
+        self.lanes = ConcurrencyLimits()
 
     def limit(self, clients: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Returns each client's window, or SKIP for one that is known not to fit."""

@@ -106,7 +106,7 @@ class _PassOverCohort:
         """Halves the lanes of a block that ran out of memory, and schedules all the rest anew."""
         remaining = [block.members for block in later]
         if failed.lanes > 1:
-            self._cohort.crowding.shrink(failed.name, failed.lanes)
+            self._cohort.lane_limits.shrink(failed.name, failed.lanes)
             remaining.insert(0, failed.members)
         else:
             self._retry_in_smaller_windows(failed)
@@ -150,10 +150,10 @@ class _PassOverCohort:
 
     def _record_lanes(self) -> None:
         """Reports how many lanes memory allowed, and counts the pass towards growing them back."""
-        crowding = self._cohort.crowding
+        lane_limits = self._cohort.lane_limits
         wanted = self._wanted_lanes
-        allowed = {name: crowding.limit(name, lanes) for name, lanes in wanted.items()}
+        allowed = {name: lane_limits.limit(name, lanes) for name, lanes in wanted.items()}
         reduced = [lanes for name, lanes in allowed.items() if lanes < wanted[name]]
         self._cohort.min_lanes = min(reduced) if reduced else max(allowed.values(), default=0)
         for name, lanes in wanted.items():
-            crowding.passed(name, lanes)
+            lane_limits.passed(name, lanes)

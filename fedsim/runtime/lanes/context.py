@@ -72,12 +72,12 @@ class LanesContext(Runtime):
             self._refuse_or_fall_back(comp, error)
         return self._fallback.invoke(comp, arg)
 
-    def rehearse(self, calls: Iterable[tuple[tff.Computation, Any]]) -> None:
+    def check_runnable(self, calls: Iterable[tuple[tff.Computation, Any]]) -> None:
         for comp, arg in calls:
             try:
                 if plan := self._plan(comp):
                     arguments, cohort = _split_argument(arg, comp.type_signature.parameter)
-                    plan.rehearse(arguments, cohort)
+                    plan.check_runnable(arguments, cohort)
             except CannotLowerError as error:
                 self._refuse_or_fall_back(comp, error)
 

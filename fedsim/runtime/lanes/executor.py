@@ -55,7 +55,7 @@ class LoadedPlan:
             result.to_numpy() if isinstance(result, totals.Rows) else result for result in results
         ]
 
-    def rehearse(self, arguments: Sequence[Array], cohort: CorpusCohort) -> None:
+    def check_runnable(self, arguments: Sequence[Array], cohort: CorpusCohort) -> None:
         """Traces all that `run` would run, and so raises the `CannotLowerError` that it would."""
         self._run_steps(arguments, cohort, only_trace=True)
 

@@ -134,7 +134,7 @@ def _blocks_of_kind(
     max_lanes = machine.settings.lanes or _default_lanes(kind, useful_lanes, machine, shared_bytes)
     wanted_lanes = min(max_lanes, useful_lanes)
     name = Block(kind, wanted_lanes, members, wanted_lanes).name
-    lanes = cohort.crowding.limit(name, wanted_lanes)
+    lanes = cohort.lane_limits.limit(name, wanted_lanes)
     starts = range(0, len(members), lanes)
     return [Block(kind, lanes, members[start : start + lanes], wanted_lanes) for start in starts]
 

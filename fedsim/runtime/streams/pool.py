@@ -13,7 +13,7 @@ import numpy as np
 from fedsim.runtime.clients import plan_blocks
 from fedsim.runtime.streams.client_pass import BoundPass, PartialResult
 from fedsim.runtime.streams.merging import MergeTree, Span
-from fedsim.windows.crowding import Crowding
+from fedsim.windows.concurrency import ConcurrencyLimits
 from fedsim.windows.out_of_memory import fit_alone, if_it_fits
 
 # Blocks that may be finished and waiting to merge, for each stream. It bounds the memory.
@@ -32,7 +32,7 @@ class StreamPool:
     def __init__(self, workers: int | None, devices: Sequence[str]):
         self.num_streams = workers or max(len(os.sched_getaffinity(0)), len(devices))
         self.devices = list(devices)[: self.num_streams]
-        self._concurrency = Crowding()
+        self._concurrency = ConcurrencyLimits()
         self._thread = threading.local()
         devices_in_turn = itertools.cycle(self.devices)
 

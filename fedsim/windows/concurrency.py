@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fedsim.windows.rule import SavedSize, ShrinkingSize, halved
 
 
-class Crowding:
+class ConcurrencyLimits:
     """A limit on streams or lanes for each kind of work that has failed. It recovers with use."""
 
     def __init__(self) -> None:
