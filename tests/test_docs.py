@@ -22,7 +22,9 @@ def test_the_python_pages_run_as_written_and_list_the_public_names(pytestconfig,
     )
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert "eval/sparse_categorical_accuracy" in done.stdout and done.stdout.endswith("100\n3.0\n")
-    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", page, re.MULTILINE)))
+    introduction = page.partition("\n## ")[0]
+    first_column = re.findall(r"^\| (.*?) \|", introduction, re.MULTILINE)
+    listed = re.findall(r"`(\w+)`", "".join(first_column))
     assert sorted(listed) == sorted(fedsim.__all__)
 
 
