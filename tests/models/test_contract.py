@@ -153,8 +153,10 @@ def test_what_is_exported_computes_what_evaluation_does(case):
 
     twin = model.to_keras(case.weights, case.non_trainable)
     if twin is not None:  # A model need not offer one.
-        takes_fractions = model.conventions.get("pixels") == "0-1"
-        assert_close([twin(case.x / 255 if takes_fractions else case.x)], [expected], 1e-5)
+        x = case.x / 255 if model.conventions.get("pixels") == "0-1" else case.x
+        if case.task.kind != "text":  # A model that is written in Keras keeps its input's shape.
+            x = x.reshape(-1, *twin.input_shape[1:])
+        assert_close([twin(x)], [expected], 1e-5)
         with_weights = [layer.name for layer in twin.layers if layer.trainable_weights]
         named = [name.partition("/")[0] for name in model.weight_names().trainable]
         assert with_weights == list(dict.fromkeys(named))

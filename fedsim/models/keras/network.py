@@ -86,10 +86,10 @@ class Network:
 
         names = []
         for weight in self.weights:
-            path = owner_paths.get(id(weight)) or self.model.name
+            owner = owner_paths.get(id(weight)) or self.model.name
             # Keras 2 writes scopes before a weight's own name, and ":0" after it.
             own_name = weight.name.rpartition("/")[2].partition(":")[0]
-            names.append(f"{path}/{own_name}")
+            names.append(f"{owner}/{own_name}")
         names = _made_unique(names)
         num_trainable = len(self.trainable)
         return WeightNames(names[:num_trainable], names[num_trainable:])

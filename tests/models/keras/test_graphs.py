@@ -1,5 +1,6 @@
 """What the graph of a Keras model is made of, which the kernel and other executors rely on."""
 
+import functools
 import re
 
 import keras
@@ -70,18 +71,24 @@ def test_recurrent_layers_stay_off_cudnn_where_there_is_a_gpu(monkeypatch):
     assert not list(filter(UNWANTED.search, operations))
 
 
+@functools.cache
+def text_model_and_step(name):
+    model = build_model(config_of(model=f"{examples.__file__}:{name}"), TEXT)
+    return model, step_of(model, TEXT)
+
+
 @pytest.mark.parametrize("name", ["recurrent", "attentive"])
 def test_padding_is_masked_as_in_keras(name):
-    model = build_model(config_of(model=f"{examples.__file__}:{name}"), TEXT)
+    model, step = text_model_and_step(name)
     x = np.int32([[3, 0, 5, 0], [1, 2, 0, 0]])
     twin = model.to_keras([weight.numpy() for weight in model.initial_weights(0)], [])
-    outputs, _ = step_of(model, TEXT)(x, 0)
+    outputs, _ = step(x, 0)
     assert_close([tf.nn.softmax(outputs)], [twin(x)])
 
 
 def test_the_mask_reaches_the_second_of_two_recurrent_layers():
-    model = build_model(config_of(model=f"{examples.__file__}:recurrent"), TEXT)
-    outputs, _ = step_of(model, TEXT)(np.int32([[3, 0, 0, 5], [3, 5, 0, 0]]), 0)
+    _, step = text_model_and_step("recurrent")
+    outputs, _ = step(np.int32([[3, 0, 0, 5], [3, 5, 0, 0]]), 0)
     assert_close([outputs[0, 3]], [outputs[1, 1]])
 
 
