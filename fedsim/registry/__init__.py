@@ -1,1 +1,12 @@
-"""The models that runs have published: finding, exporting, validating, matching and rating."""
+"""The models that runs have published: finding, exporting, validating, matching and rating.
+
+Begin with `finding.py`, which turns a name such as "run:3" into a `Generation`, and `loading.py`,
+which gives that generation's model and corpus. The rest serves one command each:
+
+- `fedsim models export` is `exporting`.
+- `fedsim validate` is `validating`, which scores clients with `scoring`.
+- `fedsim match` is `playing`. A match (`matches`) is played on examples that neither model trained
+  on (`holdouts`), in this process (`match_runner`) or as Jobs (`on_kubernetes`), and is recorded in
+  `ratings_db`. `tournament` chooses which pairs play.
+- `fedsim ratings` is `standings`, which shows what `ratings` fits to the recorded matches.
+"""

@@ -11,6 +11,8 @@ NAMING = "RUN:NUMBER, RUN:latest, the model's own name, or latest for the newest
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RegistryConfig(Config):
+    """The option of every command that reads published models."""
+
     root_output_dir: str = option(
         dataclasses.MISSING, "The folder that the runs wrote to.", defines_run=False
     )
@@ -18,11 +20,15 @@ class RegistryConfig(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OneModelConfig(RegistryConfig):
+    """The options of a command that uses one published model."""
+
     model: str = option("latest", f"It may be given bare. {NAMING}", defines_run=False)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ValidateConfig(OneModelConfig):
+    """The options of `fedsim validate`."""
+
     generations: int = option(
         50, "Use the clients that took part in this many generations, up to the model.", at_least=1
     )
@@ -31,6 +37,8 @@ class ValidateConfig(OneModelConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MatchConfig(LaunchConfig, RegistryConfig):
+    """The options of `fedsim match`."""
+
     models: tuple[str, ...] = option(
         (),
         f"Two models, which may be given bare: {NAMING} For a tournament, any models or whole "

@@ -10,13 +10,20 @@ from fedsim.training.outputs.generations import Generation
 
 
 class Registry:
-    """The models under one output folder, as they were when this was made."""
+    """The models under one output folder, as they were when this was made.
+
+    Attributes:
+      root: The output folder.
+      runs: The generations of each run that has any, oldest first, by the run's name.
+    """
 
     def __init__(self, root: str | os.PathLike[str]):
         self.root = Path(root).expanduser()
+        self.runs: dict[str, list[Generation]] = {}
         try:
-            listings = map(generations.listing, sorted(self.root.glob("models/*")))
-            self.runs = {found[0].run: found for found in listings if found}
+            for folder in sorted(self.root.glob("models/*")):
+                if published := generations.listing(folder):
+                    self.runs[folder.name] = published
         except OSError as error:
             raise InputError(f"Cannot read {self.root}: {error.strerror}.") from error
         if not self.runs:
@@ -27,40 +34,54 @@ class Registry:
 
     @property
     def all(self) -> list[Generation]:
-        return [generation for found in self.runs.values() for generation in found]
+        """Every generation of every run."""
+        return [generation for published in self.runs.values() for generation in published]
 
     def find(self, reference: str) -> Generation:
+        """Finds one model from RUN:NUMBER, RUN:latest, RUN, its own name, or "latest"."""
         reference = reference.strip()
-        run, has_number, which = reference.partition(":")
+        run, colon, number = reference.partition(":")
         if run in self.runs:
-            return self._of_run(run, which.strip().lower() if has_number else "latest")
+            return self._find_in_run(run, number.strip().lower() if colon else "latest")
         if reference.lower() == "latest":
-            newest = (found[-1] for found in self.runs.values())
-            return max(newest, key=lambda generation: generation.path.stat().st_mtime_ns)
-        named = [generation for generation in self.all if generation.name == reference.lower()]
-        if len(named) > 1:
-            raise InputError(
-                f"{reference} names {' and '.join(map(str, named))}. Use one of those."
-            )
-        if not named:
-            known = [*self.runs, *(() if has_number else (other.name for other in self.all))]
-            raise InputError(
-                f'{self.root} has no {"run" if has_number else "run or model"} "{run}".'
-                f"{did_you_mean(run, known)} See: fedsim models list"
-            )
-        return named[0]
+            latest_of_runs = [published[-1] for published in self.runs.values()]
+            return max(latest_of_runs, key=lambda generation: generation.path.stat().st_mtime_ns)
+        if colon:
+            raise self._unknown("run", run, list(self.runs))
+        return self._find_by_name(reference)
 
     def select(self, references: Sequence[str]) -> list[Generation]:
-        """Here a run's name stands for all its generations, and no name for every model."""
-        found = (self.runs.get(reference) or [self.find(reference)] for reference in references)
-        return list(dict.fromkeys(one for some in found for one in some)) or self.all
+        """Finds several models. A run's name stands for all of its own, and no name for all."""
+        if not references:
+            return self.all
+        selected: list[Generation] = []
+        for reference in references:
+            selected += self.runs.get(reference) or [self.find(reference)]
+        return list(dict.fromkeys(selected))
 
-    def _of_run(self, run: str, which: str) -> Generation:
-        found = self.runs[run]
-        by_number = {str(generation.number): generation for generation in found}
-        if chosen := (by_number | {"latest": found[-1]}).get(which.lstrip("0")):
-            return chosen
-        raise InputError(
-            f'The run "{run}" has no generation "{which}". Its first is {found[0]}, and '
-            f"{run}:latest is {found[-1]}."
+    def _find_in_run(self, run: str, number: str) -> Generation:
+        published = self.runs[run]
+        by_number = {str(generation.number): generation for generation in published}
+        by_number["latest"] = published[-1]
+        generation = by_number.get(number.lstrip("0"))
+        if generation is None:
+            raise InputError(
+                f'The run "{run}" has no generation "{number}". Its first is {published[0]}, and '
+                f"{run}:latest is {published[-1]}."
+            )
+        return generation
+
+    def _find_by_name(self, name: str) -> Generation:
+        named = [generation for generation in self.all if generation.name == name.lower()]
+        if len(named) > 1:
+            raise InputError(f"{name} names {' and '.join(map(str, named))}. Use one of those.")
+        if not named:
+            model_names = [generation.name for generation in self.all]
+            raise self._unknown("run or model", name, [*self.runs, *model_names])
+        return named[0]
+
+    def _unknown(self, kind: str, name: str, known: list[str]) -> InputError:
+        return InputError(
+            f'{self.root} has no {kind} "{name}".{did_you_mean(name, known)} '
+            "See: fedsim models list"
         )

@@ -13,19 +13,22 @@ from fedsim.training.outputs.generations import Generation
 
 
 def model_of(generation: Generation) -> Model:
-    config, facts = generation.config, generation.facts
-    found = user_code.digests("model", str(config.model)) if "model_digest" in facts else {}
-    if user_code.differing(found, facts):
-        raise InputError(
-            f"The code of {config.model} has changed since it trained {generation}, in that file "
-            "or in one that it imports. Restore it."
-        )
+    """Builds the generation's model, without its weights. Refuses if a user's code has changed."""
+    config = generation.config
+    if "model_digest" in generation.facts:
+        digests = user_code.digests("model", str(config.model))
+        if user_code.differing(digests, generation.facts):
+            raise InputError(
+                f"The code of {config.model} has changed since it trained {generation}, in that "
+                "file or in one that it imports. Restore it."
+            )
     return build_model(config, generation.task)
 
 
 def corpus_of(generation: Generation) -> Corpus:
-    """From the cache, or else from the files that the run read."""
-    config, corpus_id = generation.config, generation.facts["corpus_id"]
+    """Opens the generation's corpus from the cache, or else from the files that its run read."""
+    config = generation.config
+    corpus_id = generation.facts["corpus_id"]
     try:
         stored = Stored.open(corpus_id) if cache.resolve(corpus_id) else find_or_build(config)
         corpus = open_corpus(stored, config)

@@ -26,7 +26,7 @@ def _by_corpus(function: Callable[..., Any]) -> Callable[..., Any]:
     return cachetools.cached(cachetools.LRUCache(4), digests)(function)
 
 
-class Referee(contextlib.ExitStack):
+class MatchRunner(contextlib.ExitStack):
     """Starts TensorFlow for the first game, after all that can be refused without it."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedsim.base.errors import caused_by, later_format
-from fedsim.registry.matches import Game, Pair
+from fedsim.registry.matches import Game, Pair, Tally
 
 FORMAT_VERSION = 1
 
@@ -25,6 +25,8 @@ _SCHEMA = (
 
 
 class Player(NamedTuple):
+    """A row of the table `models`: a generation that has played."""
+
     id: str
     run: str
     generation: int
@@ -33,7 +35,7 @@ class Player(NamedTuple):
 
 
 class Result(NamedTuple):
-    """As the first model sees it."""
+    """A row of the table `matches`: the ids of two models, and the first one's tally of games."""
 
     first: str
     second: str
@@ -42,48 +44,62 @@ class Result(NamedTuple):
     draws: int
 
 
-def tally(games: list[Game]) -> tuple[int, ...]:
-    """The first model's wins, losses and draws."""
-    return tuple(map([game.outcome for game in games].count, (1, -1, 0)))
+class Records(NamedTuple):
+    """All that ratings are computed from."""
+
+    players: list[Player]
+    results: list[Result]
+
+
+def path_in(root: Path) -> Path:
+    """Returns the database's file in an output folder."""
+    return root / "ratings.db"
 
 
 def record(root: Path, pair: Pair, games: list[Game]) -> bool:
-    """Returns False, and changes nothing, if the match is there already."""
-    models = [(m.id, m.run, m.number, m.name, m.round_num) for m in (pair.first, pair.second)]
-    with _transaction(root, writes=True) as database:
-        database.executemany("INSERT OR IGNORE INTO models VALUES (?, ?, ?, ?, ?)", models)
-        added = database.execute(
-            "INSERT OR IGNORE INTO matches VALUES (NULL, ?, ?, ?, ?, ?)",
-            (pair.first.id, pair.second.id, *tally(games)),
+    """Adds a match. Returns False, and changes nothing, if the match is there already."""
+    players = [Player(m.id, m.run, m.number, m.name, m.round_num) for m in pair.models]
+    result = Result(pair.first.id, pair.second.id, *Tally.of(games))
+    with _transaction(path_in(root), writes=True) as database:
+        database.executemany("INSERT OR IGNORE INTO models VALUES (?, ?, ?, ?, ?)", players)
+        cursor = database.execute(
+            "INSERT OR IGNORE INTO matches VALUES (NULL, ?, ?, ?, ?, ?)", result
         )
-        if added.rowcount:
-            rows = ((added.lastrowid, *game) for game in games)
+        is_new = cursor.rowcount > 0
+        if is_new:
+            rows = [(cursor.lastrowid, *game) for game in games]
             database.executemany("INSERT INTO games VALUES (?, ?, ?, ?, ?)", rows)
-        return bool(added.rowcount)
+    return is_new
 
 
-def read(root: Path) -> tuple[list[Player], list[Result]]:
-    if not (root / "ratings.db").exists():
-        return [], []
-    with _transaction(root, writes=False) as database:
+def read(root: Path) -> Records:
+    """Returns the players and the results, in an order that does not depend on when they played."""
+    path = path_in(root)
+    if not path.exists():
+        return Records(players=[], results=[])
+    with _transaction(path, writes=False) as database:
         players = database.execute("SELECT * FROM models ORDER BY run, generation, id")
-        results = database.execute(f"SELECT {', '.join(Result._fields)} FROM matches ORDER BY 1, 2")
-        return list(map(Player._make, players)), list(map(Result._make, results))
+        results = database.execute(
+            "SELECT first, second, wins, losses, draws FROM matches ORDER BY first, second"
+        )
+        return Records([Player(*row) for row in players], [Result(*row) for row in results])
 
 
 @contextlib.contextmanager
-def _transaction(root: Path, writes: bool) -> Iterator[sqlite3.Connection]:
-    path = root / "ratings.db"
+def _transaction(path: Path, writes: bool) -> Iterator[sqlite3.Connection]:
+    """Opens the database, creates its tables if it is new, and commits if all goes well."""
     try:
-        connection = sqlite3.connect(path, _SECONDS_TO_WAIT, isolation_level=None)
+        connection = sqlite3.connect(path, timeout=_SECONDS_TO_WAIT, isolation_level=None)
         with contextlib.closing(connection) as database:
             # A writer locks at once: two that had both read could not both go on.
-            database.execute("BEGIN IMMEDIATE" if writes or not path.stat().st_size else "BEGIN")
+            will_write = writes or path.stat().st_size == 0
+            database.execute("BEGIN IMMEDIATE" if will_write else "BEGIN")
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise later_format(path)
-            for statement in () if version else _SCHEMA:
-                database.execute(statement)
+            if version == 0:
+                for statement in _SCHEMA:
+                    database.execute(statement)
             yield database
             database.execute("COMMIT")
     except sqlite3.Error as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.registry import ledger
+from fedsim.registry import ratings_db
 from fedsim.registry.matches import Pair
 from fedsim.registry.ratings import Ratings
 from fedsim.training.outputs.generations import Generation
@@ -21,20 +21,36 @@ def pairs(root: Path, models: list[Generation]) -> Iterator[Pair]:
             f"A tournament takes 2 to {MAX_MODELS:,} models, not {len(models):,}. Name runs or "
             "models, or train with another --rounds_per_model."
         )
-    problems = np.unique([str(model.facts["problem"]) for model in models], return_inverse=True)[1]
-    open_pairs = np.triu(problems[:, None] == problems, 1)
-    if not open_pairs.any():
-        Pair.of(*models[:2])  # Says why.
-    place = {model.id: i for i, model in enumerate(models)}
+    is_open = _comparable_pairs(models)
+    if not is_open.any():
+        Pair.of(models[0], models[1])  # Raises the error that says how they differ.
+    index_of = {model.id: index for index, model in enumerate(models)}
     while True:
-        players, results = ledger.read(root)
-        for result in (r for r in results if r.first in place and r.second in place):
-            open_pairs[tuple(sorted((place[result.first], place[result.second])))] = False
-        if not open_pairs.any():
+        records = ratings_db.read(root)
+        for result in records.results:
+            if result.first in index_of and result.second in index_of:
+                low, high = sorted([index_of[result.first], index_of[result.second]])
+                is_open[low, high] = False
+        if not is_open.any():
             return
-        ids = [model.id for model in models] + [p.id for p in players if p.id not in place]
-        worth = Ratings(ids, results).information()[: len(models), : len(models)]
         # Rounded, so that the first of equal pairs is chosen on any machine.
-        a, b = divmod(int(np.where(open_pairs, worth.round(6), -1).argmax()), len(models))
-        open_pairs[a, b] = False
-        yield Pair.of(models[a], models[b])
+        information = _information(models, records).round(6)
+        best = int(np.where(is_open, information, -1).argmax())
+        low, high = divmod(best, len(models))
+        is_open[low, high] = False
+        yield Pair.of(models[low], models[high])
+
+
+def _comparable_pairs(models: list[Generation]) -> np.ndarray:
+    """Returns a matrix that is true, above its diagonal, for two models of one problem."""
+    descriptions = [str(model.facts["problem"]) for model in models]
+    _, problems = np.unique(descriptions, return_inverse=True)
+    return np.triu(problems[:, None] == problems, k=1)
+
+
+def _information(models: list[Generation], records: ratings_db.Records) -> np.ndarray:
+    """Returns how much a game would tell for each pair. Matches with other models count too."""
+    ids = [model.id for model in models]
+    entrants = set(ids)
+    ids += [player.id for player in records.players if player.id not in entrants]
+    return Ratings(ids, records.results).information()[: len(models), : len(models)]

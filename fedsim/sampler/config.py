@@ -1,16 +1,19 @@
 """The frozen config of a sampler."""
 
 import dataclasses
-from typing import Any
 
 from fedsim.base import specs
 from fedsim.base.errors import InputError
 from fedsim.base.options import Config, changed, option, options_of, when_given
 from fedsim.registry.config import OneModelConfig
 
+_SAMPLES_PER_KERNEL = 1000  # The default of --max_samples, for each of --min_kernels.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Kernels(Config):
+    """What each sample is like. A spec file has these options under "kernels"."""
+
     start_text: str | None = option(
         None, "What every sample begins with. By default nothing, or __kernel void A( for OpenCL."
     )
@@ -42,6 +45,8 @@ class _Kernels(Config):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Sampler(Config):
+    """How many samples are drawn, and how they are checked. A spec has these under "sampler"."""
+
     min_samples: int = option(10, "Draw at least this many.", at_least=0, defines_run=False)
     min_kernels: int = option(
         0, "Go on until this many distinct samples pass the checker.", at_least=0, defines_run=False
@@ -77,12 +82,13 @@ class SamplerConfig(_Kernels, _Sampler, OneModelConfig):
             raise InputError("--args and --start_text both say how to begin. Give one.")
         if (self.from_text is None) != (self.to_text is None):
             raise InputError("--from_text and --to_text go together. Give both.")
-        if self.cap < max(self.min_samples, self.min_kernels):
+        if self.sample_limit < max(self.min_samples, self.min_kernels):
             raise InputError("--max_samples must be at least --min_samples and --min_kernels.")
 
     @property
-    def cap(self) -> int:
-        return self.max_samples or max(self.min_samples, 1000 * self.min_kernels)
+    def sample_limit(self) -> int:
+        """The value of --max_samples, or else its default."""
+        return self.max_samples or max(self.min_samples, _SAMPLES_PER_KERNEL * self.min_kernels)
 
     @classmethod
     def _spec_keys(cls) -> specs.Keys:
@@ -90,7 +96,7 @@ class SamplerConfig(_Kernels, _Sampler, OneModelConfig):
         return {name: list(options_of(section)) for name, section in sections.items()}
 
 
-def identity(config: SamplerConfig) -> dict[str, Any]:
-    """What decides the samples and their verdicts, however many there are."""
+def identity(config: SamplerConfig) -> dict[str, object]:
+    """Returns the options that decide the samples and their verdicts, but not their number."""
     options = options_of(SamplerConfig)
     return {name: value for name, value in changed(config).items() if options[name].defines_run}

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from fedsim.data.config import CorpusConfig
 from fedsim.data.loading import load_corpus
-from fedsim.registry import holdouts, ledger
+from fedsim.registry import holdouts, ratings_db
 from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of
 from fedsim.registry.matches import Game, Pair
@@ -88,6 +88,7 @@ def test_models_of_other_corpora_and_vocabularies_meet_on_unseen_text(train, cli
     trained = [texts_of(origin, origin.division.splits["train"]) for origin in origins]
     assert texts_of(origins[0], origins[0].division.splits["test"]) & trained[1]
     for leg in holdouts.of_legs(*origins):
+        assert texts_of(*leg)
         assert not texts_of(*leg) & (trained[0] | trained[1])
 
     train()
@@ -127,8 +128,9 @@ def test_a_table_in_another_order_is_the_same_problem(train, cli, tmp_path):
     assert games_in(tmp_path)[["first_loss", "second_loss"]].max(axis=None) < 0.3
     origins = [corpus_of(model).origin for model in Registry(tmp_path).all]
     trained = {x for o in origins for x in o.stored.array("x")[o.division.splits["train"].rows, 0]}
-    for origin, groups in holdouts.of_legs(*origins):
-        assert not trained & set(origin.stored.array("x")[groups.rows, 0])
+    legs = holdouts.of_legs(*origins)
+    played = {x for origin, groups in legs for x in origin.stored.array("x")[groups.rows, 0]}
+    assert played and not trained & played
 
 
 def test_code_that_was_prepared_otherwise_is_another_problem(train, cli, tmp_path):
@@ -156,8 +158,8 @@ def test_concurrent_writers_record_each_match_once(train, tmp_path):
     pairs = [Pair.of(a, b) for a in models for b in models if a != b]
     games = [Game(1, str(client), 1.0, 2.0) for client in range(500)]
     with ThreadPoolExecutor(8) as threads:
-        added = list(threads.map(lambda pair: ledger.record(tmp_path, pair, games), pairs))
-    assert sum(added) == len(ledger.read(tmp_path)[1]) == 10
+        added = list(threads.map(lambda pair: ratings_db.record(tmp_path, pair, games), pairs))
+    assert sum(added) == len(ratings_db.read(tmp_path).results) == 10
     assert len(games_in(tmp_path)) == 5000
 
 

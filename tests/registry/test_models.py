@@ -50,7 +50,7 @@ def test_generations_are_numbered_named_and_never_rewritten(train, cli, tmp_path
     last = registry.find("e:latest")
     assert {registry.find(n) for n in ("e:3", "e", "latest", last.name.upper())} == {last}
     assert_close(last.weights()[0], result.model_weights.trainable, 0)
-    assert len(last.clients()) == result.results["clients/trained"].iloc[-1] < 10
+    assert 0 < len(last.clients()) == result.results["clients/trained"].iloc[-1] < 10
     assert set(last.clients()) <= set(cohort_sampling.sample(0, 5, 100, 10))
     before = {m.path: m.path.stat().st_mtime_ns for m in registry.all}
 

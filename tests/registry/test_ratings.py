@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import optimize
 
-from fedsim.registry.ledger import Result
+from fedsim.registry.ratings_db import Result
 from fedsim.registry.ratings import PRIOR_DEVIATION, Ratings
 
 IDS = list("abcde")

@@ -99,7 +99,9 @@ def test_a_users_checker_judges_each_sample_and_a_spec_gives_it(sample, cli, tmp
     (tmp_path / "sampler.json").write_text(json.dumps(spec))
     cli("sample", f"--spec={tmp_path / 'sampler.json'}")
     [path] = tmp_path.glob("samples/vae/*")
-    for line in map(json.loads, path.read_text().splitlines()[1:]):
+    lines = [json.loads(line) for line in path.read_text().splitlines()[1:]]
+    assert {line["valid"] for line in lines} == {True, False}
+    for line in lines:
         assert line["valid"] == ("owl" in line["text"]) == (line["complaint"] is None)
 
 
