@@ -12,6 +12,8 @@ from fedsim.base.task import Task
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
+    """A line of the table of models. The builder takes the task and the `ModelConfig`."""
+
     builder: str  # Named, not imported, so that flags are checked before TensorFlow loads.
     reads: str  # "features", "images", "text" or "its own targets"
 
@@ -31,6 +33,8 @@ MODELS = {
 
 _OWN = "fedsim.models.keras.adapter:from_file"
 
+_SMALLEST_IMAGE_SIDE = 6  # The convolutions and the pooling of `cnn` leave one pixel of this.
+
 _OWN_FILE = Condition(
     "--model=path.py:function", lambda config: user_code.is_reference(config.model or "")
 )
@@ -43,6 +47,8 @@ _RECURRENT = Condition(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelConfig(SeededConfig):
+    """The options that choose a model and shape it."""
+
     model: str | None = option(
         None,
         "What to train: a linear model, McMahan et al.'s two hidden layers of 200 or fedavg_cnn, "
@@ -91,6 +97,22 @@ class ModelConfig(SeededConfig):
 
 def choose_model(config: ModelConfig, task: Task) -> str:
     """Returns the name of the model to train, which is one that can read the task's examples."""
+    _refuse_ignored_declarations(config, task)
+    readable = _ways_to_read(task)
+    name = config.model or ("lstm" if task.kind == "text" else "2nn")
+    if user_code.is_reference(name) or MODELS[name].reads in readable:
+        return name
+    if name == "autoencoder":
+        raise InputError("--model=autoencoder reproduces its inputs. Add --reconstruct=inputs.")
+    examples = "text" if task.kind == "text" else f"numbers of shape {task.input_shape}"
+    suitable = [other for other, entry in MODELS.items() if entry.reads in readable]
+    raise InputError(
+        f"--model={name} reads {MODELS[name].reads}, but the examples are {examples}. "
+        f"Choose from: {', '.join(suitable)}."
+    )
+
+
+def _refuse_ignored_declarations(config: ModelConfig, task: Task) -> None:
     if config.model_outputs and task.kind == "regression":
         raise InputError("--model_outputs would be ignored: this is a regression. Remove it.")
     if config.model_pixels and task.input_dtype != "uint8":
@@ -98,25 +120,20 @@ def choose_model(config: ModelConfig, task: Task) -> str:
             f"--model_pixels would be ignored: the examples are {task.input_dtype}, not bytes, and "
             "reach the model as they are. Remove it."
         )
+
+
+def _ways_to_read(task: Task) -> set[str]:
+    """Returns the values of `Entry.reads` that suit the task's examples."""
+    ways = {"text"} if task.kind == "text" else {"features"}
     shape = task.input_shape
-    readable = {"text"} if task.kind == "text" else {"features"}
-    if len(shape) in (2, 3) and min(shape[:2]) >= 6:
-        readable.add("images")
+    if len(shape) in (2, 3) and min(shape[:2]) >= _SMALLEST_IMAGE_SIDE:
+        ways.add("images")
     if task.kind == "regression" and task.label_shape:
-        readable.add("its own targets")
-    elif config.model == "autoencoder":
-        raise InputError("--model=autoencoder reproduces its inputs. Add --reconstruct=inputs.")
-    name = config.model or ("lstm" if task.kind == "text" else "2nn")
-    if not user_code.is_reference(name) and MODELS[name].reads not in readable:
-        found = "text" if task.kind == "text" else f"numbers of shape {shape}"
-        fitting = ", ".join(n for n, entry in MODELS.items() if entry.reads in readable)
-        raise InputError(
-            f"--model={name} reads {MODELS[name].reads}, but the examples are {found}. "
-            f"Choose from: {fitting}."
-        )
-    return name
+        ways.add("its own targets")
+    return ways
 
 
 def build_model(config: ModelConfig, task: Task) -> Model:
+    """Builds the model that the config names, or the default one for the task."""
     name = choose_model(config, task)
     return pkgutil.resolve_name(MODELS[name].builder if name in MODELS else _OWN)(task, config)

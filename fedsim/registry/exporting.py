@@ -16,7 +16,7 @@ from fedsim.base.model import Model
 from fedsim.base.task import Task
 from fedsim.registry.loading import model_of
 from fedsim.runtime.config import MachineConfig
-from fedsim.runtime.tensorflow_setup import load_tensorflow
+from fedsim.runtime.tensorflow_setup import tensorflow_loaded
 from fedsim.training.outputs.generations import Generation
 
 Weights = Sequence[list[np.ndarray]]  # The trainable ones, and then the others.
@@ -39,8 +39,7 @@ def export(generation: Generation, output: Path) -> list[Path]:
         if os.path.lexists(path):
             raise InputError(f"{path} exists. Choose another --output, or remove it.")
 
-    load_tensorflow(MachineConfig(device="cpu"))
-    with _absl_errors_only():
+    with tensorflow_loaded(MachineConfig(device="cpu")), _absl_errors_only():
         model = model_of(generation)
         with files.writing(output), _drafted(output) as draft:
             facts = dict(generation.facts)

@@ -2,51 +2,72 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import cachetools
 import numpy as np
 
 from fedsim.data.corpus import Corpus
 from fedsim.registry import holdouts
+from fedsim.registry.holdouts import Holdout
 from fedsim.registry.loading import corpus_of
 from fedsim.registry.matches import LEGS, Game, Pair
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.training.outputs.generations import Generation
 
+if TYPE_CHECKING:
+    from fedsim.registry.scoring import Scorer
 
-def _by_corpus(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Remembers a few results, since a tournament's models mostly share their data."""
+_CACHE_SIZE = 4
 
-    def digests(*models: Generation) -> tuple[str, ...]:
-        return tuple(model.facts["corpus_digest"] for model in models)
 
-    return cachetools.cached(cachetools.LRUCache(4), digests)(function)
+def _corpus_digests(*models: Generation) -> tuple[str, ...]:
+    return tuple(model.facts["corpus_digest"] for model in models)
 
 
 class MatchRunner(contextlib.ExitStack):
-    """Starts TensorFlow for the first game, after all that can be refused without it."""
+    """Plays matches within a `with` block.
+
+    It starts TensorFlow only for the first game, after all that can be refused without it.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._corpus = _by_corpus(corpus_of)
-        self._holdouts = _by_corpus(
-            lambda *models: holdouts.of_legs(*(self._corpus(model).origin for model in models))
-        )
+        # The models of a tournament mostly share their data, so a few results are kept.
+        keep_corpora = cachetools.cached(cachetools.LRUCache(_CACHE_SIZE), key=_corpus_digests)
+        keep_holdouts = cachetools.cached(cachetools.LRUCache(_CACHE_SIZE), key=_corpus_digests)
+        self._corpus_of = keep_corpora(corpus_of)
+        self._holdouts_of = keep_holdouts(self._find_holdouts)
 
     def play(self, pair: Pair, legs: Sequence[int] = LEGS) -> list[Game]:
-        sides = [(model, self._corpus(model)) for model in (pair.first, pair.second)]
-        held_out, games = self._holdouts(pair.first, pair.second), []
+        """Returns a game for each held-out client of these legs."""
+        first_corpus = self._corpus_of(pair.first)
+        second_corpus = self._corpus_of(pair.second)
+        holdout_by_leg = dict(zip(LEGS, self._holdouts_of(*pair.models), strict=True))
+        games = []
         for leg in legs:
-            if ids := held_out[leg - 1].ids:
-                first, second = (self._losses(*side, held_out[leg - 1]) for side in sides)
-                games += [Game(leg, *game) for game in zip(ids, first, second, strict=True)]
+            holdout = holdout_by_leg[leg]
+            if not holdout.ids:
+                continue
+            first_losses = self._losses(pair.first, first_corpus, holdout)
+            second_losses = self._losses(pair.second, second_corpus, holdout)
+            for client, first, second in zip(holdout.ids, first_losses, second_losses, strict=True):
+                games.append(Game(leg, client, first, second))
         return games
 
-    def _losses(self, model: Generation, corpus: Corpus, holdout: holdouts.Holdout) -> list[float]:
-        """Each model reads the examples by its own vocabulary or scale, so units are the data's."""
+    def _find_holdouts(self, first: Generation, second: Generation) -> tuple[Holdout, Holdout]:
+        first_origin = self._corpus_of(first).origin
+        second_origin = self._corpus_of(second).origin
+        assert first_origin and second_origin
+        return holdouts.of_legs(first_origin, second_origin)
+
+    def _losses(self, model: Generation, corpus: Corpus, holdout: Holdout) -> list[float]:
+        """Returns each client's mean loss, in a unit that does not depend on the model.
+
+        The model reads the examples by the vocabulary or scale of its own corpus.
+        """
         assert corpus.origin
         split = corpus.origin.encode(holdout.origin.stored, holdout.ids, holdout.groups)
         scores = self._scorer(model, split, np.arange(len(split.sizes)))
@@ -54,10 +75,10 @@ class MatchRunner(contextlib.ExitStack):
             losses = scores.by_client("bits_per_character")
         else:
             losses = scores.by_client("loss") * corpus.task.target_scale**2
-        return np.where(np.isnan(losses), np.inf, losses).tolist()  # Such a game is lost.
+        return np.where(np.isnan(losses), np.inf, losses).tolist()  # A loss of NaN loses.
 
     @functools.cached_property
-    def _scorer(self) -> Any:
+    def _scorer(self) -> "Scorer":
         self.enter_context(open_runtime(MachineConfig()))
         from fedsim.registry.scoring import Scorer
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 import tqdm
 
+from fedsim.base import user_code
 from fedsim.base.errors import InputError
 from fedsim.registry.finding import Registry
 from fedsim.runtime.config import MachineConfig
-from fedsim.runtime.tensorflow_setup import load_tensorflow
+from fedsim.runtime.tensorflow_setup import tensorflow_loaded
 from fedsim.sampler import opencl, summary
 from fedsim.sampler.checking import Sample, SampleChecker, fingerprint
 from fedsim.sampler.config import SamplerConfig, identity
@@ -85,20 +86,20 @@ def _draw_and_check(
     first: int,
 ) -> Generator[Sample, None, None]:
     """Yields the samples from number `first` on. TensorFlow starts only when one is asked for."""
-    load_tensorflow(MachineConfig())
-    from fedsim.sampler.writing import Writer
+    with tensorflow_loaded(MachineConfig()), user_code.import_path_restored():
+        from fedsim.sampler.writing import Writer
 
-    writer = Writer(generation, config, start_text)
-    first_batch, num_skipped = divmod(first, config.batch_size)
-    threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    try:
-        for batch_number in itertools.count(first_batch):
-            texts = writer.batch(batch_number)
-            if batch_number == first_batch:
-                texts = texts[num_skipped:]
-            yield from threads.map(checker.check, texts)
-    finally:
-        threads.shutdown(cancel_futures=True)
+        writer = Writer(generation, config, start_text)
+        first_batch, num_skipped = divmod(first, config.batch_size)
+        threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        try:
+            for batch_number in itertools.count(first_batch):
+                texts = writer.batch(batch_number)
+                if batch_number == first_batch:
+                    texts = texts[num_skipped:]
+                yield from threads.map(checker.check, texts)
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 def _add_until_enough(

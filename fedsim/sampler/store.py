@@ -27,7 +27,7 @@ class Store:
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[list[Sample]]:
-        """Locks the file, and yields its samples. A second process waits, and then gets them all."""
+        """Locks the file, and yields its samples. A second process waits for the first."""
         with files.writing(self.path):
             self._lock_path.parent.mkdir(exist_ok=True)
             lock = filelock.FileLock(self._lock_path).acquire()

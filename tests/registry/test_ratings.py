@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import optimize
 
-from fedsim.registry.ratings_db import Result
 from fedsim.registry.ratings import PRIOR_DEVIATION, Ratings
+from fedsim.registry.ratings_db import Result
 
 IDS = list("abcde")
 
