@@ -246,7 +246,7 @@ PRIVATE_MODULE = re.compile(
     r"(\.(python|core|compiler|proto|src)\b|.*\._)"
 )
 NAMED_TUPLE_API = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
-PUBLIC_IN_PYTHON = {"_exit", *NAMED_TUPLE_API}
+PUBLIC_IN_PYTHON = {"_exit", "_Hash", *NAMED_TUPLE_API}  # `os._exit`, and a type of `hashlib`.
 
 
 def running_nodes(node):
