@@ -16,13 +16,13 @@ def build(setup):
 """
 
 
-@pytest.mark.parametrize("index, name", [(0, "dynamic"), (1, "mime")])
+@pytest.mark.parametrize("index, name", [(0, "dynamic"), (1, "robust"), (2, "mime")])
 def test_the_how_to_works_as_written(index, name, pytestconfig, tmp_path, monkeypatch):
     page = (pytestconfig.rootpath / "docs/how-to/new-algorithm.md").read_text()
     code, command = re.findall(r"```python\n(.*?)```\s*```sh\n(.*?)```", page, re.DOTALL)[index]
     monkeypatch.chdir(tmp_path)
     (tmp_path / f"{name}.py").write_text(code)
-    assert len(code.splitlines()) < 30 and main(shlex.split(command)[1:]) == 0
+    assert len(code.splitlines()) < 30 and main(shlex.split(command.replace("\\\n", ""))[1:]) == 0
     losses = results_of(tmp_path / "out", name)["eval/loss"]
     assert losses[20] < 0.85 * losses[0]
 
