@@ -64,7 +64,7 @@ def _import_before_forking(request: RunRequest) -> None:
     """Imports what is slow to import, so that no fork has to."""
     tensorflow_setup.import_tensorflow(request["options"].get("memory_limit_mb"))
     importlib.import_module("fedsim.data.loading")
-    importlib.import_module("fedsim.training.loop")
+    importlib.import_module("fedsim.training.experiment")
     if request["trial"]:
         importlib.import_module("fedsim.sweeps.study")
 

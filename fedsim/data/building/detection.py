@@ -9,7 +9,7 @@ from fedsim.base.errors import InputError
 from fedsim.data.arrays import pickles
 from fedsim.data.config import ReadConfig
 from fedsim.data.file_finder import Input, Root, matching_name
-from fedsim.data.files import archives
+from fedsim.data.files import archives, streams
 from fedsim.data.files.folders import File
 from fedsim.data.layout import placing, shards, text_files
 from fedsim.data.reader_interface import Reader
@@ -100,6 +100,7 @@ def _detect_format(root: Root, config: ReadConfig) -> str:
 
 def _inputs_of(root: Root, data_format: str, config: ReadConfig, notes: list[str]) -> list[Input]:
     reader = get_reader(data_format)
+    root = _without_packed_copies(root, notes)
     inputs = reader.find(root, config) or reader.find_unsure(root, config, bool(config.data_format))
     if not inputs and root.split == "train":
         raise InputError(f"--data: {root.given} holds no {data_format} data.")
@@ -111,6 +112,21 @@ def _inputs_of(root: Root, data_format: str, config: ReadConfig, notes: list[str
     if reader.has_shards:
         inputs = shards.merge(inputs, root.files, notes)
     return placing.place(root, inputs, notes)
+
+
+def _without_packed_copies(root: Root, notes: list[str]) -> Root:
+    """Leaves out `a.gz` where it only repeats the `a` beside it, as torchvision leaves MNIST."""
+    paths = {file.path for file in root.files}
+    copies = []
+    for file in root.files:
+        unpacked = file.path.with_name(streams.plain_name(file.path.name) or file.path.name)
+        if unpacked != file.path and unpacked in paths and streams.are_equal(file.path, unpacked):
+            copies.append(file)
+    if not copies:
+        return root
+    notes.append(f"Compressed copies of other files, left out: {_listed(copies)}.")
+    left_out = {file.path for file in copies}
+    return dataclasses.replace(root, files=[f for f in root.files if f.path not in left_out])
 
 
 def _as_test_part(inputs: list[Input]) -> list[Input]:

@@ -3,6 +3,7 @@
 import bz2
 import contextlib
 import gzip
+import hashlib
 import io
 import lzma
 import zlib
@@ -81,6 +82,13 @@ def open_bytes(path: Path) -> io.BufferedReader:
     if path.suffix.lower() in _OPENERS:
         return io.BufferedReader(_Bounded(path), _BUFFER_BYTES)
     return path.open("rb")
+
+
+def are_equal(first: Path, second: Path) -> bool:
+    """Whether two files have the same content, once they are decompressed."""
+    with reading(first, "data"), open_bytes(first) as one, open_bytes(second) as other:
+        digests = {hashlib.file_digest(file, "sha256").digest() for file in (one, other)}
+    return len(digests) == 1
 
 
 def check_unpacked(path: Path) -> None:

@@ -17,7 +17,7 @@ from fedsim.data.store import arrays, cache
 
 VERSION = 1  # The version of the file's layout.
 # Raise it when a reader starts to parse the same file differently, so that files are read again.
-READERS_VERSION = 2
+READERS_VERSION = 3
 
 
 Kind = Literal["classification", "regression", "text"]

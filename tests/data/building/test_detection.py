@@ -1,5 +1,8 @@
 """What the names in a folder say about splits and clients."""
 
+import gzip
+
+import numpy as np
 import pytest
 
 from fedsim.base.errors import InputError
@@ -138,3 +141,15 @@ def test_a_clients_only_text_is_cut_into_passages_without_loss(write, store, con
     assert "".join(found["a"]) == text
     assert len(found["a"]) > 10 and all(passage.endswith("\n") for passage in found["a"])
     assert found["b"] == []
+
+
+def test_a_compressed_copy_beside_its_file_is_not_read_twice(write, store):
+    images = b"\0\0\x08\x03" + np.array([4, 1, 1], ">u4").tobytes() + bytes(range(4))
+    labels = b"\0\0\x08\x01" + np.array([4], ">u4").tobytes() + bytes([0, 1, 0, 1])
+    plain = {"train-images-idx3-ubyte": images, "train-labels-idx1-ubyte": labels}
+    packed = {f"{name}.gz": gzip.compress(content) for name, content in plain.items()}
+    both = store(write(plain | packed, "both"))
+    assert both.digest == store(write(plain, "plain")).digest
+    assert "left out: train-images-idx3-ubyte.gz, train-labels" in " ".join(both.notes)
+    other = {"train-images-idx3-ubyte.gz": gzip.compress(images[:-1] + b"\x09")}
+    assert len(store(write(plain | packed | other, "other")).array("y")) == 8
