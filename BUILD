@@ -17,7 +17,6 @@ pytest_test(
     ) + [
         "NOTICE",
         "README.md",
-        "conftest.py",
         "pyproject.toml",
     ],
     marker = "setup.py",

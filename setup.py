@@ -25,7 +25,7 @@ REQUIREMENTS = [
     "matplotlib>=3.9",
     "numpy>=2",
     "optuna>=4",
-    "pandas>=3",
+    "pandas>=3.1",  # Its default parser reads every bit of a float.
     "petname>=2.6",
     "pillow>=10",
     "platformdirs>=3",
@@ -124,7 +124,7 @@ setuptools.setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=setuptools.find_packages(include=["fedsim", "fedsim.*"]),
-    package_data={"fedsim": ["py.typed", "jobs/job.yaml", "report/templates/*.html"]},
+    package_data={"fedsim": ["py.typed", "jobs/job.yaml", "reporting/templates/*.html"]},
     ext_modules=KERNELS,
     install_requires=REQUIREMENTS + TFF_REQUIREMENTS,
     extras_require=EXTRAS,

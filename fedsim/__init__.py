@@ -27,7 +27,7 @@ _HOMES = {
     "ShrinkingWindowScheduler": "fedsim.windows.scheduler",
     "Update": "fedsim.algorithms.fedavg",
     "from_client_data": "fedsim.data.client_data",
-    "load_results": "fedsim.report.loading",
+    "load_results": "fedsim.reporting.loading",
     "run": "fedsim.training.runner",
     "sample": "fedsim.sampler.sampling",
     "to_client_data": "fedsim.data.client_data",

@@ -1,5 +1,14 @@
+"""What all tests share, and their layers.
+
+- A test in one of the folders of `_WITHOUT_TENSORFLOW` neither starts TensorFlow nor may import it,
+  unless it asks for the `runtime` fixture, as `train` does. Every other test is given that fixture.
+- `-m quick` chooses the files of `_QUICK`, less any test in them that is marked `slow`.
+"""
+
 import os
 import shutil
+import socket
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -20,6 +29,8 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+_WITHOUT_TENSORFLOW = ("base/", "cli/", "data/", "jobs/", "reporting/", "sweeps/", "windows/")
+_QUICK = ("base/",)
 _PROGRAMS = ("clang", "glslangValidator", "git", "ip", "etcd", "kube-apiserver")
 
 
@@ -38,6 +49,15 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(f"Not installed, so not tested: {', '.join(missing)}.")
     if missing := _missing_instructions():
         terminalreporter.write_line(f"Not in this processor, so not tested: {', '.join(missing)}.")
+
+
+def _lies_in(item, places):
+    return item.path.relative_to(Path(__file__).parent).as_posix().startswith(places)
+
+
+def pytest_itemcollected(item):
+    if _lies_in(item, _QUICK) and not item.get_closest_marker("slow"):
+        item.add_marker("quick")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -65,6 +85,16 @@ def session_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def closed_mirror():
+    """Points downloads, in child processes too, at a loopback port on which nothing listens."""
+    with socket.socket() as held, pytest.MonkeyPatch.context() as patch:
+        held.bind(("127.0.0.1", 0))
+        patch.setenv("FEDSIM_MIRROR", f"http://127.0.0.1:{held.getsockname()[1]}")
+        patch.setenv("no_proxy", "127.0.0.1,localhost")
+        yield
+
+
+@pytest.fixture(scope="session")
 def compiled_programs(tmp_path_factory):
     """Many tests of lanes compile the same programs. Those that start a process compile anew."""
     import jax
@@ -81,11 +111,26 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.fixture(scope="session", autouse=True)
-def runtime():
+@pytest.fixture(scope="session")
+def runtime(compiled_programs):
     """fedsim's runtime, opened before any test can start TensorFlow with other settings."""
     with open_runtime(MachineConfig(workers=2, device="cpu")) as context:
         yield context
+
+
+@pytest.fixture(scope="module", autouse=True)
+def runtime_for_the_upper_layer(request):
+    if not _lies_in(request.node, _WITHOUT_TENSORFLOW):
+        request.getfixturevalue("runtime")
+
+
+@pytest.fixture(autouse=True)
+def no_tensorflow_in_the_lower_layer(request):
+    """Makes its import fail, even if an earlier test has loaded it."""
+    with pytest.MonkeyPatch.context() as patch:
+        if _lies_in(request.node, _WITHOUT_TENSORFLOW) and "runtime" not in request.fixturenames:
+            patch.setitem(sys.modules, "tensorflow", None)
+        yield
 
 
 @pytest.fixture
@@ -103,7 +148,7 @@ def cli(tmp_path, capsys):
 
 
 @pytest.fixture
-def train(tmp_path):
+def train(tmp_path, runtime):
     """Runs an experiment named "e" in `tmp_path`, by default a small one on the digits."""
 
     def train(**options):

@@ -77,7 +77,7 @@ def assert_close(found, expected, tolerance=2e-6):
 
 def results_of(folder, name="e"):
     """The columns that must repeat exactly."""
-    table = pd.read_csv(folder / f"{name}.results.csv.bz2", float_precision="round_trip")
+    table = pd.read_csv(folder / f"{name}.results.csv.bz2")
     return table.loc[:, ~table.columns.str.startswith("time/")]
 
 

@@ -1,4 +1,4 @@
-"""Reading small texts, and writing so that a reader sees the old content or the new."""
+"""The cache folder, reading small texts, and writing so that no file is ever half written."""
 
 import contextlib
 import os
@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
+
 from fedsim.base.errors import NO_ROOM, InputError, caused_by, is_transient
+
+
+def cache_folder() -> Path:
+    """Returns the folder in which fedsim keeps what it can make again."""
+    folder = os.environ.get("FEDSIM_CACHE") or platformdirs.user_cache_dir("fedsim")
+    return Path(folder).expanduser().resolve()
 
 
 def read_text(flag: str, path: Path, limit: int = 1 << 20) -> str:

@@ -6,6 +6,7 @@ processes call `take_over`, after which fedsim may make lasting changes that sav
 
 import contextlib
 import os
+import random
 from collections.abc import Iterator, Mapping
 
 _is_ours = False
@@ -42,3 +43,17 @@ def environment_defaults(variables: Mapping[str, str]) -> contextlib.AbstractCon
     """Sets only those environment variables that the user has not set, as `environment` does."""
     unset = {name: value for name, value in variables.items() if name not in os.environ}
     return environment(unset)
+
+
+@contextlib.contextmanager
+def random_state_restored() -> Iterator[None]:
+    """Undoes the draws that libraries make from the global generators as they load."""
+    import numpy as np  # The command imports this module first of all, and --help needs no NumPy.
+
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -8,12 +8,12 @@ the axes, and seeds are repeats.
 from collections.abc import Sequence
 
 from fedsim.cli import flags
-from fedsim.report.config import ReportConfig
+from fedsim.reporting.config import ReportConfig
 
 
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ReportConfig, arguments, __doc__, positional="root_output_dir")
-    from fedsim.report.document import Report
+    from fedsim.reporting.document import Report
 
     report = Report(config)
     page = report.write()

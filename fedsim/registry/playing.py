@@ -12,7 +12,7 @@ from fedsim.registry.config import MatchConfig
 from fedsim.registry.finding import Registry
 from fedsim.registry.match_runner import MatchRunner
 from fedsim.registry.matches import LEGS, Game, IncomparableError, Pair, Tally
-from fedsim.report.statistics import estimate
+from fedsim.reporting.statistics import estimate
 from fedsim.training import interrupts
 from fedsim.training.outputs.generations import Generation
 

@@ -11,9 +11,9 @@ from fedsim.base.errors import InputError
 from fedsim.registry import ratings_db
 from fedsim.registry.ratings import Ratings
 from fedsim.registry.ratings_db import Player, Result
-from fedsim.report import drawing
-from fedsim.report.labels import plain
-from fedsim.report.tables import Cell, Table
+from fedsim.reporting import drawing
+from fedsim.reporting.labels import plain
+from fedsim.reporting.tables import Cell, Table
 
 _log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ import contextlib
 import gc
 import logging
 import os
-import random
 import sys
 import warnings
 from collections.abc import Iterator
@@ -44,7 +43,7 @@ def import_tensorflow(memory_limit_mb: int | None) -> None:
         stack.enter_context(_environment(memory_limit_mb))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(_garbage_collection_paused())
-        stack.enter_context(_random_state_restored())
+        stack.enter_context(interpreter.random_state_restored())
         stack.enter_context(_root_logger_restored())
         stand_ins = deferred_imports() if interpreter.is_ours() else contextlib.nullcontext()
         with stand_ins, notices_hidden():
@@ -125,20 +124,6 @@ def _garbage_collection_paused() -> Iterator[None]:
         if interpreter.is_ours():
             gc.freeze()  # A guest would keep its host's garbage alive too.
         gc.enable()
-
-
-@contextlib.contextmanager
-def _random_state_restored() -> Iterator[None]:
-    """Undoes the draws that the libraries make from the global generators as they load."""
-    import numpy as np
-
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedsim.base import user_code
+from fedsim.base import interpreter, user_code
 from fedsim.base.errors import InputError
 from fedsim.training import interrupts
 from fedsim.training.config import RunConfig, resolve
@@ -39,7 +39,7 @@ class RunResult:
         """The results file, with a row a round."""
         import pandas as pd
 
-        return pd.read_csv(self.results_file, float_precision="round_trip")
+        return pd.read_csv(self.results_file)
 
 
 def run(config: RunConfig, *, quiet: bool = False) -> RunResult:
@@ -64,7 +64,8 @@ def run_or_prune(config: RunConfig, quiet: bool, should_prune: Callable[[Row], b
         stack.enter_context(interrupts.raised())
         stack.enter_context(user_code.import_path_restored())
         resuming.refuse_overwriting(config, layout)
-        corpus = load_corpus(config)
+        with interpreter.random_state_restored():  # Reading may import further libraries.
+            corpus = load_corpus(config)
         config = resolve(config, corpus)
         stack.enter_context(layout.locked())
         digests = resuming.digests(config, corpus)

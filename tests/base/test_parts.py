@@ -26,6 +26,7 @@ TYPES = {"Client", "OptimizerState", "Predictions", "Setup", "Sums", "Trained", 
 
 
 @pytest.mark.parametrize("flag, name", [(flag, name) for flag in TABLES for name in TABLES[flag]])
+@pytest.mark.usefixtures("runtime")
 def test_a_built_in_part_uses_only_what_is_public(flag, name):
     tree = ast.parse(inspect.getsource(inspect.getmodule(parts.load(flag, name, TABLES[flag]))))
     nodes = list(ast.walk(tree))

@@ -229,6 +229,7 @@ def test_every_function_has_a_check():
 
 
 @pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.usefixtures("runtime")
 def test_the_private_name_has_not_moved(name):
     import tensorflow as tf
 

@@ -63,6 +63,7 @@ def tff_cache(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.usefixtures("runtime")
 def test_the_documented_command_trains_from_tffs_cache(tmp_path):
     line = re.search(r"```sh\nfedsim (.*?)```", PAGE, re.S)[1].replace("\\", "").split()
     assert main.main([*line, "--total_rounds=2", f"--root_output_dir={tmp_path}"]) == 0
@@ -71,6 +72,7 @@ def test_the_documented_command_trains_from_tffs_cache(tmp_path):
     assert results["eval/loss"][0] == pytest.approx(np.log(62), abs=0.3)
 
 
+@pytest.mark.usefixtures("runtime")
 def test_the_autoencoder_learns_from_the_command_line_of_2020(tmp_path):
     line = "train --task emnist_ae --client_learning_rate 0.1 --total_rounds 2 --exp_name e"
     assert main.main([*line.split(), f"--root_output_dir={tmp_path}"]) == 0
@@ -92,6 +94,7 @@ def test_the_autoencoder_learns_from_the_command_line_of_2020(tmp_path):
         ("--task=emnist_character --use_synthetic_data", "cnn", (28, 28), 10),
     ],
 )
+@pytest.mark.usefixtures("runtime")
 def test_each_task_finds_its_data_and_model(line, model, shape, outputs):
     corpus = load_corpus(config := config_of(line))
     task = corpus.task
@@ -101,6 +104,7 @@ def test_each_task_finds_its_data_and_model(line, model, shape, outputs):
 
 
 @pytest.mark.parametrize("autoencoder", [False, True])
+@pytest.mark.usefixtures("runtime")
 def test_emnist_models_have_the_loss_and_gradient_of_tffs_own(autoencoder):
     plain = config_of("--task=emnist_character --emnist_character_model_id=cnn")
     config = config_of("--task=emnist_autoencoder") if autoencoder else plain

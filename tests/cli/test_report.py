@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fedsim.cli.main import main
-from tests.report.folders import reaching, write_run
+from tests.reporting.folders import reaching, write_run
 
 ROOT = Path(__file__).parents[2]
 

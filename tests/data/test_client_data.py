@@ -10,6 +10,8 @@ import tensorflow_federated as tff
 import fedsim
 from fedsim.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("runtime")
+
 IDS = ["007", "100%", "O'Brien"]
 
 

@@ -44,6 +44,7 @@ def test_a_published_set_loads_as_it_is(name, shared, store, load, examples):
     assert all(np.isfinite(array).all() for array in examples(corpus.train))
 
 
+@pytest.mark.usefixtures("runtime")
 def test_the_documented_parkinsons_flags_leave_no_client_out(shared, tmp_path, monkeypatch, caplog):
     page = (ROOT / "docs/reference/layouts.md").read_text()
     flags = shlex.split(re.search("`(--data=parkinsons.*?)`", page)[1])

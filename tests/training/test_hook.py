@@ -35,9 +35,7 @@ def test_it_evaluates_the_servers_weights_and_records_a_flat_row(tmp_path, capsy
     weights = [rng.normal(size=shape).astype(np.float32) for shape in ((6, 3), (3,))]
     hook(State(tff.learning.models.ModelWeights(weights, [])), metrics, 1)
 
-    [row] = pd.read_csv(tmp_path / "e.results.csv.bz2", float_precision="round_trip").to_dict(
-        "records"
-    )
+    [row] = pd.read_csv(tmp_path / "e.results.csv.bz2").to_dict("records")
     right = reference.forward(weights, split.x)[1].argmax(1) == split.y
     assert row == {
         "round_num": 1,

@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Sequence
 
-from fedsim.base import folders
 from fedsim.base.errors import InputError
+from fedsim.base.files import cache_folder
 from fedsim.base.options import Config
 from fedsim.cli import flags
 from fedsim.data.store import cache
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     cache.sweep()
     file_stats = {corpus_id: cache.path_of(corpus_id).stat() for corpus_id in cache.ids()}
     if not file_stats:
-        print(f"No corpora in {folders.cache()}. Make one with: fedsim corpus build PATH")
+        print(f"No corpora in {cache_folder()}. Make one with: fedsim corpus build PATH")
         return
     print(_ROW.format("id", "built", "task", "clients", "examples", "MiB", "from"))
     for corpus_id in sorted(file_stats, key=lambda corpus_id: file_stats[corpus_id].st_mtime_ns):

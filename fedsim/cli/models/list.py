@@ -29,7 +29,7 @@ class ListConfig(RegistryConfig):
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ListConfig, arguments, __doc__, positional="runs")
     from fedsim.registry.finding import Registry
-    from fedsim.report.tables import Cell, Table
+    from fedsim.reporting.tables import Cell, Table
 
     rows = []
     for model in Registry(config.root_output_dir).select(config.runs):

@@ -10,8 +10,7 @@ import numpy as np
 import tqdm
 
 from fedsim.base.errors import InputError
-from fedsim.base.files import writing
-from fedsim.base.folders import cache as cache_folder
+from fedsim.base.files import cache_folder, writing
 from fedsim.base.options import options_of
 from fedsim.data.building import detection
 from fedsim.data.building.writer import Writer

@@ -14,8 +14,9 @@ from typing import BinaryIO
 import filelock
 import tqdm
 
-from fedsim.base import files, folders
+from fedsim.base import files
 from fedsim.base.errors import InputError, TransientError, caused_by
+from fedsim.base.files import cache_folder
 from fedsim.data.datasets.catalog import DATASETS, PublishedFile
 
 # An address that serves the files as NAME/FILE. If it is set, no publisher is asked.
@@ -29,7 +30,7 @@ _FIRST_SERVER_ERROR = 500
 
 def folder_of(name: str) -> Path:
     """The folder in the cache that holds the data set's files."""
-    return folders.cache() / "datasets" / name
+    return cache_folder() / "datasets" / name
 
 
 def fetch(name: str) -> Path:

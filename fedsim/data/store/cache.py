@@ -9,29 +9,28 @@ from pathlib import Path
 
 import filelock
 
-from fedsim.base import folders
 from fedsim.base.errors import InputError
-from fedsim.base.files import writing
+from fedsim.base.files import cache_folder, writing
 
 
 def path_of(corpus_id: str) -> Path:
     """Returns the path of a corpus's SQLite file."""
-    return folders.cache() / "corpora" / f"{corpus_id}.sqlite"
+    return cache_folder() / "corpora" / f"{corpus_id}.sqlite"
 
 
 def plot_of(corpus_id: str) -> Path:
     """Returns where `fedsim corpus show` saves its picture by default."""
-    return folders.cache() / "plots" / f"{corpus_id}.png"
+    return cache_folder() / "plots" / f"{corpus_id}.png"
 
 
 def record_of(key: str) -> Path:
     """Returns the file that remembers the last build from some paths and options."""
-    return folders.cache() / "inputs" / key
+    return cache_folder() / "inputs" / key
 
 
 def ids() -> list[str]:
     """Returns the id of every stored corpus."""
-    return sorted(path.stem for path in (folders.cache() / "corpora").glob("*.sqlite"))
+    return sorted(path.stem for path in (cache_folder() / "corpora").glob("*.sqlite"))
 
 
 def resolve(name: str) -> str | None:
@@ -59,7 +58,7 @@ def remove(name: str) -> str:
 def draft(key: str) -> Iterator[Path]:
     """Yields an empty folder that no other process is using, and deletes it afterwards."""
     lock = _wait_for_lock(key)
-    folder = folders.cache() / "drafts" / key
+    folder = cache_folder() / "drafts" / key
     try:
         shutil.rmtree(folder, ignore_errors=True)
         with writing(folder):
@@ -72,7 +71,7 @@ def draft(key: str) -> Iterator[Path]:
 
 def sweep() -> None:
     """Deletes the drafts of killed builds, which are those whose lock nobody holds."""
-    for folder in (folders.cache() / "drafts").glob("*"):
+    for folder in (cache_folder() / "drafts").glob("*"):
         with contextlib.suppress(OSError), _lock(folder.name).acquire(timeout=0):
             shutil.rmtree(folder)
 
@@ -81,7 +80,7 @@ def _wait_for_lock(key: str) -> filelock.BaseFileLock:
     """Makes the cache's folders, and returns the draft's lock once this process holds it."""
     try:
         for name in ("corpora", "drafts", "inputs", "locks"):
-            (folders.cache() / name).mkdir(parents=True, exist_ok=True)
+            (cache_folder() / name).mkdir(parents=True, exist_ok=True)
         sweep()
         lock = _lock(key)
         try:
@@ -91,11 +90,11 @@ def _wait_for_lock(key: str) -> filelock.BaseFileLock:
             lock.acquire()
     except OSError as error:
         raise InputError(
-            f"Cannot write to the cache folder {folders.cache()}: {error.strerror}. "
+            f"Cannot write to the cache folder {cache_folder()}: {error.strerror}. "
             "Set FEDSIM_CACHE to a folder that can be written."
         ) from error
     return lock
 
 
 def _lock(key: str) -> filelock.BaseFileLock:
-    return filelock.FileLock(folders.cache() / "locks" / key)
+    return filelock.FileLock(cache_folder() / "locks" / key)

@@ -9,8 +9,9 @@ import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fedsim.base import folders, interpreter
+from fedsim.base import interpreter
 from fedsim.base.errors import InputError
+from fedsim.base.files import cache_folder
 from fedsim.runtime.config import MachineConfig
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def programs_cached_on_disk() -> Iterator[None]:
     if previous:
         yield
         return
-    jax.config.update(_CACHE_OPTION, str(folders.cache() / "programs"))
+    jax.config.update(_CACHE_OPTION, str(cache_folder() / "programs"))
     try:
         yield
     finally:

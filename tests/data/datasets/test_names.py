@@ -172,6 +172,7 @@ def test_parkinsons_never_has_a_score_or_the_patient_as_an_input(
     assert left_out == {"subject#", "total_UPDRS", "motor_UPDRS"} | also_left_out
 
 
+@pytest.mark.usefixtures("runtime")
 def test_parkinsons_trains_resumes_and_is_validated_by_its_name_alone(
     real_mirror, cli, tmp_path, cache
 ):

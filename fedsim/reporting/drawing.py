@@ -1,0 +1,163 @@
+"""The look of every figure, and the row-a-setting plot that several share.
+
+Figures are made without pyplot, so no backend is chosen and no window opens. Sizes are in inches.
+"""
+
+import contextlib
+import io
+import math
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import matplotlib.style
+from matplotlib import ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.container import Container, ErrorbarContainer
+from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from fedsim.reporting.statistics import Estimate
+
+WIDTH = 6.5  # The width of the text of a one-column paper.
+MAX_ROWS = 40  # Of a figure with a row for each setting.
+# The palette of Okabe and Ito, without its faint yellow, which stays distinct for the colour-blind.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)))
+_PNG_DPI = 220
+_MAX_LEGEND_COLUMNS = 5
+# The room that a legend takes, estimated for its font size.
+_LEGEND_CHARACTERS_PER_INCH = 14
+_LEGEND_CHARACTER_WIDTH = 0.06
+_LEGEND_HANDLE_WIDTH = 0.55
+_LEGEND_LINE_HEIGHT = 0.16
+_LEGEND_PADDING = 0.1
+# The height of a figure with a row for each setting.
+_ROWS_MARGIN = 0.65
+_ROW_HEIGHT = 0.2
+_ROW_HEIGHT_PER_EXTRA_LINE = 0.12
+_STYLE = {
+    "text.parse_math": False,  # A $ in a user's text is a $.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "0.9",
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.fontsize": 7.5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+}
+
+
+class Picture(NamedTuple):
+    """A finished figure. Its files are called NAME.png and NAME.pdf."""
+
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Applies fedsim's style in place of the user's. Make and finish every figure inside it."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def figure(height: float, width: float = WIDTH) -> Figure:
+    """Returns an empty figure that lays itself out."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def finish(name: str, caption: str, drawn: Figure) -> Picture:
+    """Renders a figure. The same figure always gives the same bytes."""
+    png = io.BytesIO()
+    drawn.savefig(png, format="png", dpi=_PNG_DPI)
+    drawn.set_layout_engine("none")  # It is laid out by now.
+    pdf = io.BytesIO()
+    drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Picture(name, caption, png.getvalue(), pdf.getvalue())
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Returns `plot`'s arguments for the line of that index. Once colours run out, dashes vary."""
+    dash_index, colour_index = divmod(index, len(COLOURS))
+    return {"color": COLOURS[colour_index], "linestyle": _DASHES[dash_index % len(_DASHES)]}
+
+
+def wrap_label(text: str, width: int = 44) -> str:
+    """Wraps a label to at most three lines of `width` characters, after its commas if it can."""
+    if ", " in text:
+        text = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", text)
+    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Labels a logarithmic axis with plain numbers: 1, 2, 5, 10, or 1, 10, 100 if it is long."""
+    low, high = axis.get_view_interval()
+    is_short = high < 60 * low
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_short else (1,)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def legend(drawn: Figure, entries: Mapping[str, Artist | Container]) -> None:
+    """Puts the legend below the panels, and makes the figure taller by as much."""
+    width = drawn.get_figwidth()
+    names = [wrap_label(name, int(_LEGEND_CHARACTERS_PER_INCH * width)) for name in entries]
+    num_columns = _legend_columns(names, width)
+    num_lines = sum(name.count("\n") + 1 for name in names)
+    text_height = _LEGEND_LINE_HEIGHT * math.ceil(num_lines / num_columns)
+    drawn.set_figheight(drawn.get_figheight() + text_height + _LEGEND_PADDING)
+    # The space keeps a name that starts with "_", which Matplotlib would hide.
+    names = [f" {name}" if name.startswith("_") else name for name in names]
+    # Matplotlib takes the container of an error bar as a handle, though its types do not say so.
+    handles = cast(list[Artist], list(entries.values()))
+    drawn.legend(handles, names, loc="outside lower center", ncols=num_columns)
+
+
+def _legend_columns(names: Sequence[str], figure_width: float) -> int:
+    """Returns the fewest columns that hold the names in as few rows as the width allows."""
+    longest = max((len(line) for name in names for line in name.splitlines()), default=0)
+    column_width = _LEGEND_CHARACTER_WIDTH * longest + _LEGEND_HANDLE_WIDTH
+    columns_that_fit = max(1, min(_MAX_LEGEND_COLUMNS, int(figure_width / column_width)))
+    num_rows = math.ceil(len(names) / columns_that_fit)
+    return math.ceil(len(names) / num_rows)
+
+
+def rows_figure(names: Sequence[str], num_panels: int = 1) -> tuple[Figure, list[Axes]]:
+    """Returns a figure and its panels, which share a row for each name, from the top down."""
+    names = [wrap_label(name) for name in names]
+    extra_lines = max(name.count("\n") for name in names)
+    row_height = _ROW_HEIGHT + _ROW_HEIGHT_PER_EXTRA_LINE * extra_lines
+    drawn = figure(_ROWS_MARGIN + row_height * len(names))
+    panels = list(drawn.subplots(1, num_panels, sharey=True, squeeze=False)[0])
+    panels[0].set_yticks(range(len(names)), names)
+    panels[0].set_ylim(len(names) - 0.4, -0.6)
+    for panel in panels:
+        panel.grid()
+        panel.tick_params(axis="y", length=0)
+    return drawn, panels
+
+
+def draw_estimates(
+    panel: Axes, estimates: Sequence["Estimate"], scale: float = 1
+) -> ErrorbarContainer:
+    """Draws a mean and its interval on each row of a `rows_figure`."""
+    means = [estimate.mean * scale for estimate in estimates]
+    margins = [estimate.margin * scale for estimate in estimates]
+    rows = range(len(estimates))
+    return panel.errorbar(
+        means, rows, xerr=margins, fmt="o", color=COLOURS[0], capsize=2, linewidth=1
+    )

@@ -1,0 +1,80 @@
+"""The mean of the last rounds of each setting."""
+
+from fedsim.reporting import drawing
+from fedsim.reporting.analysis import Analysis
+from fedsim.reporting.reference import Reference
+from fedsim.reporting.sections import parts
+from fedsim.reporting.settings import Setting
+from fedsim.reporting.tables import Cell, Table
+
+_MAX_PANELS = 2
+
+
+def section(analysis: Analysis, reference: Reference | None) -> parts.Section:
+    """Shows each setting's final value of each metric, beside any published figure."""
+    last_rounds = analysis.config.last_rounds
+    title = f"Mean of the last {last_rounds} rounds" if last_rounds > 1 else "Last round"
+    description = f"{title} of each run."
+    pictures = []
+    if len(analysis.shown) > 1 and not analysis.ranking_target:
+        pictures.append(_picture(analysis, description))
+    # Where a target ranks the settings, its own table says more about the first metric.
+    printed = not analysis.ranking_target or len(analysis.metrics) > 1
+    return parts.Section(
+        title, _tables(analysis, reference, description), pictures, printed=printed
+    )
+
+
+def _tables(analysis: Analysis, reference: Reference | None, description: str) -> list[Table]:
+    caption = parts.caption(description, parts.interval_note(analysis))
+    if any(run.hparams.get("target_accuracy") for run in analysis.runs):
+        caption += " Runs stop at their target accuracy, so their last rounds differ."
+    return parts.setting_tables(
+        analysis, "summary", caption, lambda setting: _value_cells(analysis, setting, reference)
+    )
+
+
+def _value_cells(analysis: Analysis, setting: Setting, reference: Reference | None) -> list[Cell]:
+    first_metric_cell, *other_metric_cells = (
+        parts.estimate_cell(metric, analysis.setting_value(setting, metric))
+        for metric in analysis.metrics
+    )
+    num_seeds = analysis.setting_value(setting, analysis.metric).n
+    return [
+        Cell("Seeds", str(num_seeds), {"seeds": num_seeds}),
+        _rounds_cell(setting),
+        first_metric_cell,
+        *parts.reference_cells(reference, setting, analysis.metric.scale),
+        *other_metric_cells,
+        parts.status_cell(setting),
+    ]
+
+
+def _rounds_cell(setting: Setting) -> Cell:
+    lengths = [run.last_round for run in setting.averaged_runs or setting.runs]
+    fewest = min(lengths)
+    most = max(lengths)
+    text = f"{fewest:,} to {most:,}" if most > fewest else f"{fewest:,}"
+    return Cell("Rounds", text, {"fewest_rounds": fewest, "most_rounds": most})
+
+
+def _picture(analysis: Analysis, description: str) -> drawing.Picture:
+    drawn = analysis.top(analysis.shown, drawing.MAX_ROWS)
+    names = []
+    for setting in drawn:
+        label = analysis.labels.of(setting)
+        unfinished = parts.status_cell(setting).text
+        names.append(f"{label} ({unfinished})" if unfinished else label)
+    metrics = analysis.metrics[:_MAX_PANELS]
+    figure, panels = drawing.rows_figure(names, len(metrics))
+    for panel, metric in zip(panels, metrics, strict=True):
+        values = [analysis.setting_value(setting, metric) for setting in drawn]
+        drawing.draw_estimates(panel, values, metric.scale)
+        panel.set_xlabel(drawing.wrap_label(metric.label, 34))
+    caption = parts.caption(
+        description,
+        parts.interval_note(analysis, "A bar"),
+        parts.settings_note(analysis),
+        parts.top_note(analysis, drawn),
+    )
+    return drawing.finish("summary", caption, figure)
