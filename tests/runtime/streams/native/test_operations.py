@@ -276,8 +276,9 @@ def test_a_function_with_a_tensor_of_many_axes_is_left_to_tensorflow(case):
     assert_same(*both(*case, uses_kernel=False))
 
 
-def test_pooling_no_images_gives_tensorflows_empty_result():
-    assert_same(*both(lambda x: tf.nn.max_pool2d(x[:0], 2, 1, "VALID"), normal(1, 2, 5, 1)))
+@pytest.mark.parametrize("window", [2, 3])
+def test_pooling_no_images_gives_tensorflows_empty_result(window):
+    assert_same(*both(lambda x: tf.nn.max_pool2d(x[:0], window, 1, "VALID"), normal(1, 2, 5, 1)))
 
 
 @pytest.mark.parametrize("function", [tf.tanh, tf.sigmoid])
@@ -304,6 +305,8 @@ def test_squashing_is_exact_to_a_few_units_in_the_last_place(function):
         (lambda x, y: tf.concat([x, y], 0), normal(2, 3), normal(2, 4)),
         (lambda x, i: tf.math.unsorted_segment_sum(x, i, 2), normal(1), np.int32([2])),
         (cross_entropy, normal(1, 3), np.int32([3])),
+        (lambda x: tf.nn.max_pool2d(x, [3, 2], 1, "VALID"), normal(1, 2, 5, 1)),
+        (lambda x: tf.nn.max_pool2d(x, [2, 4], 2, "VALID"), normal(1, 5, 2, 1)),
     ],
 )
 def test_what_tensorflow_refuses_is_refused(case):

@@ -1,135 +1,181 @@
-// The gradients of a convolution without padding, for slopes that came through max pooling.
+// The gradients of a convolution without padding, whose output goes through max pooling.
 //
-// Three quarters or more of those are zero. These loops skip them, which oneDNN's cannot. The
-// options are the four strides.
+// Three quarters or more of the output's gradients are then zero. These loops skip them, which
+// oneDNN's cannot. The options are the strides along the four axes of the images.
 
 #include "tensor.h"
 #include "vectors.h"
 
 namespace {
 
+// The axes of a convolution's filters.
+enum FilterAxis { kFilterHeight, kFilterWidth, kFilterChannels, kFilters };
+
+// A multiple of the entries of some array that start at `offset`.
 struct Term {
   float factor;
-  Index place;
-  Term(float factor, Index place) : factor(factor), place(place) {}
+  Index offset;
+  Term(float factor, Index offset) : factor(factor), offset(offset) {}
 };
 using Terms = std::vector<Term>;
 
-// Adds `factor * source[place + i]` of each term to `sums[i]`.
+// Adds `factor * source[offset + i]` of each term to `sums[i]`.
 void add_terms(float* sums, Index length, const float* source, const Terms& terms) {
-  constexpr int kChains = 6;
+  constexpr int kAccumulators = 6;  // Independent sums, so that none waits for the one before.
   Index i = 0;
-  for (; i + kChains * kLanes <= length; i += kChains * kLanes) {
-    Vector held[kChains];
-    EACH(v, kChains) held[v] = load(sums + i + v * kLanes);
-    for (auto [factor, place] : terms) {
-      EACH(v, kChains) {
-        held[v] = multiply_add(factor, load(source + place + i + v * kLanes), held[v]);
+  for (; i + kAccumulators * kVectorWidth <= length; i += kAccumulators * kVectorWidth) {
+    Vector totals[kAccumulators];
+    UNROLLED_FOR(v, kAccumulators) {
+      totals[v] = load(sums + i + v * kVectorWidth);
+    }
+    for (auto [factor, offset] : terms) {
+      UNROLLED_FOR(v, kAccumulators) {
+        totals[v] = multiply_add(factor, load(source + offset + i + v * kVectorWidth), totals[v]);
       }
     }
-    EACH(v, kChains) store(sums + i + v * kLanes, held[v]);
+    UNROLLED_FOR(v, kAccumulators) {
+      store(sums + i + v * kVectorWidth, totals[v]);
+    }
   }
-  for (; i < length; i += kLanes) {
-    Mask mask = first_lanes(std::min<Index>(kLanes, length - i));
-    Vector held = load(sums + i, mask);
-    for (auto [factor, place] : terms)
-      held = multiply_add(factor, load(source + place + i, mask), held);
-    store(sums + i, held, mask);
+  for (; i < length; i += kVectorWidth) {
+    Mask mask = mask_of_first(std::min<Index>(kVectorWidth, length - i));
+    Vector total = load(sums + i, mask);
+    for (auto [factor, offset] : terms) {
+      total = multiply_add(factor, load(source + offset + i, mask), total);
+    }
+    store(sums + i, total, mask);
   }
 }
 
-// A patch is the part of an image under a filter: runs of `run` entries, at `run_starts`.
-// In a grouped convolution, a filter lies only over its group's channels.
+// The geometry of a convolution. A patch is the part of an image under a filter, and consists of
+// runs of contiguous entries. In a grouped convolution, it has only its group's channels.
 class Convolution {
  public:
-  Index run, patch, filters;
-  std::vector<Index> run_starts;
+  Index run_length;
+  Index patch_size;
+  Index num_filters;
+  std::vector<Index> run_starts;  // From the start of the patch.
 
   Convolution(const Call& call, const Shape& images, const Shape& filter)
-      : slopes_(call.in(2)), down_(call.option(1)), across_(call.option(2)) {
-    require(images.rank == 4 && filter.rank == 4 && filter[2] > 0, "Incompatible shapes");
-    channels_ = filter[2];
-    groups_ = images[3] / channels_;
-    filters = filter[3];
-    require(groups_ > 0 && images[3] % channels_ == 0 && filters % groups_ == 0 &&
-                slopes_.shape == Shape{images[0], windows_along(images[1], filter[0], down_),
-                                       windows_along(images[2], filter[1], across_), filters},
+      : gradients_(call.in(2)), stride_y_(call.option(kHeight)), stride_x_(call.option(kWidth)) {
+    require(images.rank == 4 && filter.rank == 4 && filter[kFilterChannels] > 0,
             "Incompatible shapes");
-    steps_ = images.strides();
-    patch = filter.size(0, 3);
-    Index pixels_in_run = groups_ == 1 ? filter[1] : 1;
-    run = pixels_in_run * channels_;
-    for (Index y = 0; y < filter[0]; ++y)
-      for (Index x = 0; x < filter[1]; x += pixels_in_run)
-        run_starts.push_back(y * steps_[1] + x * steps_[2]);
+    group_channels_ = filter[kFilterChannels];
+    num_groups_ = images[kChannels] / group_channels_;
+    num_filters = filter[kFilters];
+    require(num_groups_ > 0 && images[kChannels] % group_channels_ == 0 &&
+                num_filters % num_groups_ == 0,
+            "Incompatible shapes");
+    Shape output{images[kExamples],
+                 windows_along(images[kHeight], filter[kFilterHeight], stride_y_),
+                 windows_along(images[kWidth], filter[kFilterWidth], stride_x_), num_filters};
+    require(gradients_.shape == output, "Incompatible shapes");
+    image_strides_ = images.strides();
+    patch_size = filter.size(0, kFilters);
+    Index pixels_in_run = num_groups_ == 1 ? filter[kFilterWidth] : 1;
+    run_length = pixels_in_run * group_channels_;
+    for (Index y = 0; y < filter[kFilterHeight]; ++y) {
+      for (Index x = 0; x < filter[kFilterWidth]; x += pixels_in_run) {
+        run_starts.push_back(y * image_strides_[kHeight] + x * image_strides_[kWidth]);
+      }
+    }
   }
 
-  // Calls `take` with a patch's place, a filter and its slope unless zero, then `end` of the patch.
-  template <class Take, class End>
-  void each_slope(Index image, Take take, End end) const {
-    const float* slopes = slopes_.as() + image * slopes_.shape.size(1);
-    const Index in_group = filters / groups_;
-    for (Index y = 0; y < slopes_.shape[1]; ++y)
-      for (Index x = 0; x < slopes_.shape[2]; ++x, slopes += filters) {
-        Index place = image * steps_[0] + y * down_ * steps_[1] + x * across_ * steps_[2];
-        for (Index group = 0; group < groups_; ++group, place += channels_) {
-          const Index last = (group + 1) * in_group;
-          for (Index first = group * in_group; first < last; first += 64) {
-            uint64_t found = 0;
-            for (Index i = first; i < std::min(first + 64, last); i += kLanes) {
-              Mask mask = first_lanes(std::min<Index>(kLanes, last - i));
-              found |= uint64_t(nonzero_lanes(load(slopes + i, mask))) << (i - first);
+  // For each patch of an image, calls `visit` with the patch's offset, a filter and its gradient,
+  // for each gradient that is not zero. Then it calls `finish_patch` with the offset.
+  template <class Visit, class FinishPatch>
+  void for_each_nonzero_gradient(Index image, Visit visit, FinishPatch finish_patch) const {
+    constexpr int kBits = 64;  // The filters are searched this many at a time.
+    const float* gradients = gradients_.as() + image * gradients_.shape.size(1);
+    const Index group_filters = num_filters / num_groups_;
+    for (Index y = 0; y < gradients_.shape[kHeight]; ++y) {
+      for (Index x = 0; x < gradients_.shape[kWidth]; ++x, gradients += num_filters) {
+        Index patch = image * image_strides_[kExamples] + y * stride_y_ * image_strides_[kHeight] +
+                      x * stride_x_ * image_strides_[kWidth];
+        for (Index group = 0; group < num_groups_; ++group, patch += group_channels_) {
+          const Index end = (group + 1) * group_filters;
+          for (Index first = group * group_filters; first < end; first += kBits) {
+            uint64_t nonzero = 0;
+            for (Index i = first; i < std::min(first + kBits, end); i += kVectorWidth) {
+              Mask mask = mask_of_first(std::min<Index>(kVectorWidth, end - i));
+              nonzero |= uint64_t(nonzero_bits(load(gradients + i, mask))) << (i - first);
             }
-            for (; found; found &= found - 1) {
-              Index filter = first + __builtin_ctzll(found);
-              take(place, filter, slopes[filter]);
+            while (nonzero) {
+              Index filter = first + __builtin_ctzll(nonzero);
+              visit(patch, filter, gradients[filter]);
+              nonzero &= nonzero - 1;  // Clears the lowest bit.
             }
           }
-          end(place);
+          finish_patch(patch);
         }
       }
+    }
   }
 
  private:
-  const Tensor& slopes_;
-  Index down_, across_, channels_, groups_;
-  Shape steps_;
+  const Tensor& gradients_;  // Of the output.
+  Index stride_y_;
+  Index stride_x_;
+  Index group_channels_;
+  Index num_groups_;
+  Shape image_strides_;
 };
 
-void by_input(Call& call) {
-  const Shape &filter = call.in(1).shape, &slopes = call.in(2).shape;
+// Each patch gets the sum of the filters, weighted by their gradients at that patch.
+// The inputs are the images' shape, the filters and the output's gradients.
+void input_gradient(Call& call) {
+  const Shape& filter = call.in(1).shape;
+  const Shape& output = call.in(2).shape;
   Shape images = call.in(0).integers();
-  if (images.rank == 2) images = {slopes[0], images[0], images[1], filter[2]};  // Height and width.
-  Convolution c(call, images, filter);
-  Tensor by_filter = transposed(call.in(1).reshaped({c.patch, c.filters}));
+  if (images.rank == 2) {  // Only the height and the width are given.
+    images = {output[kExamples], images[0], images[1], filter[kFilterChannels]};
+  }
+  Convolution conv(call, images, filter);
+  Tensor filter_rows = transposed(call.in(1).reshaped({conv.patch_size, conv.num_filters}));
   float* result = (call.out() = zeros(kFloat, images)).as();
   Terms terms;
-  auto take = [&](Index, Index filter, float by) { terms.emplace_back(by, filter * c.patch); };
-  auto end = [&](Index place) {
-    for (size_t i = 0; i < c.run_starts.size() && !terms.empty(); ++i)
-      add_terms(result + place + c.run_starts[i], c.run, by_filter.as() + i * c.run, terms);
+  auto collect = [&](Index, Index filter, float gradient) {
+    terms.emplace_back(gradient, filter * conv.patch_size);
+  };
+  auto add_to_patch = [&](Index patch) {
+    for (size_t run = 0; run < conv.run_starts.size() && !terms.empty(); ++run) {
+      add_terms(result + patch + conv.run_starts[run], conv.run_length,
+                filter_rows.as() + run * conv.run_length, terms);
+    }
     terms.clear();
   };
-  for (Index image = 0; image < images[0]; ++image) c.each_slope(image, take, end);
+  for (Index image = 0; image < images[kExamples]; ++image) {
+    conv.for_each_nonzero_gradient(image, collect, add_to_patch);
+  }
 }
 
-void by_filter(Call& call) {
+// Each filter gets the sum of the patches, weighted by its gradients at them.
+// The inputs are the images, the filters' shape and the output's gradients.
+void filter_gradient(Call& call) {
   const Tensor& images = call.in(0);
   Shape shape = call.in(1).integers();
-  Convolution c(call, images.shape, shape);
-  Tensor sums = zeros(kFloat, {c.filters, c.patch});
-  std::vector<Terms> terms(c.filters);
-  auto take = [&](Index place, Index filter, float by) { terms[filter].emplace_back(by, place); };
-  for (Index image = 0; image < images.shape[0]; ++image) {
-    c.each_slope(image, take, [](Index) {});
-    for (Index filter = 0; filter < c.filters; terms[filter++].clear())
-      for (size_t i = 0; i < c.run_starts.size(); ++i)
-        add_terms(sums.as() + filter * c.patch + i * c.run, c.run, images.as() + c.run_starts[i],
-                  terms[filter]);
+  Convolution conv(call, images.shape, shape);
+  Tensor filter_rows = zeros(kFloat, {conv.num_filters, conv.patch_size});
+  std::vector<Terms> terms(conv.num_filters);
+  auto collect = [&](Index patch, Index filter, float gradient) {
+    terms[filter].emplace_back(gradient, patch);
+  };
+  for (Index image = 0; image < images.shape[kExamples]; ++image) {
+    conv.for_each_nonzero_gradient(image, collect, [](Index) {});
+    for (Index filter = 0; filter < conv.num_filters; ++filter) {
+      for (size_t run = 0; run < conv.run_starts.size(); ++run) {
+        float* sums = filter_rows.as() + filter * conv.patch_size + run * conv.run_length;
+        add_terms(sums, conv.run_length, images.as() + conv.run_starts[run], terms[filter]);
+      }
+      terms[filter].clear();
+    }
   }
-  call.out() = transposed(sums).reshaped(shape);
+  call.out() = transposed(filter_rows).reshaped(shape);
 }
 
-Operations convolution({{"Conv2DBackpropFilter", by_filter}, {"Conv2DBackpropInput", by_input}});
+Operations convolution({
+    {"Conv2DBackpropFilter", filter_gradient},
+    {"Conv2DBackpropInput", input_gradient},
+});
 
 }  // namespace

@@ -5,75 +5,102 @@
 
 namespace {
 
+// Copies entries along `rank` axes, each with a length and a stride on either side.
 template <class T>
-void copy_axes(T* to, const Index* to_steps, const T* from, const Index* from_steps,
-               const Index* lengths, int rank) {
-  Index length = *lengths, to_step = *to_steps, from_step = *from_steps;
-  if (rank > 1)
-    for (Index i = 0; i < length; ++i)
-      copy_axes(to + i * to_step, to_steps + 1, from + i * from_step, from_steps + 1, lengths + 1,
-                rank - 1);
-  else if (to_step == 1 && from_step == 1)
+void copy_strided(T* to, const Index* to_strides, const T* from, const Index* from_strides,
+                  const Index* lengths, int rank) {
+  Index length = *lengths;
+  Index to_stride = *to_strides;
+  Index from_stride = *from_strides;
+  if (rank > 1) {
+    for (Index i = 0; i < length; ++i) {
+      copy_strided(to + i * to_stride, to_strides + 1, from + i * from_stride, from_strides + 1,
+                   lengths + 1, rank - 1);
+    }
+  } else if (to_stride == 1 && from_stride == 1) {
     std::copy_n(from, length, to);
-  else if (to_step == 1 && from_step == 0) {
+  } else if (to_stride == 1 && from_stride == 0) {
     T value = *from;
 #pragma omp simd
-    for (Index i = 0; i < length; ++i) to[i] = value;
-  } else
-    for (Index i = 0; i < length; ++i) to[i * to_step] = from[i * from_step];
+    for (Index i = 0; i < length; ++i) {
+      to[i] = value;
+    }
+  } else {
+    for (Index i = 0; i < length; ++i) {
+      to[i * to_stride] = from[i * from_stride];
+    }
+  }
 }
 
-// Entries of a tensor: the place of the first, and the steps to the next along each axis.
+// Some entries of a tensor: the offset of the first, and the stride along each axis.
 struct View {
   const Tensor& tensor;
   Index start;
-  Shape steps;
+  Shape strides;
 };
 
+// Copies the entries of one view, which has this shape, to another.
 void copy(const View& to, const View& from, const Shape& shape) {
-  if (shape.size() == 0) return;
-  Shape lengths{1}, to_steps{1}, from_steps{1};
-  for (int axis = 0; axis < shape.rank; ++axis) {  // Axes that follow on in both become one.
-    if (shape[axis] == 1) continue;
-    int last = lengths.rank - 1;
-    if (lengths[last] > 1 && (to_steps[last] != to.steps[axis] * shape[axis] ||
-                              from_steps[last] != from.steps[axis] * shape[axis]))
-      lengths.add(1), to_steps.add(1), from_steps.add(1), ++last;
-    lengths[last] *= shape[axis];
-    to_steps[last] = to.steps[axis];
-    from_steps[last] = from.steps[axis];
+  if (shape.size() == 0) {
+    return;
   }
-  with_any(to.tensor.type, [&](auto zero) {
+  // Axes that are contiguous in both views become one, so that the inner loop is long.
+  Shape lengths{1};
+  Shape to_strides{1};
+  Shape from_strides{1};
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    if (shape[axis] == 1) {
+      continue;
+    }
+    int last = lengths.rank - 1;
+    if (lengths[last] > 1 && (to_strides[last] != to.strides[axis] * shape[axis] ||
+                              from_strides[last] != from.strides[axis] * shape[axis])) {
+      lengths.append(1);
+      to_strides.append(1);
+      from_strides.append(1);
+      ++last;
+    }
+    lengths[last] *= shape[axis];
+    to_strides[last] = to.strides[axis];
+    from_strides[last] = from.strides[axis];
+  }
+  dispatch_any(to.tensor.type, [&](auto zero) {
     using T = decltype(zero);
-    copy_axes(to.tensor.as<T>() + to.start, to_steps.axes, from.tensor.as<T>() + from.start,
-              from_steps.axes, lengths.axes, lengths.rank);
+    copy_strided(to.tensor.as<T>() + to.start, to_strides.dims, from.tensor.as<T>() + from.start,
+                 from_strides.dims, lengths.dims, lengths.rank);
   });
 }
 
-Tensor viewed(const View& view, const Shape& shape) {
+// Returns a view's entries, in the source's own memory if they are contiguous there.
+Tensor as_tensor(const View& view, const Shape& shape) {
   const Tensor& source = view.tensor;
-  Shape dense = shape.strides();
+  Shape dense_strides = shape.strides();
   bool contiguous = shape.size() > 0;
-  for (int axis = 0; axis < shape.rank; ++axis)
-    contiguous &= shape[axis] == 1 || (shape[axis] > 0 && view.steps[axis] == dense[axis]);
-  if (contiguous)
-    return {source.type, shape, source.data + view.start * width_of(source.type), source.buffer};
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    contiguous &=
+        shape[axis] == 1 || (shape[axis] > 0 && view.strides[axis] == dense_strides[axis]);
+  }
+  if (contiguous) {
+    return {source.type, shape, source.data + view.start * bytes_per_entry(source.type),
+            source.buffer};
+  }
   Tensor result = allocate(source.type, shape);
-  copy({result, 0, dense}, view, shape);
+  copy({result, 0, dense_strides}, view, shape);
   return result;
 }
 
-Tensor part_of(const Tensor& x, int axis, Index start, Index length) {
+// Returns `length` entries along one axis, from `start` on.
+Tensor slice_axis(const Tensor& x, int axis, Index start, Index length) {
   require(length >= 0 && start + length <= x.shape[axis], "the parts do not fit the axis");
-  return viewed({x, start * x.shape.size(axis + 1), x.shape.strides()},
-                x.shape.spliced(axis, 1, {length}));
+  return as_tensor({x, start * x.shape.size(axis + 1), x.shape.strides()},
+                   x.shape.spliced(axis, 1, {length}));
 }
 
-// `shape_of` gives each input the shape under which it is joined.
+// Concatenates the first `count` inputs. `shape_of` gives each the shape under which it is joined.
 template <class ShapeOf>
 void join(Call& call, int count, Index given_axis, ShapeOf shape_of) {
   Shape shape = shape_of(0);
-  int axis = shape.axis(given_axis);
+  int axis = shape.resolve_axis(given_axis);
   for (int i = 1; i < count; ++i) {
     Shape own = shape_of(i);
     require(own.rank == shape.rank && own.spliced(axis, 1) == shape.spliced(axis, 1),
@@ -89,110 +116,150 @@ void join(Call& call, int count, Index given_axis, ShapeOf shape_of) {
 }
 
 Shape with_new_axis(const Shape& shape, Index axis) {
-  return shape.spliced(shape.spliced(0, 0, {1}).axis(axis), 0, {1});
+  // A negative axis counts from the end of the result, which has one axis more.
+  return shape.spliced(shape.spliced(0, 0, {1}).resolve_axis(axis), 0, {1});
 }
 
+// The last input is the axis.
 void concat(Call& call) {
-  int count = call.inputs() - 1;
+  int count = call.num_inputs() - 1;
   join(call, count, call.in(count).scalar(), [&](int i) { return call.in(i).shape; });
 }
 
+// Stacks the inputs along a new axis, which is the option.
 void pack(Call& call) {
   int axis = call.option(0);
-  join(call, call.inputs(), axis, [&](int i) { return with_new_axis(call.in(i).shape, axis); });
+  join(call, call.num_inputs(), axis, [&](int i) { return with_new_axis(call.in(i).shape, axis); });
 }
 
 void expand_dims(Call& call) {
   call.out() = call.in(0).reshaped(with_new_axis(call.in(0).shape, call.in(1).scalar()));
 }
 
+// Cuts into equal parts. The inputs are the axis and the tensor.
 void split(Call& call) {
   const Tensor& x = call.in(1);
-  int axis = x.shape.axis(call.in(0).scalar());
-  Index length = x.shape[axis] / call.outputs();
-  require(x.shape[axis] % call.outputs() == 0, "the parts do not divide the axis");
-  for (int i = 0; i < call.outputs(); ++i) call.out(i) = part_of(x, axis, i * length, length);
+  int axis = x.shape.resolve_axis(call.in(0).scalar());
+  Index length = x.shape[axis] / call.num_outputs();
+  require(x.shape[axis] % call.num_outputs() == 0, "the parts do not divide the axis");
+  for (int i = 0; i < call.num_outputs(); ++i) {
+    call.out(i) = slice_axis(x, axis, i * length, length);
+  }
 }
 
+// Cuts into parts of given lengths. A length of -1 takes what the others leave.
 void split_v(Call& call) {
-  const Tensor &x = call.in(0), &lengths = call.in(1);
-  int axis = x.shape.axis(call.in(2).scalar());
-  require(lengths.size() == call.outputs(), "expected a length for each part");
-  Index rest = x.shape[axis], start = 0;
-  for (int i = 0; i < call.outputs(); ++i) rest -= std::max<Index>(lengths.integer(i), 0);
-  for (int i = 0; i < call.outputs(); ++i) {
-    call.out(i) = part_of(x, axis, start, lengths.integer(i) == -1 ? rest : lengths.integer(i));
+  const Tensor& x = call.in(0);
+  const Tensor& lengths = call.in(1);
+  int axis = x.shape.resolve_axis(call.in(2).scalar());
+  require(lengths.size() == call.num_outputs(), "expected a length for each part");
+  Index rest = x.shape[axis];
+  Index start = 0;
+  for (int i = 0; i < call.num_outputs(); ++i) {
+    rest -= std::max<Index>(lengths.integer(i), 0);
+  }
+  for (int i = 0; i < call.num_outputs(); ++i) {
+    call.out(i) = slice_axis(x, axis, start, lengths.integer(i) == -1 ? rest : lengths.integer(i));
     start += call.out(i).shape[axis];
   }
   require(start == x.shape[axis], "the parts do not fill the axis");
 }
 
+// The inputs are the tensor, and a start and a length for each axis. A length of -1 takes the rest.
 void slice(Call& call) {
   const Tensor& x = call.in(0);
-  Shape begin = call.in(1).integers(), shape = call.in(2).integers();
+  Shape begin = call.in(1).integers();
+  Shape shape = call.in(2).integers();
   require(begin.rank == x.shape.rank && shape.rank == x.shape.rank, "expected bounds on each axis");
   View view{x, 0, x.shape.strides()};
   for (int axis = 0; axis < shape.rank; ++axis) {
-    Index room = x.shape[axis] - begin[axis];
-    if (shape[axis] == -1) shape[axis] = room;
-    require(begin[axis] >= 0 && shape[axis] >= 0 && shape[axis] <= room, "out of bounds");
-    view.start += begin[axis] * view.steps[axis];
+    Index rest = x.shape[axis] - begin[axis];
+    if (shape[axis] == -1) {
+      shape[axis] = rest;
+    }
+    require(begin[axis] >= 0 && shape[axis] >= 0 && shape[axis] <= rest, "out of bounds");
+    view.start += begin[axis] * view.strides[axis];
   }
-  call.out() = viewed(view, shape);
+  call.out() = as_tensor(view, shape);
 }
 
-// The options are masks: of open starts, open ends, new axes and single indices.
+// The options of a strided slice. Each has a bit for each item between the brackets.
+enum SliceMask { kBeginMask, kEndMask, kNewAxisMask, kShrinkAxisMask };
+
+// Python's `x[item, item, ...]`, where an item is `begin:end:step`, an index, or a new axis.
 void strided_slice(Call& call) {
   const Tensor& x = call.in(0);
-  Shape begin = call.in(1).integers(), end = call.in(2).integers(), by = call.in(3).integers();
-  require(begin.rank == end.rank && end.rank == by.rank, "the bounds differ in length");
-  Shape shape, dense = x.shape.strides();
+  Shape begin = call.in(1).integers();
+  Shape end = call.in(2).integers();
+  Shape steps = call.in(3).integers();
+  require(begin.rank == end.rank && end.rank == steps.rank, "the bounds differ in length");
+  Shape shape;
+  Shape dense_strides = x.shape.strides();
   View view{x, 0, {}};
   int axis = 0;
-  for (int i = 0; i < begin.rank; ++i) {
-    auto marked = [&](int mask) { return call.option(mask) >> i & 1; };
-    if (marked(2)) {
-      shape.add(1), view.steps.add(0);
+  for (int item = 0; item < begin.rank; ++item) {
+    auto is_in = [&](int mask) { return call.option(mask) >> item & 1; };
+    if (is_in(kNewAxisMask)) {
+      shape.append(1);
+      view.strides.append(0);
       continue;
     }
-    require(axis < x.shape.rank && by[i] != 0, "too many indices, or a stride of zero");
-    Index length = x.shape[axis], back = by[i] < 0, sign = back ? -1 : 1;
-    auto from_start = [&](Index place) { return place < 0 ? place + length : place; };
-    auto held = [&](Index place) { return std::clamp(from_start(place), -back, length - back); };
-    Index first = from_start(begin[i]);
-    if (marked(3)) {
+    require(axis < x.shape.rank && steps[item] != 0, "too many indices, or a stride of zero");
+    Index length = x.shape[axis];
+    Index backwards = steps[item] < 0;
+    Index sign = backwards ? -1 : 1;
+    auto from_start = [&](Index index) { return index < 0 ? index + length : index; };
+    // Forwards, a bound lies from 0 to the length. Backwards, it lies from -1 to the last index.
+    auto clamped = [&](Index index) {
+      return std::clamp(from_start(index), -backwards, length - backwards);
+    };
+    Index first = from_start(begin[item]);
+    if (is_in(kShrinkAxisMask)) {
       require(0 <= first && first < length, "an index is out of bounds");
     } else {
-      first = marked(0) ? back * (length - 1) : held(begin[i]);
-      Index span = sign * ((marked(1) ? (back ? -1 : length) : held(end[i])) - first);
-      shape.add(span > 0 ? (span - 1) / (sign * by[i]) + 1 : 0);
-      view.steps.add(by[i] * dense[axis]);
+      Index open_start = backwards * (length - 1);
+      Index open_stop = backwards ? -1 : length;
+      first = is_in(kBeginMask) ? open_start : clamped(begin[item]);
+      Index stop = is_in(kEndMask) ? open_stop : clamped(end[item]);
+      Index span = sign * (stop - first);
+      shape.append(span > 0 ? (span - 1) / (sign * steps[item]) + 1 : 0);
+      view.strides.append(steps[item] * dense_strides[axis]);
     }
-    view.start += first * dense[axis++];
+    view.start += first * dense_strides[axis];
+    ++axis;
   }
-  for (; axis < x.shape.rank; ++axis) shape.add(x.shape[axis]), view.steps.add(dense[axis]);
-  call.out() = viewed(view, shape);
+  for (; axis < x.shape.rank; ++axis) {  // The axes without an item are taken whole.
+    shape.append(x.shape[axis]);
+    view.strides.append(dense_strides[axis]);
+  }
+  call.out() = as_tensor(view, shape);
 }
 
 void transpose(Call& call) {
   const Tensor& x = call.in(0);
-  Shape order = call.in(1).integers(), shape, dense = x.shape.strides();
+  Shape order = call.in(1).integers();
+  Shape shape;
+  Shape dense_strides = x.shape.strides();
   if (x.type == kFloat && x.shape.rank == 2 && order == Shape{1, 0}) {
     call.out() = transposed(x);
     return;
   }
   View view{x, 0, {}};
-  int seen = 0;
+  int seen = 0;  // A bit for each axis.
   for (int i = 0; i < order.rank; ++i) {
-    int axis = x.shape.axis(order[i]);
-    shape.add(x.shape[axis]), view.steps.add(dense[axis]), seen |= 1 << axis;
+    int axis = x.shape.resolve_axis(order[i]);
+    shape.append(x.shape[axis]);
+    view.strides.append(dense_strides[axis]);
+    seen |= 1 << axis;
   }
   require(order.rank == x.shape.rank && seen + 1 == 1 << order.rank, "not a permutation");
-  call.out() = viewed(view, shape);
+  call.out() = as_tensor(view, shape);
 }
 
+// Adds zeros. The second input says how many, before and after each axis.
 void pad(Call& call) {
-  const Tensor &x = call.in(0), &amounts = call.in(1);
+  const Tensor& x = call.in(0);
+  const Tensor& amounts = call.in(1);
   require(amounts.shape == Shape{x.shape.rank, 2}, "expected two amounts for each axis");
   Shape shape = x.shape;
   for (int i = 0; i < 2 * shape.rank; ++i) {
@@ -200,65 +267,80 @@ void pad(Call& call) {
     shape[i / 2] += amounts.integer(i);
   }
   View to{call.out() = zeros(x.type, shape), 0, shape.strides()};
-  for (int axis = 0; axis < shape.rank; ++axis)
-    to.start += amounts.integer(2 * axis) * to.steps[axis];
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    to.start += amounts.integer(2 * axis) * to.strides[axis];
+  }
   copy(to, {x, 0, x.shape.strides()}, x.shape);
 }
 
+// The inputs are the tensor, the indices and the axis. One index alone may need no copy.
 void gather(Call& call) {
-  const Tensor &x = call.in(0), &indices = call.in(1);
-  int axis = x.shape.axis(call.in(2).scalar());
-  Index length = x.shape[axis], bytes = x.shape.size(axis + 1) * width_of(x.type);
+  const Tensor& x = call.in(0);
+  const Tensor& indices = call.in(1);
+  int axis = x.shape.resolve_axis(call.in(2).scalar());
+  Index length = x.shape[axis];
+  Index bytes = x.shape.size(axis + 1) * bytes_per_entry(x.type);
   Shape shape = x.shape.spliced(axis, 1, indices.shape);
   if (indices.size() == 1 && 0 <= indices.integer(0) && indices.integer(0) < length) {
-    call.out() = part_of(x, axis, indices.integer(0), 1).reshaped(shape);
+    call.out() = slice_axis(x, axis, indices.integer(0), 1).reshaped(shape);
     return;
   }
   char* to = (call.out() = allocate(x.type, shape)).data;
-  for (Index outer = 0; outer < x.shape.size(0, axis); ++outer)
+  for (Index outer = 0; outer < x.shape.size(0, axis); ++outer) {
     for (Index i = 0, count = indices.size(); i < count; ++i) {
       Index index = indices.integer(i);
       require(0 <= index && index < length, "an index is out of bounds");
       to = std::copy_n(x.data + (outer * length + index) * bytes, bytes, to);
     }
+  }
 }
 
+// Replaces the slices that the indices name, in place if the tensor is not needed again.
 void scatter_update(Call& call) {
-  const Tensor &x = call.in(0), &indices = call.in(1), &updates = call.in(2);
-  int last = indices.shape.axis(-1);
-  Index depth = indices.shape[last], count = indices.shape.size(0, last);
+  const Tensor& x = call.in(0);
+  const Tensor& indices = call.in(1);
+  const Tensor& updates = call.in(2);
+  int last = indices.shape.resolve_axis(-1);
+  Index depth = indices.shape[last];  // How many axes an index runs over.
+  Index count = indices.shape.size(0, last);
   require(depth <= x.shape.rank, "too many indices");
-  Index bytes = x.shape.size(depth) * width_of(x.type);
+  Index bytes = x.shape.size(depth) * bytes_per_entry(x.type);
   require(updates.bytes() == count * bytes, "Incompatible shapes");
-  bool read_twice = x.buffer == updates.buffer || x.buffer == indices.buffer;
-  call.out() = read_twice ? allocate(x.type, x.shape) : call.recycled(x.type, x.shape, {0});
-  if (call.out().data != x.data) std::copy_n(x.data, x.bytes(), call.out().data);
+  bool is_aliased = x.buffer == updates.buffer || x.buffer == indices.buffer;
+  call.out() =
+      is_aliased ? allocate(x.type, x.shape) : call.reuse_or_allocate(x.type, x.shape, {0});
+  if (call.out().data != x.data) {
+    std::copy_n(x.data, x.bytes(), call.out().data);
+  }
   for (Index i = 0; i < count; ++i) {
-    Index place = 0;
+    Index slice = 0;
     for (int axis = 0; axis < depth; ++axis) {
       Index index = indices.integer(i * depth + axis);
       require(0 <= index && index < x.shape[axis], "an index is out of bounds");
-      place = place * x.shape[axis] + index;
+      slice = slice * x.shape[axis] + index;
     }
-    std::copy_n(updates.data + i * bytes, bytes, call.out().data + place * bytes);
+    std::copy_n(updates.data + i * bytes, bytes, call.out().data + slice * bytes);
   }
 }
 
+// One length may be -1, and is then inferred from the others.
 void reshape(Call& call) {
   const Tensor& x = call.in(0);
   Shape shape = call.in(1).integers();
-  Index* end = shape.axes + shape.rank;
-  if (Index* open = std::find(shape.axes, end, -1); open != end) {
-    // Where a length is 0, TensorFlow finds the open one from the others.
+  Index* end = shape.dims + shape.rank;
+  if (Index* unknown = std::find(shape.dims, end, -1); unknown != end) {
+    // Where a length is 0, TensorFlow infers the unknown one from those that are not.
     bool skip_zeros = shape.size() == 0;
-    auto product = [&](const Shape& of) {
-      Index found = 1;
-      for (int i = 0; i < of.rank; ++i) found *= skip_zeros && !of[i] ? 1 : of[i];
-      return found;
+    auto product = [&](const Shape& lengths) {
+      Index result = 1;
+      for (int i = 0; i < lengths.rank; ++i) {
+        result *= skip_zeros && lengths[i] == 0 ? 1 : lengths[i];
+      }
+      return result;
     };
-    *open = product(x.shape) / -product(shape);
+    *unknown = product(x.shape) / -product(shape);  // The minus cancels that of the -1.
   }
-  require(shape.size() == x.size() && std::all_of(shape.axes, end, [](Index n) { return n >= 0; }),
+  require(shape.size() == x.size() && std::all_of(shape.dims, end, [](Index n) { return n >= 0; }),
           "the shape holds another number of entries");
   call.out() = x.reshaped(shape);
 }
@@ -268,10 +350,13 @@ void fill(Call& call) {
   call.out() = broadcast(call.in(1).reshaped({}), call.in(0).integers());
 }
 
+// For this and `size_of`, the option is the type of the result.
 void shape_of(Call& call) {
   const Shape& shape = call.in(0).shape;
   call.out() = allocate(Type(call.option(0)), {shape.rank});
-  for (int axis = 0; axis < shape.rank; ++axis) call.out().set_integer(axis, shape[axis]);
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    call.out().set_integer(axis, shape[axis]);
+  }
 }
 
 void size_of(Call& call) {
@@ -300,31 +385,52 @@ Operations layout({
 }  // namespace
 
 Tensor broadcast(const Tensor& source, const Shape& shape) {
-  if (source.shape == shape) return source;
+  if (source.shape == shape) {
+    return source;
+  }
   View view{source, 0, {}};
-  for (int axis = source.shape.rank - shape.rank; axis < source.shape.rank; ++axis)
-    view.steps.add(axis < 0 || source.shape[axis] == 1 ? 0 : source.shape.size(axis + 1));
-  return viewed(view, shape);
+  // An axis that the source lacks is negative here. Along it, a stride of 0 repeats the entries.
+  for (int axis = source.shape.rank - shape.rank; axis < source.shape.rank; ++axis) {
+    view.strides.append(axis < 0 || source.shape[axis] == 1 ? 0 : source.shape.size(axis + 1));
+  }
+  return as_tensor(view, shape);
 }
 
 Tensor transposed(const Tensor& matrix) {
-  Index rows = matrix.shape[0], columns = matrix.shape[1];
+  Index rows = matrix.shape[0];
+  Index columns = matrix.shape[1];
   Tensor result = allocate(kFloat, {columns, rows});
   const float* from = matrix.as();
   float* to = result.as();
-  Index whole_rows = rows - rows % kLanes, whole_columns = columns - columns % kLanes;
-  for (Index i = 0; i < whole_rows; i += kLanes)
-    for (Index j = 0; j < whole_columns; j += kLanes) {
-      Vector square[kLanes], mixed[kLanes];
-      EACH(n, kLanes) square[n] = load(from + (i + n) * columns + j);
-      EACH(pass, __builtin_ctz(kLanes)) {  // Each moves a bit of the row's number to the column's.
-        EACH(n, kLanes / 2) interleave(square[n], square[n + kLanes / 2], mixed + 2 * n);
-        EACH(n, kLanes) square[n] = mixed[n];
+  // Whole squares of a vector's width are transposed in registers.
+  Index whole_rows = rows - rows % kVectorWidth;
+  Index whole_columns = columns - columns % kVectorWidth;
+  for (Index i = 0; i < whole_rows; i += kVectorWidth) {
+    for (Index j = 0; j < whole_columns; j += kVectorWidth) {
+      Vector square[kVectorWidth];
+      Vector mixed[kVectorWidth];
+      UNROLLED_FOR(n, kVectorWidth) {
+        square[n] = load(from + (i + n) * columns + j);
       }
-      EACH(n, kLanes) store(to + (j + n) * rows + i, square[n]);
+      // Each pass moves one bit of the row's number to the column's.
+      UNROLLED_FOR(pass, __builtin_ctz(kVectorWidth)) {
+        UNROLLED_FOR(n, kVectorWidth / 2) {
+          interleave(square[n], square[n + kVectorWidth / 2], mixed + 2 * n);
+        }
+        UNROLLED_FOR(n, kVectorWidth) {
+          square[n] = mixed[n];
+        }
+      }
+      UNROLLED_FOR(n, kVectorWidth) {
+        store(to + (j + n) * rows + i, square[n]);
+      }
     }
-  for (Index i = 0; i < rows; ++i)
-    for (Index j = i < whole_rows ? whole_columns : 0; j < columns; ++j)
+  }
+  // The edges that are left go entry by entry.
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = i < whole_rows ? whole_columns : 0; j < columns; ++j) {
       to[j * rows + i] = from[i * columns + j];
+    }
+  }
   return result;
 }

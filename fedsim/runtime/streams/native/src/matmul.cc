@@ -3,6 +3,10 @@
 // A library's product first copies its factors into a layout of its own, and writes a result
 // that a second pass must subtract from the weights. With a batch of ten, those passes cost more
 // than the arithmetic. Each entry here adds its terms in order, whatever the vectors' width.
+//
+// The depth is the length of the axis that is summed. `multiply` cuts a product into blocks, each
+// a band of rows, a slab of the depth and a panel of columns. A block is computed in tiles of a few
+// rows, whose sums stay in registers.
 
 #include <array>
 #include <utility>
@@ -12,149 +16,238 @@
 
 namespace {
 
-constexpr int kSums = kRegisters * 3 / 4, kMostVectors = kRegisters / 8, kMostRows = 10;
-constexpr Index kPanel = kLanes * kMostVectors;
-constexpr Index kDepth = 128;  // So a panel of `b` stays in the first cache...
-constexpr Index kBand = 480;   // ...and a band of `a` in the second.
-constexpr Index kRowsWorthACopy = 48;
+constexpr int kMaxTileSums = kVectorRegisters * 3 / 4;
+constexpr int kMaxTileVectors = kVectorRegisters / 8;  // In one row.
+constexpr int kMaxTileRows = 10;
+constexpr Index kPanelWidth = kVectorWidth * kMaxTileVectors;
+constexpr Index kSlabDepth = 128;  // So a panel of `b` stays in the first cache...
+constexpr Index kBandRows = 480;   // ...and a band of `a` in the second.
+// From this many rows and this depth on, arithmetic outweighs memory, and a copy of `b` pays off.
+constexpr Index kLarge = 48;
+// A tile of so few rows would wait for `b`, so it fetches `b` eight rows ahead.
+constexpr int kMaxRowsToPrefetch = 4;
+
+enum Option { kTransposeA, kTransposeB, kSign };
 
 struct Matrix {
   const float* data;
-  Index down, across;
-  Matrix from(Index row, Index column) const {
-    return {data + row * down + column * across, down, across};
+  Index row_stride;
+  Index column_stride;
+
+  Matrix starting_at(Index row, Index column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
   }
 };
 
+// A part of the product: `result = addend + sign * a b`.
 struct Block {
-  Matrix a, b, addend;  // Only `a` may step across by other than 1. `addend` may have no data.
+  Matrix a;  // The only one whose column stride may be other than 1.
+  Matrix b;
+  Matrix addend;  // Its data is null if there is none.
   float* result;
-  Index result_down, depth;
-  int last_lanes;
+  Index result_stride;
+  Index depth;
+  int last_vector_width;  // How many entries of a row's last vector lie within the block.
   float sign;
 };
 
-// The sums of a tile stay in registers.
-template <int kRows, int kVectors, bool kRagged>
-void tile(const Block& block, Index row) {
-  const Mask mask = first_lanes(block.last_lanes);
-  auto get = [&](const float* from, int v) {
-    return kRagged && v == kVectors - 1 ? load(from + v * kLanes, mask) : load(from + v * kLanes);
+// Computes `kRows` rows of a block from `row` on. If `kMasked`, their last vectors may be partial.
+template <int kRows, int kVectors, bool kMasked>
+void multiply_tile(const Block& block, Index row) {
+  const Mask mask = mask_of_first(block.last_vector_width);
+  auto load_vector = [&](const float* from, int v) {
+    bool is_partial = kMasked && v == kVectors - 1;
+    return is_partial ? load(from + v * kVectorWidth, mask) : load(from + v * kVectorWidth);
   };
-  float* result = block.result + row * block.result_down;
-  const Index result_down = block.result_down;
+  float* result = block.result + row * block.result_stride;
+  const Index result_stride = block.result_stride;
+
   Vector sums[kRows][kVectors];
-  EACH(r, kRows) EACH(v, kVectors) {
-    sums[r][v] = Vector{};
-    if (block.depth >= kRowsWorthACopy) __builtin_prefetch(result + r * result_down + v * kLanes);
-  }
-  const float *a = block.a.from(row, 0).data, *b = block.b.data;
-  const Index a_down = block.a.down, a_across = block.a.across, b_down = block.b.down;
-  for (Index k = block.depth; k > 0; --k, a += a_across, b += b_down) {
-    Vector factors[kVectors];
-    EACH(v, kVectors) factors[v] = get(b, v);
-    if (kRows <= 4) EACH(v, kVectors) __builtin_prefetch(b + 8 * b_down + v * kLanes);
-    EACH(r, kRows) EACH(v, kVectors) {
-      sums[r][v] = multiply_add(a[r * a_down], factors[v], sums[r][v]);
-    }
-  }
-  if (block.addend.data) EACH(r, kRows) EACH(v, kVectors) {
-      Vector addend = get(block.addend.data + (row + r) * block.addend.down, v);
-      sums[r][v] = multiply_add(block.sign, sums[r][v], addend);
-    }
-  EACH(r, kRows) EACH(v, kVectors) {
-    float* to = result + r * result_down + v * kLanes;
-    kRagged && v == kVectors - 1 ? store(to, sums[r][v], mask) : store(to, sums[r][v]);
-  }
-}
-
-template <int kVectors, bool kRagged, int... kLess>
-void tiles(const Block& block, Index rows, std::integer_sequence<int, kLess...>) {
-  static constexpr std::array kOfRows{tile<kLess + 1, kVectors, kRagged>...};
-  // Tiles of nearly equal height, since a low one would wait on its own sums.
-  Index count = (rows + kOfRows.size() - 1) / kOfRows.size(), height = rows / count;
-  for (Index i = 0, row = 0, higher = rows % count; i < count; ++i) {
-    kOfRows[height + (i < higher) - 1](block, row);
-    row += height + (i < higher);
-  }
-}
-
-template <int kVectors, bool kRagged>
-void panel(Block& block, Index rows, Index columns) {
-  if constexpr (kVectors > 1)
-    if (columns <= (kVectors - 1) * kLanes) return panel<kVectors - 1, true>(block, rows, columns);
-  block.last_lanes = columns - (kVectors - 1) * kLanes;
-  tiles<kVectors, kRagged>(
-      block, rows, std::make_integer_sequence<int, std::min(kMostRows, kSums / kVectors)>());
-}
-
-void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const Tensor& result) {
-  Index rows = result.shape[0], columns = result.shape[1];
-  alignas(64) float copy[kDepth * kPanel];
-  // With little depth the time goes on the result, so it is written a few whole rows at a time.
-  Index band = depth < kRowsWorthACopy ? 6 * kMostRows : kBand;
-  // With few rows it goes on reading `b`, which is faster from few pages at a time.
-  Index slab = rows <= 6 && columns >= 256 ? kDepth / 2 : kDepth;
-  for (Index i = 0; i < rows; i += band)
-    for (Index k = 0; k == 0 || k < depth; k += slab)
-      for (Index j = 0, width; j < columns; j += width) {
-        Index height = std::min(band, rows - i), left = columns - j;
-        // The last two panels share what is left, since a narrow one is slow.
-        width = left <= kPanel ? left : left < kPanel + 2 * kLanes ? kPanel - kLanes : kPanel;
-        float* to = result.as() + i * columns + j;
-        Matrix before = k ? Matrix{to, columns, 1} : addend.data ? addend.from(i, j) : addend;
-        Block block{a.from(i, k), b.from(k, j), before, to, columns, std::min(slab, depth - k)};
-        block.sign = sign;
-        if (height >= kRowsWorthACopy && depth >= kRowsWorthACopy) {
-          for (Index n = 0; n < block.depth; ++n)
-            std::copy_n(block.b.from(n, 0).data, width, copy + n * kPanel);
-          block.b = {copy, kPanel, 1};
-        }
-        width == kPanel ? panel<kMostVectors, false>(block, height, width)
-                        : panel<kMostVectors, true>(block, height, width);
+  UNROLLED_FOR(r, kRows) {
+    UNROLLED_FOR(v, kVectors) {
+      sums[r][v] = Vector{};
+      if (block.depth >= kLarge) {
+        __builtin_prefetch(result + r * result_stride + v * kVectorWidth);
       }
+    }
+  }
+
+  const float* a = block.a.starting_at(row, 0).data;
+  const float* b = block.b.data;
+  const Index a_row_stride = block.a.row_stride;
+  const Index a_column_stride = block.a.column_stride;
+  const Index b_row_stride = block.b.row_stride;
+  for (Index k = block.depth; k > 0; --k, a += a_column_stride, b += b_row_stride) {
+    Vector b_row[kVectors];
+    UNROLLED_FOR(v, kVectors) {
+      b_row[v] = load_vector(b, v);
+    }
+    if (kRows <= kMaxRowsToPrefetch) {
+      UNROLLED_FOR(v, kVectors) {
+        __builtin_prefetch(b + 8 * b_row_stride + v * kVectorWidth);
+      }
+    }
+    UNROLLED_FOR(r, kRows) {
+      UNROLLED_FOR(v, kVectors) {
+        sums[r][v] = multiply_add(a[r * a_row_stride], b_row[v], sums[r][v]);
+      }
+    }
+  }
+
+  if (block.addend.data) {
+    UNROLLED_FOR(r, kRows) {
+      UNROLLED_FOR(v, kVectors) {
+        Vector addend = load_vector(block.addend.data + (row + r) * block.addend.row_stride, v);
+        sums[r][v] = multiply_add(block.sign, sums[r][v], addend);
+      }
+    }
+  }
+
+  UNROLLED_FOR(r, kRows) {
+    UNROLLED_FOR(v, kVectors) {
+      float* to = result + r * result_stride + v * kVectorWidth;
+      if (kMasked && v == kVectors - 1) {
+        store(to, sums[r][v], mask);
+      } else {
+        store(to, sums[r][v]);
+      }
+    }
+  }
 }
 
-// The options are whether `a` and `b` are transposed, and the sign of the product.
-void product(Call& call, Matrix addend) {
-  const Tensor &a = call.in(0), &b = call.in(1);
-  bool across_a = call.option(0), across_b = call.option(1);
-  Index rows = call.out().shape[0], depth = a.shape[!across_a], columns = call.out().shape[1];
-  if (across_b && !across_a && !addend.data && rows < std::min(depth, columns) / 4) {
-    Tensor flipped = allocate(kFloat, {columns, rows});  // Transposing `b` would cost more.
+// Cuts a block into tiles of nearly equal height, since a low one would wait on its own sums.
+// `kIndices` counts from 0, and has an entry for each height that a tile may have.
+template <int kVectors, bool kMasked, int... kIndices>
+void multiply_tiles(const Block& block, Index rows, std::integer_sequence<int, kIndices...>) {
+  static constexpr std::array kByHeight{multiply_tile<kIndices + 1, kVectors, kMasked>...};
+  Index num_tiles = (rows + kByHeight.size() - 1) / kByHeight.size();
+  Index min_height = rows / num_tiles;
+  Index num_higher = rows % num_tiles;
+  Index row = 0;
+  for (Index tile = 0; tile < num_tiles; ++tile) {
+    Index height = min_height + (tile < num_higher);
+    kByHeight[height - 1](block, row);
+    row += height;
+  }
+}
+
+// Computes a block with the fewest vectors that cover its columns.
+template <int kVectors, bool kMasked>
+void multiply_block(Block& block, Index rows, Index columns) {
+  if constexpr (kVectors > 1) {
+    if (columns <= (kVectors - 1) * kVectorWidth) {
+      return multiply_block<kVectors - 1, true>(block, rows, columns);
+    }
+  }
+  block.last_vector_width = columns - (kVectors - 1) * kVectorWidth;
+  constexpr int kMaxRows = std::min(kMaxTileRows, kMaxTileSums / kVectors);
+  multiply_tiles<kVectors, kMasked>(block, rows, std::make_integer_sequence<int, kMaxRows>());
+}
+
+// The last two panels share the columns that are left, since a narrow one is slow.
+inline Index next_panel_width(Index columns_left) {
+  if (columns_left <= kPanelWidth) {
+    return columns_left;
+  }
+  if (columns_left < kPanelWidth + 2 * kVectorWidth) {
+    return kPanelWidth - kVectorWidth;
+  }
+  return kPanelWidth;
+}
+
+// Sets `result` to `addend + sign * a b`.
+void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const Tensor& result) {
+  Index rows = result.shape[0];
+  Index columns = result.shape[1];
+  alignas(64) float packed_b[kSlabDepth * kPanelWidth];
+  // With little depth the time goes on the result, so it is written a few whole rows at a time.
+  Index band = depth < kLarge ? 6 * kMaxTileRows : kBandRows;
+  // With few rows it goes on reading `b`, which is faster from few pages at a time.
+  Index slab = rows <= 6 && columns >= 256 ? kSlabDepth / 2 : kSlabDepth;
+  for (Index i = 0; i < rows; i += band) {
+    // A product of no depth still has one slab, which writes the result.
+    for (Index k = 0; k == 0 || k < depth; k += slab) {
+      for (Index j = 0, width; j < columns; j += width) {
+        Index height = std::min(band, rows - i);
+        width = next_panel_width(columns - j);
+        float* to = result.as() + i * columns + j;
+        Matrix so_far = addend;
+        if (k != 0) {  // A later slab adds to what the earlier ones wrote.
+          so_far = Matrix{to, columns, 1};
+        } else if (addend.data) {
+          so_far = addend.starting_at(i, j);
+        }
+        Block block{a.starting_at(i, k),      b.starting_at(k, j), so_far, to, columns,
+                    std::min(slab, depth - k)};
+        block.sign = sign;
+        if (height >= kLarge && depth >= kLarge) {
+          for (Index n = 0; n < block.depth; ++n) {
+            std::copy_n(block.b.starting_at(n, 0).data, width, packed_b + n * kPanelWidth);
+          }
+          block.b = {packed_b, kPanelWidth, 1};
+        }
+        if (width == kPanelWidth) {
+          multiply_block<kMaxTileVectors, false>(block, height, width);
+        } else {
+          multiply_block<kMaxTileVectors, true>(block, height, width);
+        }
+      }
+    }
+  }
+}
+
+// Multiplies the call's first two inputs into its output, which must be allocated.
+void multiply_inputs(Call& call, Matrix addend) {
+  const Tensor& a = call.in(0);
+  const Tensor& b = call.in(1);
+  bool transpose_a = call.option(kTransposeA);
+  bool transpose_b = call.option(kTransposeB);
+  Index rows = call.out().shape[0];
+  Index depth = a.shape[!transpose_a];
+  Index columns = call.out().shape[1];
+  if (transpose_b && !transpose_a && !addend.data && rows < std::min(depth, columns) / 4) {
+    // With so few rows, transposing `a` and the result costs less than transposing `b`.
+    Tensor flipped = allocate(kFloat, {columns, rows});
     multiply({b.as(), depth, 1}, {transposed(a).as(), rows, 1}, addend, 1, depth, flipped);
     call.out() = transposed(flipped);
     return;
   }
-  multiply(across_a ? Matrix{a.as(), 1, rows} : Matrix{a.as(), depth, 1},
-           {(across_b ? transposed(b) : b).as(), columns, 1}, addend,
-           addend.data ? call.option(2) : 1, depth, call.out());
+  // A transposed copy of `b` is a temporary, which lasts only until the end of this statement.
+  multiply(transpose_a ? Matrix{a.as(), 1, rows} : Matrix{a.as(), depth, 1},
+           {(transpose_b ? transposed(b) : b).as(), columns, 1}, addend,
+           addend.data ? call.option(kSign) : 1, depth, call.out());
 }
 
+// The inputs are `a`, `b` and perhaps an addend, which ../assembly.py has folded in.
 void mat_mul(Call& call) {
-  const Tensor &a = call.in(0), &b = call.in(1);
+  const Tensor& a = call.in(0);
+  const Tensor& b = call.in(1);
+  // An option is 0 or 1, and so also says which of a matrix's axes is which.
   require(a.shape.rank == 2 && b.shape.rank == 2 &&
-              a.shape[!call.option(0)] == b.shape[call.option(1)],
+              a.shape[!call.option(kTransposeA)] == b.shape[call.option(kTransposeB)],
           "Matrix size-incompatible");
-  Shape shape{a.shape[call.option(0)], b.shape[!call.option(1)]};
-  if (call.inputs() == 2) {
+  Shape shape{a.shape[call.option(kTransposeA)], b.shape[!call.option(kTransposeB)]};
+  if (call.num_inputs() == 2) {
     call.out() = allocate(kFloat, shape);
-    return product(call, {});
+    return multiply_inputs(call, {});
   }
+
   const Tensor& addend = call.in(2);
-  bool whole = addend.shape == shape;
-  if (whole || addend.shape == Shape{shape[1]}) {
-    bool in_place = whole && addend.buffer != a.buffer && addend.buffer != b.buffer;
-    call.out() = in_place ? call.recycled(kFloat, shape, {2}) : allocate(kFloat, shape);
-    return product(call, {addend.as(), whole ? shape[1] : 0, 1});
+  bool is_matrix = addend.shape == shape;
+  if (is_matrix || addend.shape == Shape{shape[1]}) {  // A row, such as a bias, has a stride of 0.
+    bool may_overwrite = is_matrix && addend.buffer != a.buffer && addend.buffer != b.buffer;
+    call.out() =
+        may_overwrite ? call.reuse_or_allocate(kFloat, shape, {2}) : allocate(kFloat, shape);
+    return multiply_inputs(call, {addend.as(), is_matrix ? shape[1] : 0, 1});
   }
-  // Any other addend broadcasts, in an instruction of its own.
+
+  // Any other addend broadcasts, in an instruction of its own with three registers of its own.
   call.out() = allocate(kFloat, shape);
-  product(call, {});
+  multiply_inputs(call, {});
   Tensor registers[] = {addend, call.out(), {}};
-  Instruction combining{"", nullptr, {0, 1}, {2}};
-  Call rest{combining, registers};
-  Operations::find(call.option(2) < 0 ? "Sub" : "AddV2")(rest);
+  Instruction addition{"", nullptr, {0, 1}, {2}};
+  Call addition_call{addition, registers};
+  Operations::find(call.option(kSign) < 0 ? "Sub" : "AddV2")(addition_call);
   call.out() = registers[2];
 }
 

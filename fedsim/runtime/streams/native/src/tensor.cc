@@ -1,22 +1,34 @@
+// The parts of tensor.h that need neither TensorFlow nor vector instructions.
+
 #include "tensor.h"
 
 Shape Shape::spliced(int at, int removed, const Shape& inserted) const {
   Shape result;
-  for (int i = 0; i < at; ++i) result.add(axes[i]);
-  for (int i = 0; i < inserted.rank; ++i) result.add(inserted[i]);
-  for (int i = at + removed; i < rank; ++i) result.add(axes[i]);
+  for (int i = 0; i < at; ++i) {
+    result.append(dims[i]);
+  }
+  for (int i = 0; i < inserted.rank; ++i) {
+    result.append(inserted[i]);
+  }
+  for (int i = at + removed; i < rank; ++i) {
+    result.append(dims[i]);
+  }
   return result;
 }
 
 Shape Shape::strides() const {
   Shape result;
-  for (int i = 0; i < rank; ++i) result.add(size(i + 1));
+  for (int i = 0; i < rank; ++i) {
+    result.append(size(i + 1));
+  }
   return result;
 }
 
 Shape Tensor::integers() const {
   Shape result;
-  for (Index i = 0; i < size(); ++i) result.add(integer(i));
+  for (Index i = 0; i < size(); ++i) {
+    result.append(integer(i));
+  }
   return result;
 }
 
@@ -26,14 +38,19 @@ Tensor zeros(Type type, const Shape& shape) {
   return result;
 }
 
-Tensor Call::recycled(Type type, const Shape& shape, std::initializer_list<int> candidates) const {
+Tensor Call::reuse_or_allocate(Type type, const Shape& shape,
+                               std::initializer_list<int> inputs) const {
   const auto& released = instruction.released;
-  for (int i : candidates) {
-    const Tensor& old = in(i);
-    if (old.buffer.use_count() == 1 && old.buffer->writable && old.type == type &&
-        old.size() == shape.size() &&
-        std::count(released.begin(), released.end(), instruction.inputs[i]))
-      return old.reshaped(shape);
+  for (int i : inputs) {
+    const Tensor& input = in(i);
+    bool is_ours_alone = input.buffer.use_count() == 1 && input.buffer->writable;
+    if (!is_ours_alone || input.type != type || input.size() != shape.size()) {
+      continue;
+    }
+    bool is_last_use = std::count(released.begin(), released.end(), instruction.inputs[i]);
+    if (is_last_use) {
+      return input.reshaped(shape);
+    }
   }
   return allocate(type, shape);
 }

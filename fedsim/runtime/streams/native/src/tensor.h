@@ -13,33 +13,59 @@ struct Tensor;
 
 using Index = int64_t;
 
+// The numbers are those of TensorFlow's DataType.
 enum Type { kFloat = 1, kDouble = 2, kInt32 = 3, kUint8 = 4, kInt64 = 9, kBool = 10 };
 
-inline Index width_of(Type type) {
-  return type == kDouble || type == kInt64 ? 8 : type == kFloat || type == kInt32 ? 4 : 1;
+inline Index bytes_per_entry(Type type) {
+  if (type == kDouble || type == kInt64) {
+    return 8;
+  }
+  if (type == kFloat || type == kInt32) {
+    return 4;
+  }
+  return 1;
 }
 
-// Calls `body` with a zero of the type.
+// Calls `body` with a zero of the C++ type, from which a generic lambda can learn that type.
 template <class Body>
-void with_number(Type type, Body body) {
-  if (type == kFloat) return body(float());
-  if (type == kDouble) return body(double());
-  return type == kInt32 ? body(int32_t()) : body(int64_t());
+void dispatch_numeric(Type type, Body body) {
+  if (type == kFloat) {
+    return body(float());
+  }
+  if (type == kDouble) {
+    return body(double());
+  }
+  if (type == kInt32) {
+    return body(int32_t());
+  }
+  return body(int64_t());
 }
 
+// The same as `dispatch_numeric`, for booleans and bytes too.
 template <class Body>
-void with_any(Type type, Body body) {
-  if (type == kBool) return body(bool());
-  return type == kUint8 ? body(uint8_t()) : with_number(type, body);
+void dispatch_any(Type type, Body body) {
+  if (type == kBool) {
+    return body(bool());
+  }
+  if (type == kUint8) {
+    return body(uint8_t());
+  }
+  return dispatch_numeric(type, body);
 }
 
-struct Invalid {
-  const char* cause;
+// Reaches Python as TensorFlow's InvalidArgumentError.
+struct InvalidArgument {
+  const char* message;
 };
 
-inline void require(bool holds, const char* otherwise) {
-  if (!holds) throw Invalid{otherwise};
+inline void require(bool condition, const char* message) {
+  if (!condition) {
+    throw InvalidArgument{message};
+  }
 }
+
+// The axes of a batch of images.
+enum ImageAxis { kExamples, kHeight, kWidth, kChannels };
 
 // How many windows fit along an axis without padding. As in TensorFlow, there may be none.
 inline Index windows_along(Index length, Index window, Index stride) {
@@ -48,50 +74,58 @@ inline Index windows_along(Index length, Index window, Index stride) {
   return count;
 }
 
-// The lengths of a tensor's axes, or the steps along them.
+// The lengths of a tensor's axes, or the strides along them.
 struct Shape {
-  static constexpr int kMostAxes = 12;
+  static constexpr int kMaxRank = 12;  // ../ranks.py has the same number.
   int rank = 0;
-  Index axes[kMostAxes] = {};
+  Index dims[kMaxRank] = {};
 
   Shape() {}
   Shape(std::initializer_list<Index> lengths) {
-    for (Index length : lengths) add(length);
+    for (Index length : lengths) {
+      append(length);
+    }
   }
-  void add(Index length) {
-    require(rank < kMostAxes, "a tensor has more than 12 axes");
-    axes[rank++] = length;
+  void append(Index length) {
+    require(rank < kMaxRank, "a tensor has more than 12 axes");
+    dims[rank++] = length;
   }
-  Index& operator[](int axis) { return axes[axis]; }
-  Index operator[](int axis) const { return axes[axis]; }
+  Index& operator[](int axis) { return dims[axis]; }
+  Index operator[](int axis) const { return dims[axis]; }
   bool operator==(const Shape& other) const {
-    return std::equal(axes, axes + rank, other.axes, other.axes + other.rank);
+    return std::equal(dims, dims + rank, other.dims, other.dims + other.rank);
   }
-  Index size(int from = 0, int to = kMostAxes) const {
+  // The product of the lengths of the axes from `begin` up to `end`.
+  Index size(int begin = 0, int end = kMaxRank) const {
     Index product = 1;
-    for (int axis = from; axis < std::min(to, rank); ++axis) product *= axes[axis];
+    for (int axis = begin; axis < std::min(end, rank); ++axis) {
+      product *= dims[axis];
+    }
     return product;
   }
-  // An axis's place, which may be counted from the end.
-  int axis(Index given) const {
-    require(-rank <= given && given < rank, "an axis is out of range");
-    return given < 0 ? given + rank : given;
+  // Checks an axis, and counts it from the start if it was counted from the end.
+  int resolve_axis(Index axis) const {
+    require(-rank <= axis && axis < rank, "an axis is out of range");
+    return axis < 0 ? axis + rank : axis;
   }
-  // With `inserted` in place of `removed` axes.
+  // This shape with `inserted` in place of the `removed` axes that start at `at`.
   Shape spliced(int at, int removed, const Shape& inserted = {}) const;
+  // The strides, in entries, of a dense row-major tensor of this shape.
   Shape strides() const;
 };
 
+// Owns the memory of one or more tensors, which is TensorFlow's, on the heap, or within itself.
 struct Buffer {
-  tf::Tensor* handle = nullptr;  // Set where TensorFlow holds the memory.
+  tf::Tensor* handle = nullptr;
   void* heap = nullptr;
-  bool writable = true;
-  alignas(8) char few[32];
+  bool writable = true;  // False for the program's arguments and constants.
+  alignas(8) char inline_bytes[32];
 
   Buffer() {}
   ~Buffer();
 };
 
+// A dense row-major tensor. Copies of it share their entries.
 struct Tensor {
   Type type = kFloat;
   Shape shape;
@@ -103,47 +137,60 @@ struct Tensor {
     return reinterpret_cast<T*>(data);
   }
   Index size() const { return shape.size(); }
-  Index bytes() const { return size() * width_of(type); }
+  Index bytes() const { return size() * bytes_per_entry(type); }
+  Tensor reshaped(const Shape& other) const { return {type, other, data, buffer}; }
+
+  // The rest are for indices, axes and sizes, which are int32 or int64.
   Index integer(Index i) const { return type == kInt32 ? as<int32_t>()[i] : as<int64_t>()[i]; }
   void set_integer(Index i, Index value) const {
-    type == kInt32 ? as<int32_t>()[i] = value : as<int64_t>()[i] = value;
+    if (type == kInt32) {
+      as<int32_t>()[i] = value;
+    } else {
+      as<int64_t>()[i] = value;
+    }
   }
   Index scalar() const {
     require(size() == 1, "expected one integer");
     return integer(0);
   }
   Shape integers() const;
-  Tensor reshaped(const Shape& other) const { return {type, other, data, buffer}; }
 };
 
 struct Call;
 using Operation = void (*)(Call&);
 
+// A line of a program. Inputs and outputs are numbers of registers, each of which holds a tensor.
 struct Instruction {
   const char* name;
-  Operation operation;
-  std::vector<int> inputs, outputs, options, released;  // All but the options are registers.
+  Operation operation;  // Null for a loop.
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  std::vector<int> options;   // The attributes that ../operations.py lists for the operation.
+  std::vector<int> released;  // The registers that nothing reads after this instruction.
 };
 
+// One execution of an instruction. An operation reads `in` and assigns to `out`.
 struct Call {
   const Instruction& instruction;
   Tensor* registers;
 
-  int inputs() const { return instruction.inputs.size(); }
-  int outputs() const { return instruction.outputs.size(); }
+  int num_inputs() const { return instruction.inputs.size(); }
+  int num_outputs() const { return instruction.outputs.size(); }
   const Tensor& in(int i) const { return registers[instruction.inputs[i]]; }
   Tensor& out(int i = 0) const { return registers[instruction.outputs[i]]; }
   int option(int i) const { return instruction.options[i]; }
-  // An input's memory, where nothing will read it after this instruction, or else new memory.
-  Tensor recycled(Type type, const Shape& shape, std::initializer_list<int> candidates) const;
+  // The memory of one of these inputs, if nothing will read it afterwards, or else new memory.
+  Tensor reuse_or_allocate(Type type, const Shape& shape, std::initializer_list<int> inputs) const;
 };
 
+// A tensor whose entries are not yet set.
 Tensor allocate(Type type, const Shape& shape);
 Tensor zeros(Type type, const Shape& shape);
 Tensor broadcast(const Tensor& source, const Shape& shape);
+// For a matrix of floats.
 Tensor transposed(const Tensor& matrix);
 
-// Makes operations known under TensorFlow's names for them.
+// A global of this type registers operations, under TensorFlow's names, when the library loads.
 struct Operations {
   Operations(std::initializer_list<std::pair<const char*, Operation>> named);
   static Operation find(const char* name);

@@ -11,26 +11,27 @@
 
 namespace tf {
 
-struct Construction;
-struct Context;
-struct Definition;
-struct Kernel;
-struct Shapes;
+// Each type and function has TensorFlow's name, less its prefix TF_.
+struct OpKernelConstruction;
+struct OpKernelContext;
+struct OpDefinitionBuilder;
+struct KernelBuilder;
+struct ShapeInferenceContext;
 struct Status;
 struct Tensor;
-struct Placement {
+struct AllocatorAttributes {
   size_t struct_size = sizeof(size_t) + 1;
   unsigned char on_host = 1;
 };
 enum Code { kOk = 0, kInvalidArgument = 3, kResourceExhausted = 8 };
 
-inline void* find(const char* name) {
+inline void* find_symbol(const char* name) {
   static void* library = dlopen("libtensorflow_framework.so.2", RTLD_NOW | RTLD_NOLOAD);
   return dlsym(library, name);
 }
 
 #define TF_FUNCTION(result, name, ...) \
-  inline const auto name = reinterpret_cast<result (*)(__VA_ARGS__)>(find("TF_" #name))
+  inline const auto name = reinterpret_cast<result (*)(__VA_ARGS__)>(find_symbol("TF_" #name))
 
 TF_FUNCTION(Status*, NewStatus);
 TF_FUNCTION(void, DeleteStatus, Status*);
@@ -43,29 +44,30 @@ TF_FUNCTION(int64_t, Dim, Tensor*, int);
 TF_FUNCTION(void*, TensorData, Tensor*);
 TF_FUNCTION(void, DeleteTensor, Tensor*);
 
-TF_FUNCTION(Definition*, NewOpDefinitionBuilder, const char*);
-TF_FUNCTION(void, OpDefinitionBuilderAddInput, Definition*, const char*);
-TF_FUNCTION(void, OpDefinitionBuilderAddOutput, Definition*, const char*);
-TF_FUNCTION(void, OpDefinitionBuilderAddAttr, Definition*, const char*);
-TF_FUNCTION(void, OpDefinitionBuilderSetShapeInferenceFunction, Definition*,
-            void (*)(Shapes*, Status*));
-TF_FUNCTION(void, ShapeInferenceContextSetUnknownShape, Shapes*, Status*);
-TF_FUNCTION(void, RegisterOpDefinition, Definition*, Status*);
+TF_FUNCTION(OpDefinitionBuilder*, NewOpDefinitionBuilder, const char*);
+TF_FUNCTION(void, OpDefinitionBuilderAddInput, OpDefinitionBuilder*, const char*);
+TF_FUNCTION(void, OpDefinitionBuilderAddOutput, OpDefinitionBuilder*, const char*);
+TF_FUNCTION(void, OpDefinitionBuilderAddAttr, OpDefinitionBuilder*, const char*);
+TF_FUNCTION(void, OpDefinitionBuilderSetShapeInferenceFunction, OpDefinitionBuilder*,
+            void (*)(ShapeInferenceContext*, Status*));
+TF_FUNCTION(void, ShapeInferenceContextSetUnknownShape, ShapeInferenceContext*, Status*);
+TF_FUNCTION(void, RegisterOpDefinition, OpDefinitionBuilder*, Status*);
 
-TF_FUNCTION(Kernel*, NewKernelBuilder, const char*, const char*, void* (*)(Construction*),
-            void (*)(void*, Context*), void (*)(void*));
-TF_FUNCTION(void, RegisterKernelBuilder, const char*, Kernel*, Status*);
-TF_FUNCTION(void, OpKernelConstruction_GetAttrSize, Construction*, const char*, int32_t*, int32_t*,
-            Status*);
-TF_FUNCTION(void, OpKernelConstruction_GetAttrString, Construction*, const char*, char*, size_t,
-            Status*);
-TF_FUNCTION(void, OpKernelConstruction_GetAttrTensorList, Construction*, const char*, Tensor**, int,
-            Status*);
-TF_FUNCTION(void, OpKernelConstruction_Failure, Construction*, Status*);
+TF_FUNCTION(KernelBuilder*, NewKernelBuilder, const char*, const char*,
+            void* (*)(OpKernelConstruction*), void (*)(void*, OpKernelContext*), void (*)(void*));
+TF_FUNCTION(void, RegisterKernelBuilder, const char*, KernelBuilder*, Status*);
+TF_FUNCTION(void, OpKernelConstruction_GetAttrSize, OpKernelConstruction*, const char*, int32_t*,
+            int32_t*, Status*);
+TF_FUNCTION(void, OpKernelConstruction_GetAttrString, OpKernelConstruction*, const char*, char*,
+            size_t, Status*);
+TF_FUNCTION(void, OpKernelConstruction_GetAttrTensorList, OpKernelConstruction*, const char*,
+            Tensor**, int, Status*);
+TF_FUNCTION(void, OpKernelConstruction_Failure, OpKernelConstruction*, Status*);
 
-TF_FUNCTION(void, GetInput, Context*, int, Tensor**, Status*);
-TF_FUNCTION(void, SetOutput, Context*, int, Tensor*, Status*);
-TF_FUNCTION(Tensor*, AllocateTemp, Context*, int, const int64_t*, int, Placement*, Status*);
-TF_FUNCTION(void, OpKernelContext_Failure, Context*, Status*);
+TF_FUNCTION(void, GetInput, OpKernelContext*, int, Tensor**, Status*);
+TF_FUNCTION(void, SetOutput, OpKernelContext*, int, Tensor*, Status*);
+TF_FUNCTION(Tensor*, AllocateTemp, OpKernelContext*, int, const int64_t*, int, AllocatorAttributes*,
+            Status*);
+TF_FUNCTION(void, OpKernelContext_Failure, OpKernelContext*, Status*);
 
 }  // namespace tf
