@@ -25,7 +25,25 @@ def choose_algorithm(setup: Setup) -> FedAvg | tff.templates.IterativeProcess:
             f"--algorithm={name} returned a {type(algorithm).__name__}. It must return a TFF "
             "process or an instance of a subclass of fedsim.FedAvg."
         )
+    if isinstance(algorithm, FedAvg):
+        _refuse_unsuitable_options(algorithm)
     return algorithm
+
+
+def _refuse_unsuitable_options(algorithm: FedAvg) -> None:
+    config = algorithm.setup.config
+    unsuitable = {}
+    if algorithm.pools_examples:
+        for name in ("noise_multiplier", "target_epsilon", "client_dropout_rate"):
+            unsuitable[name] = "pools all clients' examples, and draws no clients"
+    if not algorithm.has_global_model:
+        unsuitable["finetune_epochs"] = "has no global model"
+    for name, reason in unsuitable.items():
+        if getattr(config, name, None):
+            raise InputError(
+                f"--{name} does not go with --algorithm={config.algorithm}, which {reason}. "
+                "Remove it."
+            )
 
 
 def memory_size(algorithm: FedAvg, weights_type: tff.StructType) -> int:
@@ -49,8 +67,8 @@ def build(algorithm: FedAvg) -> tff.templates.IterativeProcess:
     memory = memory_size(algorithm, weights_type)
     train = _train_computation(steps, broadcast.type_signature.result, algorithm.setup, memory)
     input_type = train.type_signature.parameter[1]
-    update = computation(
-        lambda state, total: (steps.update(state, total), steps.metrics(state, total)),
+    finish = computation(
+        lambda state, total: (steps.finish(state, total), steps.metrics(state, total)),
         state_type,
         train.type_signature.result[0],
     )
@@ -65,7 +83,7 @@ def build(algorithm: FedAvg) -> tff.templates.IterativeProcess:
     def next_round(state: tff.Value, data: tff.Value) -> tuple[tff.Value, ...]:
         message = tff.federated_broadcast(tff.federated_map(broadcast, state))
         reports, *memories = tff.federated_map(train, (message, data))
-        state, metrics = tff.federated_map(update, (state, sum_or_concatenate(reports)))
+        state, metrics = tff.federated_map(finish, (state, sum_or_concatenate(reports)))
         if memories:
             return state, metrics, *memories
         return tff.learning.templates.LearningProcessOutput(state, metrics)

@@ -113,12 +113,11 @@ class Round:
 
     def broadcast(self, state: ServerState) -> Broadcast:
         """Returns what the clients of this round start from."""
-        seed = tf.stack([seeds.derive(self._config.seed, "clients"), state.position.rounds])
         return Broadcast(
             weights=state.global_model_weights,
             shared=state.shared,
             rates=schedules.rates(self._client_options, state.position),
-            key=tf.random.stateless_uniform([], seed, 0, 2**62, tf.int64),
+            key=self._key(state, "clients"),
             clip=state.clip,
             kl_weight=self._kl_weight(state),
         )
@@ -129,14 +128,15 @@ class Round:
         self, broadcast: Broadcast, data: ClientData, memory: tf.Tensor | None = None
     ) -> tuple[Report, tf.Tensor | None]:
         """Returns a client's report, and its next memory if it has one, as one flat vector."""
-        client = self._receive(broadcast, self._attackers.poison_data(data), memory)
+        client = self._receive(broadcast, self._attackers.poison_data(data, broadcast.key), memory)
         update = self._algorithm.client_update(client)
         if self._config.is_private and tf.nest.flatten((update.extra, update.memory or [])):
             raise InputError(
                 "Privacy would not cover an update's `extra`, nor a client's memory. Use an "
                 "--algorithm without them."
             )
-        update = update._replace(change=self._attackers.poison_change(update.change, data))
+        change = self._attackers.poison_change(update.change, data, broadcast.key)
+        update = update._replace(change=change)
         report = self._report(client, update, broadcast.clip)
         if memory is not None and update.memory is not None:
             memory = tf.where(report.num_trained > 0, vectors.join(update.memory), memory)
@@ -192,15 +192,30 @@ class Round:
             non_finite_clients=tf.fill([num_non_finite], client.data.number),
         )
 
-    # 3. Aggregate, on the server, which gets the sum of the reports as `total`.
+    # The server gets the sum of the clients' reports as `total`, and takes the last two steps.
 
-    def _aggregate(self, state: ServerState, total: Report) -> Aggregate:
-        """Returns the weighted means over a cohort in which some client trained."""
+    def finish(self, state: ServerState, total: Report) -> ServerState:
+        """Returns the server's next state. If no client trained, only the round number moves."""
+        has_update = total.num_trained > 0
+        if self._config.is_private:
+            has_update = tf.constant(True)  # Even if nobody came, or the model would tell.
+        next_state = tf.cond(
+            has_update, lambda: self.update(state, self.aggregate(state, total)), lambda: state
+        )
+        position = next_state.position._replace(rounds=state.position.rounds + 1)
+        return next_state._replace(position=position)
+
+    # 3. Aggregate, on the server.
+
+    def aggregate(self, state: ServerState, total: Report) -> Aggregate:
+        """Returns the weighted means over the cohort."""
+        if self._config.is_private:
+            return self._aggregate_privately(state, total)
         weight = tf.cast(total.weight, tf.float32)
         if self._robust:
-            change = self._robust.combine(
-                total.weighted_change, state.global_model_weights.trainable
-            )
+            weights = state.global_model_weights.trainable
+            key = self._key(state, "aggregator")
+            change = self._robust.combine(total.weighted_change, weights, key)
         else:
             change = [part * (1 / weight) for part in total.weighted_change]
         return Aggregate(
@@ -227,23 +242,8 @@ class Round:
 
     # 4. Update, on the server.
 
-    def update(self, state: ServerState, total: Report) -> ServerState:
-        """Returns the server's next state. If no client trained, only the round number moves."""
-        if self._config.is_private:
-            aggregate = self._aggregate_privately
-            has_update = tf.constant(True)  # Even if nobody came, or the model would tell.
-        else:
-            aggregate = self._aggregate
-            has_update = total.num_trained > 0
-        updated = tf.cond(
-            has_update, lambda: self._step(state, aggregate(state, total)), lambda: state
-        )
-        return updated._replace(
-            position=updated.position._replace(rounds=state.position.rounds + 1)
-        )
-
-    def _step(self, state: ServerState, aggregate: Aggregate) -> ServerState:
-        """It is not given the clients' reports, so in a private run it cannot leak them."""
+    def update(self, state: ServerState, aggregate: Aggregate) -> ServerState:
+        """Steps the server's optimizer. It never sees the reports, so it cannot leak them."""
         weights, non_trainable = state.global_model_weights
         gradient, shared = self._algorithm.server_update(
             aggregate.change, aggregate.extra, state.shared, aggregate.weight
@@ -310,6 +310,10 @@ class Round:
         num_clients = total.num_trained + tf.cast(tf.size(total.non_finite_clients), tf.int64)
         num_clients *= int(self._algorithm.communicates)
         return {"down": down * num_clients, "up": up * num_clients}
+
+    def _key(self, state: ServerState, purpose: str) -> tf.Tensor:
+        seed = tf.stack([seeds.derive(self._config.seed, purpose), state.position.rounds])
+        return tf.random.stateless_uniform([], seed, 0, 2**62, tf.int64)
 
     def _kl_weight(self, state: ServerState) -> tf.Tensor:
         return tf.cast(schedules.warm_up(state.position, self._model.kl_warmup_rounds), tf.float32)

@@ -93,7 +93,7 @@ class Option:
     @property
     def listed_choices(self) -> str:
         """The choices, as help and messages list them."""
-        own_code = ["path.py:function"] if self.or_code else []
+        own_code = ["path.py:name"] if self.or_code else []
         return ", ".join([*self.choices, *own_code])
 
     def applies(self, config: "Config") -> bool:

@@ -85,7 +85,7 @@ def load(flag: str, reference: str) -> Callable[..., Any]:
     if not callable(defined.get(name)):
         functions = [other for other, value in defined.items() if callable(value)]
         raise InputError(
-            f'--{flag}: {path} has no function "{name}".{did_you_mean(name, functions)}'
+            f'--{flag}: {path} has no class or function "{name}".{did_you_mean(name, functions)}'
         )
     return defined[name]
 

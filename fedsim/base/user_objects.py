@@ -4,15 +4,15 @@ It covers the object's code, and the values, functions and classes that the code
 rest of the program may change, as it does when a script raises its number of rounds.
 """
 
-import dataclasses
 import dis
 import enum
 import functools
 import hashlib
 import importlib.util
+import inspect
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -95,7 +95,7 @@ class _Describer:
         members = {
             name: member
             for name, member in vars(definition).items()
-            if name not in _BOOKKEEPING and not _is_written_by_dataclasses(definition, name)
+            if name not in _BOOKKEEPING and not _is_generated(name, member)
         }
         return self.describe([definition.__bases__, members])
 
@@ -108,11 +108,14 @@ class _Describer:
             # A library's decorator keeps the user's function in its closure.
             wrapped = [value for value in closure if callable(value) and _is_users(value)]
             return [function.__module__, function.__qualname__, self.describe(wrapped)]
+        code = function.__code__
         known = function.__globals__
-        used = {name: known[name] for name in _names_in(function.__code__) if name in known}
-        imported = [self._module(name, _file_of(name)) for name in _imports_in(function.__code__)]
+        names = _operands(code, "LOAD_GLOBAL", "LOAD_NAME")
+        used = {name: known[name] for name in names if name in known}
+        imported = [self._module(name, _file_of(name)) for name in _operands(code, "IMPORT_NAME")]
+        attributes = _module_attributes(code, [*used.values(), *closure])
         defaults = [function.__defaults__, function.__kwdefaults__]
-        return self.describe([function.__code__, defaults, closure, used, imported])
+        return self.describe([code, defaults, closure, used, imported, attributes, vars(function)])
 
 
 def _is_users(definition: object) -> bool:
@@ -127,28 +130,34 @@ def _is_users(definition: object) -> bool:
     return module_name == "__main__" or file is None or not user_imports.is_installed(Path(file))
 
 
-def _is_written_by_dataclasses(owner: type, name: str) -> bool:
-    is_special = name.startswith("__") and name not in ("__call__", "__post_init__")
-    return name == "__annotations__" or (is_special and dataclasses.is_dataclass(owner))
+def _is_generated(name: str, member: object) -> bool:
+    """Whether a member of a class only repeats its declarations, as a dataclass's methods do."""
+    if name in ("__annotations__", "__dataclass_fields__", "__dataclass_params__"):
+        return True
+    code = getattr(inspect.unwrap(member), "__code__", None) if callable(member) else None
+    return code is not None and code.co_qualname.startswith("__create_fn__")
 
 
-def _code_within(code: types.CodeType) -> Iterator[types.CodeType]:
-    """Yields the code, and that of every function which it defines."""
-    yield code
+def _operands(code: types.CodeType, *operations: str) -> list[str]:
+    """Returns the names that these operations take in the code, and in functions within it."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _code_within(constant)
+            names += _operands(constant, *operations)
+    return names
 
 
-def _names_in(code: types.CodeType) -> list[str]:
-    """Returns the names that the code may look up among its globals."""
-    return [name for part in _code_within(code) for name in part.co_names]
-
-
-def _imports_in(code: types.CodeType) -> list[str]:
-    """Returns the modules that the code imports when it runs."""
-    steps = [step for part in _code_within(code) for step in dis.get_instructions(part)]
-    return [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+def _module_attributes(code: types.CodeType, values: list[object]) -> list[object]:
+    """Returns what the code may read of the user's modules, which a program can set as it runs."""
+    names = _operands(code, "LOAD_ATTR", "LOAD_METHOD")
+    modules = [vars(value) for value in values if isinstance(value, types.ModuleType)]
+    return [
+        module[name]
+        for module in modules
+        if module.get("__file__") and not user_imports.is_installed(Path(module["__file__"]))
+        for name in names
+        if name in module
+    ]
 
 
 def _file_of(module_name: str) -> str | None:

@@ -15,6 +15,7 @@ import yaml
 
 from fedsim.base import files
 from fedsim.base.errors import TEMPFAIL_VARIABLE, InputError
+from fedsim.base.options import options_of
 from fedsim.data.datasets import resolving
 from fedsim.training.config import RunConfig, anchored
 
@@ -101,10 +102,9 @@ def _paths_read_by(config: RunConfig) -> set[str]:
         data.remove(config.data)
     paths = set(data)
     paths.update(anchored("client_ids", config.client_ids))
-    for option in ("model", "algorithm"):
-        reference = anchored(option, getattr(config, option)) or ""
-        if ".py:" in reference:
-            path, _, _ = reference.rpartition(":")
+    for name, declared in options_of(RunConfig).items():
+        for reference in declared.references(getattr(config, name)):
+            path, _, _ = anchored(name, reference).rpartition(":")
             paths.add(path)
     return paths
 

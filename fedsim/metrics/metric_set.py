@@ -21,7 +21,7 @@ from fedsim.metrics.losses import BatchLoss
 from fedsim.metrics.metric import Metric, Sums
 
 _FLAG = "eval_metrics"
-_COMMON = ""  # The owner of the sums that every metric is given.
+_COMMON = "common sums"  # In place of a metric's name: the sums that every metric is given.
 _OTHER_COLUMNS = ("num_examples", "num_clients", "non_finite_clients", "by_client")
 
 
@@ -61,7 +61,10 @@ class MetricSet:
         return tf.concat([tf.reshape(tf.cast(value, tf.float64), [-1]) for value in sums], 0)
 
     def sums(self, packed: tf.Tensor, metric: str = _COMMON) -> Sums:
-        """Returns the sums that a metric is given, by name."""
+        """Returns the sums that a metric is given, by name.
+
+        Only chosen metrics have sums that are arrays, and those are read in NumPy, not in a graph.
+        """
         sums = {}
         for name, slot in (self._slots[_COMMON] | self._slots[metric]).items():
             if slot.shape:
@@ -112,17 +115,21 @@ class MetricSet:
             float(self._metrics[name].result(sums))
 
     def _lay_out(self) -> None:
-        """Traces the metrics once, to learn the names and shapes of their sums."""
+        """Traces the metrics once, to check them and learn the names and shapes of their sums."""
         task = self.task
 
         def trace(outputs: tf.Tensor, y: tf.Tensor, kl: tf.Tensor) -> None:
-            by_metric = self._sums_of_batch(losses.compute(task, outputs, y), y, kl)
-            for metric, sums in by_metric.items():
+            loss = losses.compute(task, outputs, y)
+            for name in self._chosen_as:
+                with self._blamed(name):
+                    _check_terms(self._metrics[name].measure(loss.predictions), loss)
+            for metric, sums in self._sums_of_batch(loss, y, kl).items():
                 self._slots[metric] = {}
                 for name, value in sums.items():
                     self._slots[metric][name] = _Slot(self.size, tuple(value.shape))
                     self.size += math.prod(value.shape)
 
+        # With the batch's size unknown, an axis of fixed length cannot be that of the labels.
         tokens = task.label_shape if task.kind == "text" else ()
         specs = [
             tf.TensorSpec([None, *tokens, task.num_outputs]),
@@ -146,7 +153,7 @@ class MetricSet:
         by_metric = {_COMMON: common}
         for name, metric in self._metrics.items():
             with self._blamed(name):
-                terms = _checked(metric.measure(loss.predictions), loss)
+                terms = metric.measure(loss.predictions)
                 by_metric[name] = {key: _sum_over_labels(terms[key], loss) for key in sorted(terms)}
         return by_metric
 
@@ -154,20 +161,19 @@ class MetricSet:
         return parts.blamed(_FLAG, self._chosen_as.get(metric, metric))
 
 
-def _checked(terms: object, loss: BatchLoss) -> Mapping[str, tf.Tensor]:
+def _check_terms(terms: object, loss: BatchLoss) -> None:
     """Refuses what `measure` returned, unless it has a term for each label."""
     if not isinstance(terms, Mapping):
         raise TypeError(f"measure() must return a dict of tensors, not a {type(terms).__name__}")
     labels = loss.predictions.losses.shape
     for name, term in terms.items():
         shape = tf.convert_to_tensor(term).shape
-        leading, further = shape[: labels.rank], shape[labels.rank :]
-        if not leading.is_compatible_with(labels) or not further.is_fully_defined():
+        has_label_axes = shape[: labels.rank].is_compatible_with(labels) and shape[0] is None
+        if not has_label_axes or not shape[labels.rank :].is_fully_defined():
             raise ValueError(
                 f'measure() returned "{name}" with the shape {shape}, where the labels have '
                 f"{labels}. Return a term for each label, which fedsim adds up."
             )
-    return terms
 
 
 def _sum_over_labels(terms: tf.Tensor, loss: BatchLoss) -> tf.Tensor:

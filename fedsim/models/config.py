@@ -1,9 +1,8 @@
 """The table of models, and the options that choose and shape one."""
 
 import dataclasses
-import pkgutil
 
-from fedsim.base import user_code
+from fedsim.base import parts, user_code
 from fedsim.base.errors import InputError
 from fedsim.base.model import Model
 from fedsim.base.options import Condition, SeededConfig, option, when
@@ -30,8 +29,6 @@ MODELS = {
     "rnn": Entry("fedsim.models.language:LanguageModel", "text"),
     "vae": Entry("fedsim.models.vae:Vae", "text"),
 }
-
-_OWN = "fedsim.models.keras.adapter:from_file"
 
 _SMALLEST_IMAGE_SIDE = 6  # The convolutions and the pooling of `cnn` leave one pixel of this.
 
@@ -136,4 +133,9 @@ def _ways_to_read(task: Task) -> set[str]:
 def build_model(config: ModelConfig, task: Task) -> Model:
     """Builds the model that the config names, or the default one for the task."""
     name = choose_model(config, task)
-    return pkgutil.resolve_name(MODELS[name].builder if name in MODELS else _OWN)(task, config)
+    if name in MODELS:
+        return parts.load("model", name, MODELS)(task, config)
+    # A user's function returns a Keras model, which the adapter loads and makes into a `Model`.
+    from fedsim.models.keras import adapter
+
+    return adapter.from_file(task, config)

@@ -16,9 +16,16 @@ from fedsim.training.config import RunConfig
 T = TypeVar("T")
 
 RUN_NAME = "experiment_name"
-# These are not axes as a rule. They can change results, so they tell apart runs that share all
-# else, their seed included.
-_TIE_BREAKERS = ("total_rounds", "target_accuracy", "window_mode", "memory_limit_mb", "min_window")
+# These are not axes as a rule. They can change results or columns, so they tell apart runs that
+# share all else, their seed included.
+_TIE_BREAKERS = (
+    "total_rounds",
+    "target_accuracy",
+    "window_mode",
+    "memory_limit_mb",
+    "min_window",
+    "eval_metrics",
+)
 _NOT_AXES = {
     RUN_NAME,
     "exp_name",

@@ -83,9 +83,11 @@ def _identity(hparams: Mapping[str, str]) -> _Identity:
     )
     deciding = {name for name, declared in options.items() if declared.defines_run}
     deciding -= set(options_of(CorpusConfig))  # The corpus's digest stands for these.
-    deciding |= {"seed", "corpus_digest", "model_digest", "algorithm_digest"}
+    deciding |= {"seed", "corpus_digest"}
+    deciding |= {f"{name}_digest" for name, declared in options.items() if declared.or_code}
+    lists = {name for name, declared in options.items() if declared.kind is tuple}
     return frozenset(
-        (name, resuming.placeless(value))
+        (name, resuming.placeless(tuple(value.split(",")) if name in lists else value))
         for name, value in hparams.items()
         if name in deciding and value != defaults.get(name)
     )

@@ -1,16 +1,20 @@
 """Scores the model on each held-out split, by example and by client."""
 
+import contextlib
 import functools
+import re
 import time
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.algorithms import evaluation
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.setup import Setup
-from fedsim.base import parts
+from fedsim.base import parts, user_code
 from fedsim.base.errors import InputError
 from fedsim.data.corpus import Corpus, Split
 from fedsim.metrics.client_scores import ClientScores
@@ -23,6 +27,7 @@ from fedsim.training.health import NothingFitsError
 from fedsim.training.rows import ClientEvent, Outcome, Row, flatten
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
+from fedsim.windows.out_of_memory import is_out_of_memory
 
 # Each evaluation's name, which begins the names of its columns, and the split that it scores on.
 _SPLITS = {
@@ -100,7 +105,8 @@ class Evaluator:
         events = []
         for name, split in self._splits.items():
             computation, cohort = self._call(name)
-            scores = ClientScores(self._metrics, computation(weights, cohort))
+            with self._own_metrics_blamed():
+                scores = ClientScores(self._metrics, computation(weights, cohort))
             if len(cohort.windows.skipped) == np.count_nonzero(split.sizes):
                 raise NothingFitsError.of(self._config)
             cohort.windows.finish()
@@ -115,6 +121,20 @@ class Evaluator:
     def calls(self) -> list[tuple[tff.Computation, SplitCohort]]:
         """Returns each computation that `evaluate` makes, with its cohort."""
         return [self._call(name) for name in self._splits]
+
+    @contextlib.contextmanager
+    def _own_metrics_blamed(self) -> Iterator[None]:
+        """Reports an operation that fails as it runs, if a user's metric may have made it."""
+        try:
+            yield
+        except tf.errors.OpError as error:
+            own = [name for name in self._config.eval_metrics if user_code.is_reference(name)]
+            if not own or is_out_of_memory(error):
+                raise
+            cause = re.sub(r"\{\{.*?\}\}", "", error.message).strip().partition("\n")[0]
+            raise InputError(
+                f"Evaluation with --eval_metrics={','.join(own)} failed as it ran: {cause}"
+            ) from error
 
     def _call(self, name: str) -> tuple[tff.Computation, SplitCohort]:
         extra_input = None

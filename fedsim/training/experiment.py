@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow_federated as tff
 
+from fedsim.base import user_code
 from fedsim.data import inspection
 from fedsim.data.corpus import Corpus
 from fedsim.runtime.interface import Runtime
@@ -108,6 +109,13 @@ class Experiment:
         if trainer.accountant:
             progress.say(opening.describe_privacy(trainer.accountant, self.config, self.corpus))
         opening.warn(self.config, self.corpus, seen)
+        for name, digest in self.digests.items():
+            if user_code.NO_DIGEST in digest:
+                _log.warning(
+                    "This run cannot be resumed, since --%s uses an object in which fedsim would "
+                    "not notice a change. To avoid that, give it as path.py:name.",
+                    name.removesuffix("_digest"),
+                )
         trainer.model.check_examples(*inspection.sample(self.corpus))
         if self.checkpoint:
             progress.say(f"Resuming after round {self.checkpoint.round_num}.")

@@ -19,8 +19,8 @@ from fedsim.training.rows import ClientEvent, Outcome, flatten
 from fedsim.windows.cohort import Batching
 
 
-class FedAvgProcess:
-    """The process, with the state that its clients keep, if they keep any."""
+class FedAvgDriver:
+    """Calls the process, and holds the state that its clients keep, if they keep any."""
 
     def __init__(self, algorithm: FedAvg, batching: Batching, scratch: Path | None):
         self._setup = algorithm.setup

@@ -18,9 +18,9 @@ from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, sampling
 from fedsim.training.cohorts import SplitCohort
 from fedsim.training.config import RunConfig, resolve
 from fedsim.training.evaluator import Evaluator, OwnModels
-from fedsim.training.fedavg_process import FedAvgProcess
+from fedsim.training.fedavg_process import FedAvgDriver
 from fedsim.training.rows import ClientEvent, Outcome
-from fedsim.training.user_process import UserProcess
+from fedsim.training.user_process import UserProcessDriver
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 
@@ -56,17 +56,17 @@ class Trainer:
         self.batching = Batching(config.batch_size, windows, self._window_mode(config))
 
         self._sampler: CohortSampler | ExamplePool = CohortSampler(config, corpus.train)
-        self._driver: FedAvgProcess | UserProcess
+        self._driver: FedAvgDriver | UserProcessDriver
         self.client_states: ClientStates | None = None
         own_models = None
         if isinstance(algorithm, FedAvg):
-            self._driver = FedAvgProcess(algorithm, self.batching, scratch)
+            self._driver = FedAvgDriver(algorithm, self.batching, scratch)
             self.client_states = self._driver.client_states
             own_models = OwnModels.of(algorithm, self.client_states)
             if algorithm.pools_examples:
                 self._sampler = ExamplePool(config, corpus.train)
         else:
-            self._driver = UserProcess(algorithm, setup)
+            self._driver = UserProcessDriver(algorithm, setup)
         self.process = self._driver.process
         self.has_global_model = own_models is None
         self._evaluator = Evaluator(config, corpus, setup, self._driver.weights_type, own_models)
@@ -111,7 +111,7 @@ class Trainer:
         draw = self._sampler.draw(1)
         clients = draw.clients if len(draw.clients) else np.array([0])
         cohort = SplitCohort(draw.split, self._corpus.task, clients, self.batching)
-        if isinstance(self._driver, FedAvgProcess):
+        if isinstance(self._driver, FedAvgDriver):
             cohort = self._driver.cohort(draw.split, clients)
         yield self.process.next, (state, cohort)
         for computation, cohort in self._evaluator.calls():

@@ -17,8 +17,8 @@ from fedsim.data.corpus import Split
 from fedsim.training.rows import Outcome, Row, flatten
 
 
-class UserProcess:
-    """It has the methods of `FedAvgProcess`. Its state has whatever structure the user chose."""
+class UserProcessDriver:
+    """It has the methods of `FedAvgDriver`. Its state has whatever structure the user chose."""
 
     def __init__(self, process: tff.templates.IterativeProcess, setup: Setup):
         self.process = process

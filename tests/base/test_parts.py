@@ -4,6 +4,7 @@ import ast
 import inspect
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ TABLES = {
     "eval_metrics": METRICS,
 }
 # What the public methods are given and return. A part names these only in its annotations.
-TYPES = {"Client", "OptimizerState", "Predictions", "Setup", "Sums", "Trained", "Weights"}
+TYPES = {"Client", "OptimizerState", "Predictions", "Setup", "Sums", "Task", "Trained", "Weights"}
 
 
 @pytest.mark.parametrize("flag, name", [(flag, name) for flag in TABLES for name in TABLES[flag]])
@@ -76,7 +77,7 @@ def test_an_object_resumes_exactly_until_a_value_that_it_uses_changes(train, mon
         train(algorithm=Halved, resume=True, total_rounds=4)
 
 
-def test_an_object_whose_changes_would_go_unnoticed_trains_but_does_not_resume(train):
+def test_an_object_whose_changes_would_go_unnoticed_trains_but_does_not_resume(train, caplog):
     lock = threading.Lock()
 
     def build(setup):
@@ -84,6 +85,7 @@ def test_an_object_whose_changes_would_go_unnoticed_trains_but_does_not_resume(t
             return fedsim.FedAvg(setup)
 
     assert len(train(algorithm=build, total_rounds=1).results) == 2
+    assert "cannot be resumed, since --algorithm uses" in caplog.text
     with pytest.raises(fedsim.InputError, match="would not notice a change"):
         train(algorithm=build, resume=True)
 
@@ -104,10 +106,50 @@ def test_a_model_given_as_an_object_trains_and_says_why_it_cannot_be_loaded_else
     [("aggregator", "Aggregator", "combine"), ("attack", "Attack", "poison_change")],
 )
 def test_a_result_of_the_wrong_shape_is_refused(flag, base, method, train, tmp_path):
-    part = type("Wrong", (getattr(fedsim, base),), {method: lambda self, given: given[:1]})
+    part = type("Wrong", (getattr(fedsim, base),), {method: lambda self, given, key: given[:1]})
     with pytest.raises(fedsim.InputError, match=f"--{flag}=<Wrong> failed"):
         train(attacker_fraction=0.5, **{flag: part})
     assert not list(tmp_path.glob("e.*"))
+
+
+class Pooled(fedsim.FedAvg):
+    pools_examples = True
+
+
+class Alone(fedsim.FedAvg):
+    has_global_model = False
+
+
+class ScoredApart(fedsim.FedAvg):
+    def model_for(self, client):
+        return client.weights
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"algorithm": Pooled, "update_clip": 1, "noise_multiplier": 1}, "--noise_multiplier does"),
+        ({"algorithm": Pooled, "client_dropout_rate": 0.5}, "--client_dropout_rate does not go"),
+        ({"algorithm": Alone, "finetune_epochs": 1}, "--finetune_epochs does not go"),
+        ({"algorithm": Alone}, "its clients keep none of their own"),
+        ({"algorithm": ScoredApart}, "model_for.. would be ignored"),
+    ],
+)
+def test_what_an_algorithms_attributes_rule_out_is_refused(options, message, train):
+    with pytest.raises(fedsim.InputError, match=message):
+        train(**options)
+
+
+def test_an_objects_digest_covers_a_value_that_is_set_on_the_users_module(tmp_path):
+    knobs = types.ModuleType("knobs")
+    knobs.__file__ = str(tmp_path / "knobs.py")
+    (tmp_path / "knobs.py").write_text("ALPHA = 1")
+    digests = set()
+    for value in (1, 2, 1):
+        knobs.ALPHA = value
+        reference = user_code.ObjectReference(lambda: knobs.ALPHA)
+        digests.add(user_code.digests("model", reference)["model_digest"])
+    assert len(digests) == 2
 
 
 PROGRAM = """
@@ -115,12 +157,16 @@ import dataclasses, functools, numpy as np
 RATE = 0.5
 TABLE = np.arange(3)
 UNUSED = 1
+width = open  # Only an attribute of this name is used.
 @dataclasses.dataclass
 class Options:
     width: int = 4
+    def __eq__(self, other):
+        return 11
 OPTIONS = Options(8)
 def helper(x, power=2):
     return x**power * TABLE
+helper.note = 12
 class Base:
     size = 3
 class Part(Base):
@@ -145,6 +191,9 @@ def digest_of(program):
         ("Options(8)", "Options(9)", True),
         ("power=2", "power=3", True),
         ("x**power", "x*power", True),
+        ("return 11", "return 13", True),
+        ("note = 12", "note = 13", True),
+        ("width = open", "width = iter([])", False),
         ("size = 3", "size = 4", True),
         ("Part, 7", "Part, 8", True),
     ],

@@ -10,6 +10,7 @@ import sklearn.metrics
 import tensorflow as tf
 
 import fedsim
+from fedsim.base.task import Task
 from fedsim.cli.main import main
 from fedsim.metrics.client_scores import ClientScores
 from fedsim.metrics.metric_set import MetricSet
@@ -42,6 +43,14 @@ def test_a_model_that_cannot_tell_classes_apart_is_not_always_in_the_top_five():
     metrics = MetricSet(TASKS["classification"], False, ["top_5_accuracy"])
     sums = sums_of(metrics, np.zeros((8, 8), np.float32), np.arange(8, dtype=np.int32))
     assert metrics.result(sums, "top_5_accuracy") == 5 / 8
+
+
+def test_top_five_accuracy_is_not_perfect_for_a_diverged_model_or_few_classes():
+    metrics = MetricSet(TASKS["classification"], False, ["top_5_accuracy"])
+    outputs, y = examples("classification")
+    assert metrics.result(sums_of(metrics, outputs * np.nan, y), "top_5_accuracy") == 0
+    with pytest.raises(fedsim.InputError, match="would always be 1"):
+        MetricSet(Task("classification", (6,), "float32", 5), False, ["top_5_accuracy"])
 
 
 class MeanPrediction(fedsim.Metric):
@@ -99,6 +108,11 @@ class AlreadySummed(MeanPrediction):
         return {"total": tf.reduce_sum(predictions.outputs)}
 
 
+class SummedByClass(MeanPrediction):
+    def measure(self, predictions):
+        return {"total": tf.reduce_sum(tf.tile(predictions.outputs, [1, 3]), 0)[:, None]}
+
+
 class NoDict(MeanPrediction):
     def measure(self, predictions):
         return predictions.outputs
@@ -117,6 +131,7 @@ class Loss(MeanPrediction):
     "metric, message",
     [
         (AlreadySummed, "Return a term for each label"),
+        (SummedByClass, "Return a term for each label"),
         (NoDict, "must return a dict of tensors"),
         (Misspelt, "--eval_metrics=<Misspelt> failed: KeyError: 'totl'"),
         (Loss, 'already a column "loss"'),
@@ -127,6 +142,16 @@ class Loss(MeanPrediction):
 def test_a_mistake_gets_a_message_before_anything_is_measured(metric, message):
     with pytest.raises(fedsim.InputError, match=message):
         MetricSet(TASKS["regression"], False, config_of(eval_metrics=[metric]).eval_metrics)
+
+
+class OutOfRange(MeanPrediction):
+    def measure(self, predictions):
+        return {"total": tf.gather([1.0], predictions.labels)}
+
+
+def test_a_metric_that_fails_as_it_runs_is_named(train):
+    with pytest.raises(fedsim.InputError, match="--eval_metrics=<OutOfRange> failed as it ran"):
+        train(eval_metrics=OutOfRange)
 
 
 def test_the_how_to_works_as_written(pytestconfig, tmp_path, monkeypatch, capsys):

@@ -52,3 +52,30 @@ def test_damaged_results_are_left_out_of_a_report_and_restored_by_the_grid(out, 
     assert status == 0 and "of which 0 are finished" in printed
     for seed in (0, 1):
         assert_same_results(results_of(out, f"grid-seed={seed}"), before[seed])
+
+
+PARTS = """
+import fedsim
+class First(fedsim.Aggregator):
+    def combine(self, updates, key):
+        return updates[0]
+class Count(fedsim.Metric):
+    def result(self, sums):
+        return sums["num_labels"]
+"""
+
+
+def test_a_run_is_not_finished_for_other_metrics_or_for_changed_code(train, command, tmp_path):
+    (file := tmp_path / "own.py").write_text(PARTS)
+    own = {"aggregator": f"{file}:First", "eval_metrics": f"{file}:Count", "total_rounds": 1}
+    train(experiment_name="grid-seed=0", root_output_dir=tmp_path / "out", **own)
+    flags = ["grid", "--dry_run", "--axis=seed=0", *(f"--{name}={own[name]}" for name in own)]
+
+    def is_refused(*more):
+        status, printed = command(*flags, *more)
+        return status == 2 and "Cannot resume" in printed
+
+    assert command(*flags)[0] == 0
+    assert is_refused(f"--eval_metrics=perplexity,{file}:Count")
+    file.write_text(PARTS.replace("updates[0]", "updates[-1]"))
+    assert is_refused()

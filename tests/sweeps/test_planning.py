@@ -89,6 +89,7 @@ RATE = "--range=client_learning_rate=log:0.01:1"
     [
         ("grid", "needs an --axis"),
         ("grid --axis=seed", "has no values"),
+        (f"sweep {RATE} --eval_metrics=perplexity --metric=validation/perplexity", "which end"),
         ("grid --axis=sed=1", 'Did you mean "seed"?'),
         ("grid --axis=seed=0;1", "Put commas between"),
         ("grid --axis=client_learning_rate=0,1,0,2", "repeats a value"),

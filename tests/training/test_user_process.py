@@ -65,7 +65,7 @@ class build(fedsim.FedAvg):
 @pytest.mark.parametrize(
     "code, options, message",
     [
-        ("def built(setup): pass", {}, 'no function "build". Did you mean "built"'),
+        ("def built(setup): pass", {}, 'no class or function "build". Did you mean "built"'),
         ("def build(setup:", {}, "not valid Python"),
         ("def build(setup):\n  1 / 0", {}, "failed in line 2: ZeroDivisionError"),
         ("def build(setup): return 1", {}, "must return a TFF process"),

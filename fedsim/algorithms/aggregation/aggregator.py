@@ -18,13 +18,13 @@ class Aggregator:
     def __init__(self, setup: Setup):
         self.setup = setup
 
-    def combine(self, updates: tf.Tensor) -> tf.Tensor:
+    def combine(self, updates: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         """Returns one flat vector, from a matrix with a row for each client that trained.
 
         It builds a part of a graph. There is at least one row, and the rows are in the order of
-        the clients' numbers.
+        the clients' numbers. `key` is an int64 for stateless draws, which is new each round.
         """
-        raise NotImplementedError(f"{type(self).__name__} needs a method combine(self, updates)")
+        raise NotImplementedError(f"{type(self).__name__} needs a method combine()")
 
     def bytes_needed(self, num_clients: int, num_weights: int) -> int:
         """Returns the memory that `combine` takes. A run that needs over 2 GiB is refused."""
@@ -51,7 +51,9 @@ class RobustAggregation:
 
         Both have one row, or none if the client is not counted.
         """
-        if self._aggregator.bytes_needed(self._cohort_size, vectors.size(change)) > MAX_HELD_BYTES:
+        with parts.blamed("aggregator", self._name):
+            needed = int(self._aggregator.bytes_needed(self._cohort_size, vectors.size(change)))
+        if needed > MAX_HELD_BYTES:
             raise InputError(
                 f"--aggregator={self._name} holds every update of a round, which for "
                 f"{self._cohort_size:,} clients is past its limit of 2 GiB. Lower "
@@ -60,11 +62,11 @@ class RobustAggregation:
         num_rows = tf.cast(is_counted, tf.int32)
         return [tf.fill([num_rows], client), vectors.join(change)[None][:num_rows]]
 
-    def combine(self, collected: Weights, like: Weights) -> Weights:
+    def combine(self, collected: Weights, like: Weights, key: tf.Tensor) -> Weights:
         """Returns the cohort's change, in the shapes of `like`."""
         clients, rows = collected
         updates = tf.gather(rows, tf.argsort(clients))
         with parts.blamed("aggregator", self._name):
-            combined = self._aggregator.combine(updates)
+            combined = tf.convert_to_tensor(self._aggregator.combine(updates, key), tf.float32)
             combined.shape.assert_is_compatible_with([vectors.size(like)])
         return vectors.split(combined, like)

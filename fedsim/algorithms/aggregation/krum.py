@@ -8,7 +8,7 @@ from fedsim.algorithms.aggregation.aggregator import Aggregator
 class Krum(Aggregator):
     """Of n updates with f attackers, it picks the closest to its n - f - 2 nearest others."""
 
-    def combine(self, updates: tf.Tensor) -> tf.Tensor:
+    def combine(self, updates: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         exact = tf.cast(updates, tf.float64)  # Distances are small differences of large products.
         products = tf.matmul(exact, exact, transpose_b=True)
         products = (products + tf.transpose(products)) / 2

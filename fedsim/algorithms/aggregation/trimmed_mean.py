@@ -8,14 +8,14 @@ from fedsim.algorithms.aggregation.aggregator import Aggregator
 class TrimmedMean(Aggregator):
     """The mean of each coordinate, without a share of its largest and of its smallest values."""
 
-    def combine(self, updates: tf.Tensor) -> tf.Tensor:
+    def combine(self, updates: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         return _mean_of_middle(updates, trimmed=self.num_attackers(updates))
 
 
 class Median(Aggregator):
     """The middle value of each coordinate, or the mean of the middle two."""
 
-    def combine(self, updates: tf.Tensor) -> tf.Tensor:
+    def combine(self, updates: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         return _mean_of_middle(updates, trimmed=(tf.shape(updates)[0] - 1) // 2)
 
 

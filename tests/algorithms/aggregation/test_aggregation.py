@@ -7,6 +7,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fedsim
 from fedsim import InputError
 from fedsim.algorithms.aggregation import aggregator, compression
 from fedsim.algorithms.aggregation.krum import Krum
@@ -35,11 +36,11 @@ def one_round(relabel=lambda y: y, **options):
 def test_robust_aggregators_follow_their_definitions(count, fraction, seed):
     rows = np.random.default_rng(seed).normal(size=(count, 7)).astype(np.float32)
     setup = types.SimpleNamespace(config=config_of(aggregator="krum", robust_fraction=fraction))
-    assert_close(Median(setup).combine(rows), np.median(rows, 0))
-    assert_close(TrimmedMean(setup).combine(rows), scipy.stats.trim_mean(rows, fraction))
+    assert_close(Median(setup).combine(rows, None), np.median(rows, 0))
+    assert_close(TrimmedMean(setup).combine(rows, None), scipy.stats.trim_mean(rows, fraction))
     nearest = max(1, count - int(fraction * count) - 2)
     scores = [np.sort(((rows - row) ** 2).sum(1))[1 : 1 + nearest].sum() for row in rows]
-    chosen = Krum(setup).combine(tf.constant(rows)).numpy()
+    chosen = Krum(setup).combine(tf.constant(rows), None).numpy()
     [index] = np.flatnonzero((rows == chosen).all(1))
     assert scores[index] == pytest.approx(min(scores))
 
@@ -99,3 +100,17 @@ def test_the_given_share_of_clients_flips_its_sign():
 def test_label_flippers_train_on_reversed_labels():
     step, changes, _ = one_round(lambda y: 2 - y, attacker_fraction=1, attack="label_flip")
     assert_close(step, np.average(changes, 0, CORPUS.train.sizes))
+
+
+class Noise(fedsim.Attack):
+    def poison_change(self, change, key):
+        return [tf.random.stateless_normal(w.shape, [key, i]) for i, w in enumerate(change)]
+
+
+def test_an_attacks_key_differs_between_clients_and_between_rounds():
+    corpus = corpus_of(shape=(1000,))
+    options = {"attacker_fraction": 1, "attack": Noise, "client_weighting": "uniform"}
+    states = train_rounds(corpus, 2, model="linear", **options)[1]
+    first, second = np.diff([flat(weights_of(state)) for state in states], axis=0)
+    assert first.std() == pytest.approx(5**-0.5, rel=0.05)  # That of a mean of five draws.
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.06
