@@ -155,6 +155,15 @@ PATCHES = [
         {"  loop = asyncio.get_event_loop()\n": _GET_EVENT_LOOP},
     ),
     Patch(
+        f"{_TFF}/core/impl/executor_stacks/executor_factory.py",
+        "As Python exits, the module `subprocess` may be gone, which printed a traceback.",
+        {
+            "__del__(self):\n      if isinstance(self._process, subprocess.Popen):": (
+                "__del__(self):\n      if self._process is not None:"
+            )
+        },
+    ),
+    Patch(
         f"{_QUERIES}/discrete_gaussian_utils.py",
         "Two draws use TensorFlow itself, in place of TensorFlow Probability.",
         {

@@ -245,9 +245,12 @@ class Round:
     def update(self, state: ServerState, aggregate: Aggregate) -> ServerState:
         """Steps the server's optimizer. It never sees the reports, so it cannot leak them."""
         weights, non_trainable = state.global_model_weights
-        gradient, shared = self._algorithm.server_update(
+        result = self._algorithm.server_update(
             aggregate.change, aggregate.extra, state.shared, aggregate.weight
         )
+        if len(result) != 2 or tf.is_tensor(result[0]):
+            raise TypeError("server_update() must return a pair: the gradient, and `shared`")
+        gradient, shared = result
         rates = schedules.rates(self._server_options, state.position)
         gradient = vectors.times(self._optimizer.gradient_scale(rates), gradient)
         optimizer_state, weights = self._optimizer.step(

@@ -4,8 +4,9 @@ To add a format, write one file in `readers/` with a subclass of `Reader`, and g
 a line in `readers.READERS`. tests/data/readers/test_contract.py then checks it. `readers/jsonl.py`
 shows a reader of tables, and `readers/hdf5.py` one of named arrays.
 
-A reader only parses. Archives, train and test folders, a client for each file, the cache, the
-partitions and scaling are all done for it.
+A reader only parses. Archives, train and test folders, a client for each file, the cache and the
+partitions are all done for it. Its numbers are scaled only if --scaling asks, unless it reads a
+table through `data/tables`.
 """
 
 import csv
@@ -66,7 +67,8 @@ class Reader(FileFinder):
 class Batch:
     """Some examples. Batches are stored as they come, so a large file should give several."""
 
-    # A row for each example, as float32 or as uint8 pixels; or a text for each.
+    # A row for each example, as float32 or as uint8 pixels; or a text for each. The rows of every
+    # batch, from every file, must have one shape.
     x: "np.ndarray | Sequence[str]"
     # Integers for class numbers, floats for measurements, or class names. None for text.
     y: "np.ndarray | Sequence[str] | pa.Array | None" = None

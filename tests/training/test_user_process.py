@@ -54,6 +54,12 @@ def test_a_process_with_tffs_private_aggregator_resumes_exactly(train, tmp_path)
     np.testing.assert_equal(resumed.model_weights.trainable, whole.model_weights.trainable)
 
 
+WITHOUT_SHARED = """
+import fedsim
+class build(fedsim.FedAvg):
+    def server_update(self, change, extra, shared, weight):
+        return change
+"""
 WITH_EXTRA = """
 import fedsim
 class build(fedsim.FedAvg):
@@ -69,6 +75,7 @@ class build(fedsim.FedAvg):
         ("def build(setup:", {}, "not valid Python"),
         ("def build(setup):\n  1 / 0", {}, "failed in line 2: ZeroDivisionError"),
         ("def build(setup): return 1", {}, "must return a TFF process"),
+        (WITHOUT_SHARED, {}, "must return a pair"),
         (STOCK, {"aggregator": "median"}, "--aggregator would be ignored"),
         (WITH_EXTRA, {"update_clip": 1, "noise_multiplier": 1}, "Privacy would not cover"),
     ],

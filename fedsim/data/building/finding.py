@@ -1,6 +1,7 @@
 """From --data to a stored corpus: by id, by recognising unchanged files, or by building it."""
 
 import dataclasses
+import hashlib
 import os
 import sys
 from pathlib import Path
@@ -17,6 +18,8 @@ from fedsim.data.datasets.catalog import DATASETS
 from fedsim.data.files import streams
 from fedsim.data.store import cache, linked
 from fedsim.data.store.stored import READERS_VERSION, Stored
+
+_READERS_FOLDER = Path(__file__).parents[1] / "readers"
 
 
 def find_or_build(config: ReadConfig) -> Stored:
@@ -103,8 +106,11 @@ def _not_found(flag: str, value: str) -> InputError:
 
 
 def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
-    """Returns a hash that changes whenever a file does, even by an edit that was backdated."""
-    stamps = []
+    """Returns a hash that changes whenever a file does, even by an edit that was backdated.
+
+    It also changes with the readers' code, so that whoever mends a reader sees the effect.
+    """
+    stamps: list[object] = [_digest_of_readers()]
     for path in paths.values():
         with streams.reading(path, "data"):
             files = builder.files_of(path, config, hidden=bool(config.language))
@@ -112,6 +118,11 @@ def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
                 status = file.path.stat()
                 stamps.append((file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return hash_json(stamps)
+
+
+def _digest_of_readers() -> str:
+    sources = sorted(_READERS_FOLDER.rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
 def _last_build(record: Path, stamp: str) -> tuple[Stored | None, bool]:

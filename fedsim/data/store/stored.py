@@ -16,7 +16,8 @@ from fedsim.data.groups import Groups
 from fedsim.data.store import arrays, cache
 
 VERSION = 1  # The version of the file's layout.
-# Raise it when a reader starts to parse the same file differently, so that files are read again.
+# Raise it when code that the readers share starts to parse the same file differently, so that files
+# are read again. A change in the folder `readers` is noticed without it.
 READERS_VERSION = 3
 
 

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from fedsim.base.errors import InputError
-from fedsim.data.building import builder
+from fedsim.data.building import builder, finding
 from fedsim.data.store import cache as cache_folder
 
 TABLE = "x,z,y\n" + "".join(f"{i},{i % 3},{i % 2}\n" for i in range(10))
@@ -24,6 +24,17 @@ def test_unchanged_input_is_not_read_again(table, store, monkeypatch):
     first = store(path := table(TABLE))
     monkeypatch.delattr(builder, "from_files")
     assert store(path).id == first.id
+
+
+def test_it_is_read_again_after_a_reader_has_changed(table, store, monkeypatch, tmp_path, capsys):
+    assert (finding._READERS_FOLDER / "csv.py").exists()
+    (reader := tmp_path / "readers/mine.py").parent.mkdir()
+    monkeypatch.setattr(finding, "_READERS_FOLDER", reader.parent)
+    path = table(TABLE)
+    for code in ("x = 1", "x = 1", "x = 2"):
+        reader.write_text(code)
+        store(path)
+    assert capsys.readouterr().err.count("into the cache") == 2
 
 
 def test_an_edit_gives_a_new_id_even_with_the_old_size_and_date(table, store):
