@@ -2,7 +2,7 @@
 
 - A test in one of the folders of `_WITHOUT_TENSORFLOW` neither starts TensorFlow nor may import it,
   unless it asks for the `runtime` fixture, as `train` does. Every other test is given that fixture.
-- `-m quick` chooses the files of `_QUICK`, less any test in them that is marked `slow`.
+- `-m quick` chooses the files and folders of `_QUICK`.
 """
 
 import os
@@ -30,7 +30,37 @@ hypothesis.settings.load_profile("seeded")
 
 
 _WITHOUT_TENSORFLOW = ("base/", "cli/", "data/", "jobs/", "reporting/", "sweeps/", "windows/")
-_QUICK = ("base/",)
+_QUICK = (
+    "algorithms/aggregation/test_aggregation.py",
+    "algorithms/aggregation/test_privacy.py",
+    "algorithms/test_fedavg.py",
+    "algorithms/test_papers.py",
+    "algorithms/test_schedules.py",
+    "base/",
+    "cli/test_corpus.py",
+    "cli/test_train.py",
+    "data/atomizers/",
+    "data/building/",
+    "data/partitions/",
+    "data/readers/",
+    "data/source/",
+    "data/tables/",
+    "data/test_division.py",
+    "data/test_loading.py",
+    "jobs/test_template.py",
+    "metrics/",
+    "models/test_built_in.py",
+    "models/test_language.py",
+    "reporting/",
+    "runtime/test_context.py",
+    "sweeps/test_planning.py",
+    "test_stored.py",
+    "training/outputs/",
+    "training/test_evaluator.py",
+    "training/test_hook.py",
+    "training/test_loop.py",
+    "windows/",
+)
 _PROGRAMS = ("clang", "glslangValidator", "git", "ip", "etcd", "kube-apiserver")
 
 
@@ -56,7 +86,7 @@ def _lies_in(item, places):
 
 
 def pytest_itemcollected(item):
-    if _lies_in(item, _QUICK) and not item.get_closest_marker("slow"):
+    if _lies_in(item, _QUICK):
         item.add_marker("quick")
 
 
@@ -104,6 +134,22 @@ def compiled_programs(tmp_path_factory):
 
 
 @pytest.fixture
+def quick_compiling(monkeypatch):
+    """Has XLA optimise less, for tests that compile many small programs and run them briefly."""
+    import jax
+
+    from fedsim.runtime.lanes.machine import Machine
+
+    options = {
+        "xla_backend_optimization_level": 0,
+        "xla_llvm_disable_expensive_passes": True,
+        "xla_cpu_parallel_codegen_split_count": 1,
+        "xla_cpu_use_fusion_emitters": False,
+    }
+    monkeypatch.setattr(Machine, "jit", lambda _, work: jax.jit(work, compiler_options=options))
+
+
+@pytest.fixture
 def cache(tmp_path_factory, monkeypatch):
     """An empty cache, for a test that looks at what is stored."""
     folder = tmp_path_factory.mktemp("cache")
@@ -120,7 +166,8 @@ def runtime(compiled_programs):
 
 @pytest.fixture(scope="module", autouse=True)
 def runtime_for_the_upper_layer(request):
-    if not _lies_in(request.node, _WITHOUT_TENSORFLOW):
+    # Once another file has imported TensorFlow, any test might start it with other settings.
+    if "tensorflow" in sys.modules or not _lies_in(request.node, _WITHOUT_TENSORFLOW):
         request.getfixturevalue("runtime")
 
 

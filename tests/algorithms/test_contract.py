@@ -24,6 +24,8 @@ from fedsim.runtime.streams.context import LocalContext
 from fedsim.training.trainer import Trainer
 from tests.support import assert_same_results, closed_network, config_of, corpus_of, results_of
 
+pytestmark = pytest.mark.usefixtures("quick_compiling")
+
 CASES = {
     **{name: {"algorithm": name} for name in ALGORITHMS},
     **{name: {"aggregator": name} for name in AGGREGATORS},

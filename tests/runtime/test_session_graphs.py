@@ -12,7 +12,7 @@ local = tff.tensorflow.computation
 
 
 @pytest.fixture(autouse=True)
-def runtime():
+def context():
     context = LocalContext(workers=3)
     with contextlib.closing(context), tff.framework.get_context_stack().install(context):
         yield

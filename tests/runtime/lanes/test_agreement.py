@@ -58,6 +58,7 @@ def regression_corpus():
 
 
 @pytest.mark.parametrize("name", [*CASES, *VARIANTS])
+@pytest.mark.usefixtures("quick_compiling")
 def test_algorithms_agree_over_several_blocks(name):
     options = {"model": "linear", "client_batch_size": 5, **(CASES | VARIANTS)[name]}
     if name == "fedsgd":  # It fixes the batch.
