@@ -15,6 +15,7 @@ pytest_test(
         ],
         exclude = ["**/__pycache__/**"],
     ) + [
+        "CONTRIBUTING.md",
         "NOTICE",
         "README.md",
         "pyproject.toml",

@@ -2,9 +2,8 @@
 
 import dataclasses
 
-from fedsim.base import parts, user_code
+from fedsim.base import user_code
 from fedsim.base.errors import InputError
-from fedsim.base.model import Model
 from fedsim.base.options import Condition, SeededConfig, option, when
 from fedsim.base.task import Task
 
@@ -128,14 +127,3 @@ def _ways_to_read(task: Task) -> set[str]:
     if task.kind == "regression" and task.label_shape:
         ways.add("its own targets")
     return ways
-
-
-def build_model(config: ModelConfig, task: Task) -> Model:
-    """Builds the model that the config names, or the default one for the task."""
-    name = choose_model(config, task)
-    if name in MODELS:
-        return parts.load("model", name, MODELS)(task, config)
-    # A user's function returns a Keras model, which the adapter loads and makes into a `Model`.
-    from fedsim.models.keras import adapter
-
-    return adapter.from_file(task, config)

@@ -8,7 +8,7 @@ from fedsim.data.corpus import Corpus
 from fedsim.data.loading import open_corpus
 from fedsim.data.store import cache
 from fedsim.data.store.stored import Stored
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from fedsim.training.outputs.generations import Generation
 
 

@@ -12,7 +12,7 @@ from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.process import choose_algorithm
 from fedsim.algorithms.setup import Setup
 from fedsim.data.corpus import Corpus, Split
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from fedsim.training.client_state import ClientStates
 from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, sampling_rate
 from fedsim.training.cohorts import SplitCohort

@@ -18,7 +18,7 @@ from fedsim.cli.google_aliases import ALIASES, TASKS
 from fedsim.data import tff_datasets, tff_download, tff_example
 from fedsim.data.loading import load_corpus
 from fedsim.metrics.metric_set import MetricSet
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from fedsim.training.config import RunConfig, resolve
 from tests.support import assert_close, results_of
 

@@ -8,7 +8,7 @@ from fedsim.base.model import Model, Place
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.metrics.metric_set import MetricSet
 from fedsim.models import layers
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from tests.support import assert_close, config_of
 
 L = tf.keras.layers

@@ -10,7 +10,8 @@ import tensorflow as tf
 from fedsim.base.errors import InputError
 from fedsim.base.model import Model, Place
 from fedsim.base.task import Task
-from fedsim.models.config import MODELS, ModelConfig, build_model
+from fedsim.models.config import MODELS, ModelConfig
+from fedsim.models.loading import build_model
 from tests.support import assert_close
 
 # A small task for each thing that a model may read.

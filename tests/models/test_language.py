@@ -10,7 +10,7 @@ from fedsim.base.task import NO_LABEL, Task
 from fedsim.data.config import CorpusConfig
 from fedsim.data.loading import load_corpus
 from fedsim.metrics.metric_set import MetricSet
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from fedsim.training.trainer import Trainer
 from tests.support import assert_close, config_of, sentences, write_texts
 

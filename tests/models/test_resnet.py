@@ -8,7 +8,7 @@ from tensorflow_federated.python.simulation.models import resnet_models
 
 from fedsim.base.model import Place
 from fedsim.base.task import Task
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from fedsim.models.resnet import Crop
 from tests.support import config_of
 

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from fedsim.base.errors import InputError
 from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import Vocabulary
-from fedsim.models.config import build_model
 from fedsim.models.keras.adapter import KerasModel
+from fedsim.models.loading import build_model
 from fedsim.sampler import opencl
 from fedsim.sampler.decoding import Decoder
 from tests.support import config_of

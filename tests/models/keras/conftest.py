@@ -1,6 +1,6 @@
 import pytest
 
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from tests.models.keras.one_line import FILE, IMPORTS, PIXELS
 from tests.support import config_of
 

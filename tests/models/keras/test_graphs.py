@@ -11,8 +11,8 @@ import tensorflow as tf
 from fedsim.base import tf_internals
 from fedsim.base.model import Place
 from fedsim.base.task import Task
-from fedsim.models.config import build_model
 from fedsim.models.keras.adapter import KerasModel
+from fedsim.models.loading import build_model
 from tests.models.keras import examples
 from tests.support import assert_close, config_of
 

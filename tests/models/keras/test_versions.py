@@ -9,7 +9,8 @@ import pytest
 
 from fedsim.base.errors import InputError
 from fedsim.base.task import Task
-from fedsim.models.config import ModelConfig, build_model
+from fedsim.models.config import ModelConfig
+from fedsim.models.loading import build_model
 
 TASK = Task("classification", (6, 6), "float32", 3)
 MODEL = "import keras\ndef build(): return keras.Sequential([keras.layers.Dense(3)])"
@@ -17,7 +18,8 @@ TENSORFLOW_FIRST = """
 import sys, tensorflow as tf
 assert tf.keras.Model.__module__.startswith("keras.")
 from fedsim.base.task import Task
-from fedsim.models.config import ModelConfig, build_model
+from fedsim.models.config import ModelConfig
+from fedsim.models.loading import build_model
 for name in ("2nn", "fedavg_cnn"):
     model = build_model(ModelConfig(model=name), Task("classification", (6, 6), "float32", 3))
     print(float(tf.reduce_sum(model.initial_weights(0)[0])), "tf_keras" in sys.modules)

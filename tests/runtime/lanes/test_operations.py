@@ -10,7 +10,7 @@ from fedsim.algorithms import gradients
 from fedsim.base.model import Place
 from fedsim.base.task import Task
 from fedsim.metrics.metric_set import MetricSet
-from fedsim.models.config import build_model
+from fedsim.models.loading import build_model
 from fedsim.runtime.compiler.flattening import FunctionBuilder
 from fedsim.runtime.compiler.plan import CannotLowerError
 from fedsim.runtime.lanes.interpreter import Interpreter, check_operations

@@ -1,0 +1,17 @@
+"""From a config to its model: a built-in one, or the user's own Keras model."""
+
+from fedsim.base import parts
+from fedsim.base.model import Model
+from fedsim.base.task import Task
+from fedsim.models.config import MODELS, ModelConfig, choose_model
+
+
+def build_model(config: ModelConfig, task: Task) -> Model:
+    """Builds the model that the config names, or the default one for the task."""
+    name = choose_model(config, task)
+    if name in MODELS:
+        return parts.load("model", name, MODELS)(task, config)
+    # A user's function returns a Keras model, which the adapter loads and makes into a `Model`.
+    from fedsim.models.keras import adapter  # Keras 3 is slow to import.
+
+    return adapter.from_file(task, config)
