@@ -73,6 +73,30 @@ class WeightNames(NamedTuple):
     non_trainable: list[str]
 
 
+class OutputForm(NamedTuple):
+    """What a user's model itself returns for a target, which is what its own loss expects.
+
+    fedsim's `outputs` are always logits, with one for each class. These follow from those.
+    """
+
+    probabilities: bool = False  # Whether it returns probabilities, and not logits.
+    single_column: bool = False  # Whether, of two classes, it returns only the second one's.
+
+
+class Compiled(NamedTuple):
+    """What a Keras model's `compile` was given for one target, each as the user gave it.
+
+    Attributes:
+      loss: A name, a function or an instance of a Keras loss; or None.
+      loss_weight: The factor of this loss among those of several outputs.
+      metrics: Names, functions or instances of Keras metrics.
+    """
+
+    loss: object = None
+    loss_weight: float = 1.0
+    metrics: tuple[object, ...] = ()
+
+
 class Model:
     """A model as pure functions of explicit weights, which are called while a graph is built.
 
@@ -89,6 +113,9 @@ class Model:
       notes: Sentences on what was inferred about a user's model, which a run prints as it starts.
       conventions: The same facts for a program to read: which "pixels" a user's model takes, and
         which "outputs" it returns.
+      output_forms: What the model itself returns: an entry for each head of a `multi_output` task,
+        and one entry for any other task. It is empty if that is just `outputs`.
+      compiled: Its compiled loss and metrics, in the same entries. It is empty if there are none.
     """
 
     statistics: tuple[int, ...] = ()
@@ -97,6 +124,8 @@ class Model:
     kl_warmup_rounds: int = 0
     notes: tuple[str, ...] = ()
     conventions: Mapping[str, str] = {}
+    output_forms: tuple[OutputForm, ...] = ()
+    compiled: tuple[Compiled, ...] = ()
 
     def initial_weights(self, seed: int) -> list[tf.Tensor]:
         """Returns the first values of the trainable weights, which depend on the seed alone."""

@@ -13,11 +13,13 @@ import os
 import reprlib
 import types
 import typing
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
-from fedsim.base import specs, user_code
+from fedsim.base import keywords, specs, user_code
 from fedsim.base.errors import InputError, did_you_mean
+
+KERAS_PREFIX = "keras:"
 
 _LARGEST_INT = 2**31 - 1
 _KIND_NAMES = {
@@ -54,6 +56,11 @@ class Option:
     help: str
     choices: Collection[str] = ()  # For a list, these are the choices of each item.
     or_code: bool = False  # Whether it also takes the user's own code. See `base/parts.py`.
+    or_keras: bool = False  # Whether it also takes one of Keras's classes, as in keras:Huber.
+    or_data: bool = False  # Whether it also takes examples from Python, such as a DataFrame.
+    or_dict: bool = False  # Whether a list also takes a dict, as the texts KEY=VALUE.
+    # Whether it holds keyword arguments. Its flag is repeated for each. See `base/keywords.py`.
+    is_keywords: bool = False
     at_least: float | None = None
     above: float | None = None
     at_most: float | None = None
@@ -71,6 +78,12 @@ class Option:
         """Returns `value` as this option's type, or refuses it."""
         if value is None and self.default is None:
             return None
+        if self.is_keywords:
+            return keywords.as_texts(self.name, value)
+        if self.or_dict and isinstance(value, Mapping):
+            value = [f"{key}={item}" for key, item in value.items()]
+        if self.or_data and not isinstance(value, str | os.PathLike):
+            return user_code.ObjectReference(value, type(value).__name__)
         if self.or_code:
             value = self._with_objects_named(value)
         cleaned = _as_kind(value, self.kind)
@@ -94,7 +107,8 @@ class Option:
     def listed_choices(self) -> str:
         """The choices, as help and messages list them."""
         own_code = ["path.py:name"] if self.or_code else []
-        return ", ".join([*self.choices, *own_code])
+        of_keras = [f"{KERAS_PREFIX}Name"] if self.or_keras else []
+        return ", ".join([*self.choices, *of_keras, *own_code])
 
     def applies(self, config: "Config") -> bool:
         """Whether the option has an effect in this config."""
@@ -111,7 +125,8 @@ class Option:
 
     def _check_choices(self, value: str | tuple[str, ...]) -> None:
         for item in value if isinstance(value, tuple) else [value]:
-            if item not in self.choices and not self.references(item):
+            is_of_keras = self.or_keras and item.startswith(KERAS_PREFIX)
+            if item not in self.choices and not (is_of_keras or self.references(item)):
                 raise InputError(
                     f'--{self.name} cannot be "{item}". Choose from: {self.listed_choices}.'
                     + did_you_mean(item, self.choices)

@@ -34,17 +34,16 @@ _added_folders: list[str] = []
 class ObjectReference(str):
     """The text `<name>`, which also carries the object. Files hold the text alone."""
 
-    target: Callable[..., Any]
+    target: Any
 
-    def __new__(cls, target: Callable[..., Any]) -> Self:
-        named = getattr(target, "func", target)  # A `functools.partial` has no name of its own.
-        name = getattr(named, "__name__", type(named).__name__)
-        reference = super().__new__(cls, "<" + re.sub(r"\W", "", name) + ">")
+    def __new__(cls, target: object, name: str | None = None) -> Self:
+        name = re.sub(r"\W", "", name or user_objects.name_of(target))
+        reference = super().__new__(cls, f"<{name}>")
         reference.target = target
         return reference
 
-    def __reduce__(self) -> tuple[type, tuple[object]]:
-        return type(self), (self.target,)
+    def __reduce__(self) -> tuple[type, tuple[object, str]]:
+        return type(self), (self.target, name_of(self))
 
     def __str__(self) -> str:
         return self

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import importlib.util
 import inspect
+import re
 import sys
 import types
 from collections.abc import Mapping
@@ -26,6 +27,20 @@ _BOOKKEEPING = {"__dict__", "__doc__", "__firstlineno__", "__module__", "__weakr
 
 class _OpaqueError(Exception):
     """The object refers to a value whose content cannot be read off, such as an open file."""
+
+
+def name_of(target: object) -> str:
+    """Returns the name of a function or class, or the one that a Keras loss or metric was given."""
+    target = getattr(target, "func", target)  # A `functools.partial` has no name of its own.
+    if hasattr(target, "__name__"):
+        return target.__name__
+    class_name = type(target).__name__
+    given = getattr(target, "name", None)
+    if not isinstance(given, str):
+        return class_name
+    # Keras makes a name from the class's, and numbers it by how many there have been.
+    is_made_up = re.fullmatch(rf"{class_name.lower()}\d*", given.replace("_", ""))
+    return class_name if is_made_up else given
 
 
 def digest(flag: str, target: object) -> str | None:
@@ -72,6 +87,11 @@ class _Describer:
                 return self._definition(value)
             case types.SimpleNamespace():
                 return self.describe(vars(value))
+        if _is_keras_loss_or_metric(value):
+            settings = value.get_config() | {"name": name_of(value)}  # type: ignore[attr-defined]
+            if _is_users(type(value)):  # Its config may leave out its own arguments.
+                settings |= _plain_attributes(value)
+            return self.describe([type(value), settings])
         if _is_users(type(value)) and hasattr(value, "__dict__"):
             return self.describe([type(value), vars(value)])
         raise _OpaqueError
@@ -116,6 +136,23 @@ class _Describer:
         attributes = _module_attributes(code, [*used.values(), *closure])
         defaults = [function.__defaults__, function.__kwdefaults__]
         return self.describe([code, defaults, closure, used, imported, attributes, vars(function)])
+
+
+def _is_keras_loss_or_metric(value: object) -> bool:
+    return any(
+        base.__name__ in ("Loss", "Metric") and base.__module__.startswith(("keras.", "tf_keras."))
+        for base in type(value).__mro__
+    )
+
+
+def _plain_attributes(value: object) -> dict[str, object]:
+    """Returns the settings of a user's subclass of Keras, without what Keras itself keeps there."""
+    own = type(value).__init__.__code__.co_names
+    return {
+        name: member
+        for name, member in vars(value).items()
+        if name in own and not hasattr(member, "assign")  # A metric's variables hold no setting.
+    }
 
 
 def _is_users(definition: object) -> bool:

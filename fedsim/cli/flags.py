@@ -99,7 +99,8 @@ def _define_flags(
 ) -> flags.FlagValues:
     flag_values = flags.FlagValues()
     for name, declared in options_of(config_class).items():
-        define = flags.DEFINE_multi_string if name in repeated else DEFINE[declared.kind]
+        is_repeated = name in repeated or declared.is_keywords
+        define = flags.DEFINE_multi_string if is_repeated else DEFINE[declared.kind]
         define(name, None, declared.help, flag_values=flag_values)
         if declared.alias:
             flags.DEFINE_alias(declared.alias, name, flag_values=flag_values)
