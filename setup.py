@@ -70,7 +70,9 @@ EXTRAS = {
     "dev": [
         "hypothesis",
         "import-linter",
+        "ipykernel",  # With nbclient, it runs the example notebook.
         "mypy",
+        "nbclient",
         "pip",  # scripts/run fetches TFF with it.
         "psutil",
         "pytest",

@@ -95,7 +95,8 @@ def bind(
     parameters = {
         name: parameter
         for name, parameter in signature.parameters.items()
-        if name not in taken and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if name not in taken
+        and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
     takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
     owner = getattr(getattr(function, "func", function), "__name__", "it")

@@ -82,7 +82,9 @@ class Task:
             return self.input_shape
         if self.kind == "multi_output":
             return (self.heads[-1].labels.stop,)
-        is_vector = self.kind == "multi_label" or (self.kind == "regression" and self.num_outputs > 1)
+        is_vector = self.kind == "multi_label" or (
+            self.kind == "regression" and self.num_outputs > 1
+        )
         return (self.num_outputs,) if is_vector else ()
 
     @property
