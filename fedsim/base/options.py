@@ -61,6 +61,8 @@ class Option:
     or_dict: bool = False  # Whether a list also takes a dict, as the texts KEY=VALUE.
     # Whether it holds keyword arguments. Its flag is repeated for each. See `base/keywords.py`.
     is_keywords: bool = False
+    # Turns a value from Python or JSON, such as a list, into the text that the flag would have.
+    as_text: Callable[[object], object] | None = None
     at_least: float | None = None
     above: float | None = None
     at_most: float | None = None
@@ -80,6 +82,8 @@ class Option:
             return None
         if self.is_keywords:
             return keywords.as_texts(self.name, value)
+        if self.as_text:
+            value = self.as_text(value)
         if self.or_dict and isinstance(value, Mapping):
             value = [f"{key}={item}" for key, item in value.items()]
         if self.or_data and not isinstance(value, str | os.PathLike):

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 from fedsim.base.options import Condition, SeededConfig, option, when
 from fedsim.data.atomizers import ATOMIZERS
 from fedsim.data.atomizers.batching import BATCHINGS
@@ -16,6 +18,10 @@ def _has_sizes_to_skew(config: "CorpusConfig") -> bool:
     if config.partition == "natural" or config.dirichlet_over != "classes":
         return False
     return config.partition is None or PARTITIONS[config.partition].keeps_sizes
+
+
+def _label_as_text(label: object) -> object:
+    return str(label) if isinstance(label, int | float | np.generic) else label
 
 
 _DEALT = Condition("a --partition other than natural", lambda config: config.partition != "natural")
@@ -113,6 +119,12 @@ class CorpusConfig(ReadConfig, SeededConfig):
         "standard gives a table's columns, and regression targets, mean 0 and variance 1 over the "
         "training rows. It is the default for those; other inputs are left as they are.",
         choices=("standard", "none"),
+    )
+    positive_class: str | None = option(
+        None,
+        "Of two classes, the one that precision, recall and their like are about, as the data "
+        "writes it. By default the second in sorted order, such as 1, yes or true.",
+        as_text=_label_as_text,
     )
     reconstruct: str | None = option(
         None,

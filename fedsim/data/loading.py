@@ -1,5 +1,6 @@
 """From a config to a corpus: find or build it, divide it, and encode it for a model."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.base.task import Task
-from fedsim.data import reconstruction, scaling, text
+from fedsim.base.task import NamedInput, Task
+from fedsim.data import classes, reconstruction, scaling, text
 from fedsim.data.atomizers.batching import require_enough
 from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.data.building.finding import find_or_build
@@ -34,12 +35,22 @@ def open_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     for name in _NUMERIC_OPTIONS if is_text else _TEXT_OPTIONS:
         if getattr(config, name):
             raise InputError(f"--{name} would be ignored: this is a {stored.kind} task. Remove it.")
-    if is_text:
-        return _text_corpus(stored, config)
-    corpus = _numeric_corpus(stored, config)
+    corpus = _text_corpus(stored, config) if is_text else _numeric_corpus(stored, config)
     if config.reconstruct:
-        return reconstruction.of(corpus, inverted=config.reconstruct == "inverted")
+        corpus = reconstruction.of(corpus, inverted=config.reconstruct == "inverted")
+    if config.positive_class is not None:
+        corpus = _with_positive_class(corpus, config.positive_class)
     return corpus
+
+
+def _with_positive_class(corpus: Corpus, label: str) -> Corpus:
+    positive = classes.find_positive(label, corpus.task)
+    if positive == corpus.task.positive_class:
+        return corpus
+    # Grids let the digest stand for all the options of the data, and this one changes scores.
+    digest = hashlib.sha256(f"{corpus.digest} positive {positive}".encode()).hexdigest()
+    task = dataclasses.replace(corpus.task, positive_class=positive)
+    return dataclasses.replace(corpus, task=task, digest=digest)
 
 
 def _text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
@@ -133,6 +144,7 @@ class _NumericEncoder:
 
     def _task(self, example: np.ndarray) -> Task:
         moments = self._target_moments
+        [label] = self._stored.details.get("labels", [""])
         return Task(
             self._stored.kind,
             input_shape=example.shape[1:],
@@ -140,7 +152,21 @@ class _NumericEncoder:
             num_outputs=len(self._stored.classes) or 1,
             target_mean=moments.mean.item() if moments else 0.0,
             target_scale=moments.deviation.item() if moments else 1.0,
+            classes=classes.as_written(self._stored.classes, label, self._stored),
+            inputs=self._named_inputs(),
         )
+
+    def _named_inputs(self) -> tuple[NamedInput, ...]:
+        if self._inputs and self._columns:
+            return self._inputs.named_inputs()
+        inputs: list[NamedInput] = []
+        for name, shape, form in self._stored.details.get("arrays", []):
+            start = inputs[-1].end if inputs else 0
+            are_pixels = form == "pixels" and not self.scales_inputs
+            inputs.append(
+                NamedInput(name, start, tuple(shape), "pixels" if are_pixels else "numbers")
+            )
+        return tuple(inputs) if len(inputs) > 1 else ()
 
 
 def _encode_splits(origin: Origin) -> dict[str, Any]:

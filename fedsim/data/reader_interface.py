@@ -20,7 +20,7 @@ import numpy as np
 
 from fedsim.data.file_finder import FileFinder, Input, Root
 from fedsim.data.parse_config import ParseConfig
-from fedsim.data.store.stored import Traits
+from fedsim.data.store.stored import Details, Traits
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -99,6 +99,7 @@ class Build:
     database: sqlite3.Connection  # A reader may add tables of its own; they count in the id.
     previous: sqlite3.Connection | None = None  # The last build from these paths and options.
     traits: Traits = dataclasses.field(default_factory=lambda: Traits())
+    details: Details = dataclasses.field(default_factory=lambda: Details())
 
     def note(self, text: str) -> None:
         """Adds a note once, however many files or clients give rise to it."""

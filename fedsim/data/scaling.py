@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fedsim.base.task import NamedInput
+
 _CHUNK_VALUES = 1 << 17  # What fits the processor's cache.
 
 # For each column of a table, the words of its categories in the order of their codes, or None if
@@ -97,6 +99,17 @@ class Encoder:
             "deviation": self._deviation.tolist() if self._standard else None,
             "categories": {self._names[index]: words for index, words in self._words.items()},
         }
+
+    def named_inputs(self) -> tuple[NamedInput, ...]:
+        """Returns where each column of a table lies in an encoded row."""
+        if not self._names:
+            return ()
+        numbers = [self._names[index] for index in self._numeric]
+        inputs = [NamedInput(name, start, (1,)) for start, name in enumerate(numbers)]
+        for index, words in self._words.items():
+            start = inputs[-1].end if inputs else 0
+            inputs.append(NamedInput(self._names[index], start, (len(words),), "one_hot"))
+        return tuple(inputs)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Returns stored rows as a model's float32 inputs."""

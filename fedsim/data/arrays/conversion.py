@@ -103,6 +103,7 @@ class Converter:
                 build.traits["atomizer"] = "shakespeare"
             return strings(arrays[text], f'"{text}" in {where}'), None
         build.found_in.setdefault("label", _in_words([label]))
+        build.details.setdefault("labels", [label])
         x = _inputs({name: arrays[name] for name in inputs}, build, where)
         return x, _labels(arrays[label], build, where)
 
@@ -198,6 +199,10 @@ def _inputs(arrays: Arrays, build: Build, where: object) -> np.ndarray:
             raise InputError(f'"{name}" in {where} is not numbers. Put it in --ignore_columns.')
     x = _as_one_array(arrays, build)
     limits.check_shape(x.shape, x.itemsize, where)
+    build.details.setdefault(
+        "arrays",
+        [(name, list(array.shape[1:]) or [1], "numbers") for name, array in arrays.items()],
+    )
     is_called_image = next(iter(arrays)) in ("image", "pixels") or bool(build.config.image_column)
     if _are_pixels(x, is_called_image):
         return x.astype(np.uint8, copy=False)

@@ -53,7 +53,9 @@ def _by_path(config: ReadConfig) -> Stored:
             print(f"{config.data} is a path here, so nothing is downloaded.", file=sys.stderr)
         stored = builder.from_files(config, paths, draft, previous)
         with atomic(record) as file:
-            file.write(f"{stored.id} {stamp}\n{linked.listing(draft)}".encode())
+            file.write(
+                f"{stored.id} {_with_names(stamp, stored)}\n{linked.listing(draft)}".encode()
+            )
     return stored
 
 
@@ -120,6 +122,11 @@ def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
     return hash_json(stamps)
 
 
+def _with_names(stamp: str, stored: Stored) -> str:
+    """Equal examples under other names have the same id, and so may have replaced these."""
+    return hash_json([stamp, list(stored.traits.get("columns", {})), stored.details])
+
+
 def _digest_of_readers() -> str:
     sources = sorted(_READERS_FOLDER.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
@@ -130,7 +137,8 @@ def _last_build(record: Path, stamp: str) -> tuple[Stored | None, bool]:
     try:
         first_line, _, linked_files = record.read_text().partition("\n")
         corpus_id, previous_stamp = first_line.split()
-        is_current = previous_stamp == stamp and linked.are_unchanged(linked_files)
-        return Stored.open(corpus_id), is_current
+        stored = Stored.open(corpus_id)
+        is_same = previous_stamp == _with_names(stamp, stored)
+        return stored, is_same and linked.are_unchanged(linked_files)
     except (OSError, ValueError):  # Never built, since removed, or damaged: build it again.
         return None, False

@@ -74,6 +74,7 @@ class Writer:
             traits=build.traits,
             notes=build.notes,
             found_in=build.found_in,
+            details=build.details,
         )
         stored.save(build.database)
         return stored

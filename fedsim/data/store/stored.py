@@ -39,6 +39,14 @@ class Traits(TypedDict, total=False):
     last_label_only: bool  # Whether only each text's last character is predicted, as in LEAF.
 
 
+class Details(TypedDict, total=False):
+    """How the data names and writes its parts. Nothing here counts in the digest or the id."""
+
+    labels: list[str]  # The columns or arrays that hold the labels.
+    spellings: dict[str, dict[str, str]]  # For a label, how the data writes each of its classes.
+    arrays: list[tuple[str, list[int], str]]  # Each array of inputs: its name, shape and form.
+
+
 class StoredText(NamedTuple):
     """One example of a corpus of text."""
 
@@ -67,6 +75,7 @@ class Stored:
     notes: list[str]
     # Where the "inputs", the "label" and the "clients" were found, in words.
     found_in: dict[str, str] = dataclasses.field(default_factory=dict)
+    details: Details = dataclasses.field(default_factory=lambda: Details())
 
     @classmethod
     def open(cls, corpus_id: str) -> "Stored":

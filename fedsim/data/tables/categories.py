@@ -43,6 +43,7 @@ class Categories:
         self.typed = False  # Whether the format has a null of its own, and pads no cell.
         self.codes: dict[str, int] = {}  # By spelling. They count from 0.
         self.guesses: list[str] = []  # What `settle` guessed, for `note_guesses`.
+        self.as_written: dict[str, str] = {}  # The first spelling of each name that is not its own.
 
     def add(self, column: pa.Array, *, typed: bool) -> np.ndarray:
         """Returns the code of each cell in the next chunk."""
@@ -123,6 +124,9 @@ class Categories:
         category_of: dict[str, str] = {}
         for group in merged:
             category_of |= dict.fromkeys(group, normalise(group[0]))
+            written = _normalise_spacing(group[0])
+            if normalise is not str and written != category_of[group[0]]:
+                self.as_written[category_of[group[0]]] = written
         if self._config.spellings is None:
             self._explain_merging(merged, lookalikes, category_of)
         return category_of

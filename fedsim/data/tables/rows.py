@@ -94,6 +94,7 @@ def _describe_roles(roles: Roles, build: Build) -> None:
         build.found_in["inputs"] = f"the {len(inputs):,} columns {listed(inputs, most=8)}"
     if not build.config.text_column:
         build.found_in["label"] = f'the column "{roles.target}"'
+        build.details["labels"] = [roles.target]
     files_are_clients = any(source.client for source in build.inputs)
     if roles.client:
         build.found_in["clients"] = f'the column "{roles.client}"'

@@ -83,6 +83,8 @@ class Target:
     def _class_names(self) -> Labels:
         names, index_of_code = self._categories.settle()
         note_guesses([self._categories], self._build)
+        if as_written := self._categories.as_written:
+            self._build.details.setdefault("spellings", {})[self._name] = as_written
         indices = index_of_code[np.concatenate(self._codes)]
         present = indices >= 0
         return Labels(pa.array(names, pa.string()).take(pa.array(indices, mask=~present)), present)

@@ -1,0 +1,43 @@
+"""A corpus's classes, as its data writes them, and which of two is the positive one."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from fedsim.base.errors import InputError, did_you_mean
+from fedsim.base.task import Task
+from fedsim.data import names
+from fedsim.data.store.stored import Stored
+
+
+def as_written(classes: Sequence[str], label: str, stored: Stored) -> tuple[str, ...]:
+    """Returns the classes of a label in the data's own letter case, which the store has lowered."""
+    spellings = stored.details.get("spellings", {}).get(label, {})
+    return tuple(spellings.get(name, name) for name in classes)
+
+
+def find_positive(label: str, task: Task) -> int:
+    """Returns the number of the class that --positive_class names."""
+    if not task.is_binary:
+        has = f"this is a {task.kind} task"
+        if task.kind == "classification":
+            has = f"the label has {task.num_outputs:,}"
+        raise InputError(f"--positive_class is for a label of two classes, and {has}. Remove it.")
+    comparisons: list[Callable[[str], object]] = [str, _caseless, _as_number]
+    for compared in comparisons:
+        is_meant = [compared(name) == compared(label) for name in task.classes]
+        if sum(is_meant) == 1:
+            return is_meant.index(True)
+    raise InputError(
+        f'--positive_class: there is no class "{label}". The classes are: '
+        f"{names.listed(task.classes)}." + did_you_mean(label, task.classes)
+    )
+
+
+def _caseless(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _as_number(name: str) -> float | str:
+    with contextlib.suppress(ValueError):
+        return float(name)
+    return name
