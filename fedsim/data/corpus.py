@@ -72,7 +72,7 @@ class SharedSplit:
         x = take_rows(self._x, rows)
         if self._encode:
             x = self._encode(x)
-        return x, self._y.take(rows)
+        return x, self._y.take(rows, axis=0)
 
 
 # Makes a split from some rows of a stored corpus, given the ids of their clients. The stored corpus

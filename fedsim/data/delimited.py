@@ -10,7 +10,7 @@ import pyarrow.csv
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
-from fedsim.data.names import fold
+from fedsim.data.names import fold, meant
 from fedsim.data.reader_interface import Build, Input
 from fedsim.data.tables import cells, chunks, dialect, spaces
 from fedsim.data.tables.chunks import Chunk
@@ -74,12 +74,20 @@ def _sniff(
     """Returns how the file is laid out, or None if it has no rows."""
     with streams.open_bytes(file.path) as stream:
         head = stream.read(limits.MAX_ROW_BYTES)
-    # A number may name a column of a table that has no header to find it in.
-    named = {fold(name) for name in flagged if name and not name.isdigit()}
-    numbered = has_given_names or any(name and name.isdigit() for name in flagged)
-    form = dialect.sniff(
-        file.path, head, named, header=header, numbered=numbered, may_be_spaced=may_be_spaced
-    )
+
+    def sniff(columns: list[str]) -> Dialect | None:
+        # A number may name a column of a table that has no header to find it in.
+        named = {fold(name) for name in columns if not name.isdigit()}
+        numbered = has_given_names or any(name.isdigit() for name in columns)
+        return dialect.sniff(
+            file.path, head, named, header=header, numbered=numbered, may_be_spaced=may_be_spaced
+        )
+
+    columns = list(filter(None, flagged))
+    form = sniff(columns)
+    if any("," in name for name in columns):  # A name that the header lacks may be a list of them.
+        in_header = form.header if form and form.header else []
+        form = sniff([part for name in columns for part in meant(name, in_header)])
     if form is not None and head[form.start :].strip():
         return form
     if len(head) == limits.MAX_ROW_BYTES:

@@ -47,11 +47,15 @@ def divide(stored: Stored, y: np.ndarray | None, config: CorpusConfig) -> Divisi
     return Division(partition, ids, splits)
 
 
+def has_one_label(stored: Stored) -> bool:
+    """Returns whether each example has one class or one number, by which it can be dealt."""
+    return "y" in stored.shapes and len(stored.shapes["y"][1]) == 1
+
+
 def classes_of(stored: Stored, y: np.ndarray | None) -> np.ndarray:
     """Returns the class of each row, for partitions. A regression target's class is its decile."""
-    if y is None:
-        _, shape = stored.shapes["x/lengths"]
-        return np.zeros(shape, np.int32)
+    if y is None or not has_one_label(stored):
+        return np.zeros(sum(counts["examples"] for counts in stored.splits.values()), np.int32)
     if stored.kind == "regression":
         deciles = np.quantile(y, np.arange(1, 10) / 10)
         return deciles.searchsorted(y)
@@ -62,12 +66,12 @@ def _choose_partition(stored: Stored, config: CorpusConfig) -> str:
     has_clients = stored.splits["train"]["clients"] > 0
     partition = config.partition or ("natural" if has_clients else "iid")
     if partition != "natural":
-        if stored.kind == "text" and PARTITIONS[partition].needs_labels:
+        if not has_one_label(stored) and PARTITIONS[partition].needs_labels:
             usable = [name for name, other in PARTITIONS.items() if not other.needs_labels]
-            raise InputError(
-                f"--partition={partition} needs labels. For text, use natural or "
-                f"{' or '.join(usable)}."
-            )
+            problem = "needs labels. For text, use"
+            if stored.kind != "text":
+                problem = f"needs one label an example, and this {stored.kind} task has more. Use"
+            raise InputError(f"--partition={partition} {problem} natural or {' or '.join(usable)}.")
         return partition
     if not has_clients:
         raise InputError(

@@ -23,9 +23,10 @@ class Inspection(NamedTuple):
 def inspect(corpus: Corpus) -> Inspection:
     """Reads every example once, a few clients at a time."""
     values = math.prod(corpus.task.input_shape)
+    labels = math.prod(corpus.task.label_shape)
     # Random sums of an example's bytes tell it from another but for a chance of 2^-32 at most.
     rng = seeds.generator(0, "fingerprints")
-    factors = rng.integers(2**64, size=2 * values + 2, dtype=np.uint64)
+    factors = rng.integers(2**64, size=2 * values + 2 + labels, dtype=np.uint64)
     lowest = math.inf
     highest = -math.inf
     parts = [np.zeros(1, np.uint64)]

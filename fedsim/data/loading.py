@@ -19,6 +19,7 @@ from fedsim.data.datasets import resolving
 from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
 from fedsim.data.store.stored import Stored
+from fedsim.data.targets import TargetEncoder, has_numbers
 
 _TEXT_OPTIONS = ("sequence_length", "atomizer", "batching")
 _NUMERIC_OPTIONS = ("scaling", "reconstruct")
@@ -103,9 +104,7 @@ class _NumericEncoder:
         self._stored = stored
         self._x = stored.array("x")
         self._columns = stored.traits.get("columns", {})
-        self._is_regression = stored.kind == "regression"
         self.scales_inputs = config.scaling == "standard" if config.scaling else bool(self._columns)
-        self.scales_targets = self._is_regression and config.scaling != "none"
 
         self._inputs = None
         example = self._x[:1]
@@ -115,14 +114,15 @@ class _NumericEncoder:
         if not example.size:
             raise InputError("The training rows have no value in any input column.")
 
-        self._target_moments = scaling.moments(y, train_rows) if self.scales_targets else None
-        self._y = self._encode_targets(y)
-        self.task = self._task(example)
+        self._targets = TargetEncoder(stored, y, train_rows, standard=config.scaling != "none")
+        self.scales_targets = self._targets.scales
+        self._y = self._targets(y)
+        self.task = dataclasses.replace(self._targets.task(example), inputs=self._named_inputs())
 
     def encode(self, source: Stored, ids: Sequence[str], groups: Groups) -> SharedSplit:
         if source.id == self._stored.id:
             return SharedSplit(ids, groups, self._x, self._y, self._inputs)
-        y = self._encode_targets(source.array("y"))
+        y = self._targets.of(source)
         x = scaling.recoded(source.array("x"), source.traits.get("columns", {}), self._columns)
         return SharedSplit(ids, groups, x, y, self._inputs)
 
@@ -133,28 +133,9 @@ class _NumericEncoder:
         parts = []
         if not self.scales_inputs and self.task.input_dtype != "uint8":
             parts.append("inputs")
-        if self._is_regression and not self.scales_targets:
+        if has_numbers(self._stored) and not self.scales_targets:
             parts.append("targets")
         return tuple(parts)
-
-    def _encode_targets(self, y: np.ndarray) -> np.ndarray:
-        if self._target_moments:
-            y = (y - self._target_moments.mean) / self._target_moments.deviation
-        return y.astype(np.float32, copy=False) if self._is_regression else y
-
-    def _task(self, example: np.ndarray) -> Task:
-        moments = self._target_moments
-        [label] = self._stored.details.get("labels", [""])
-        return Task(
-            self._stored.kind,
-            input_shape=example.shape[1:],
-            input_dtype=example.dtype.name,
-            num_outputs=len(self._stored.classes) or 1,
-            target_mean=moments.mean.item() if moments else 0.0,
-            target_scale=moments.deviation.item() if moments else 1.0,
-            classes=classes.as_written(self._stored.classes, label, self._stored),
-            inputs=self._named_inputs(),
-        )
 
     def _named_inputs(self) -> tuple[NamedInput, ...]:
         if self._inputs and self._columns:
@@ -192,7 +173,7 @@ def _inferred_options(
         inferred |= {name: value for name, value in defaults.items() if value is not None}
     elif stored.traits.get("columns"):
         inferred["scaling"] = "standard"
-    elif stored.kind != "regression":  # For arrays and a target, neither value is the default.
+    elif not has_numbers(stored):  # For arrays and a target, neither value is the default.
         inferred["scaling"] = "none"
     inferred |= resolving.column_options(config.data, config)
     return {name: value for name, value in inferred.items() if getattr(config, name) in (None, ())}

@@ -1,5 +1,7 @@
 """Finding the column that a flag names, whatever its letter case and spacing, and listing names."""
 
+import csv
+import io
 import json
 from collections.abc import Sequence
 
@@ -31,6 +33,39 @@ def find(flag: str, wanted: str, names: Sequence[str], where: object) -> str:
     if wanted.isdigit() and "1" not in names:
         message += " Only a table without a header has numbered columns: see --header."
     raise InputError(message)
+
+
+def find_each(flag: str, wanted: str, names: Sequence[str], where: object) -> list[str]:
+    """Returns those of `names` that a flag lists with commas between."""
+    found = [find(flag, part, names, where) for part in meant(wanted, names)]
+    for index, name in enumerate(found):
+        if name in found[:index]:
+            raise InputError(f'--{flag} names "{name}" twice. Remove one.')
+    return found
+
+
+def meant(wanted: str, names: Sequence[str]) -> list[str]:
+    """Returns the names in a flag's value, which is one name if a column is called just that."""
+    return [wanted] if fold(wanted) in map(fold, names) else split(wanted)
+
+
+def split(text: str) -> list[str]:
+    """Returns the names in a list with commas between. Quotes enclose one that has a comma."""
+    if "," not in text or len(text) > csv.field_size_limit():
+        return [text]
+    [parts] = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+    return [part.strip() for part in parts if part.strip()] or [text]
+
+
+def joined(value: object) -> object:
+    """Returns a list of names as the text that `split` takes. Any other value stays as it is."""
+    if not isinstance(value, list | tuple):
+        return value
+    if len(value) == 1:
+        return str(value[0])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(value)
+    return text.getvalue()
 
 
 def default_label(names: Sequence[str]) -> str | None:

@@ -4,6 +4,7 @@ import dataclasses
 
 from fedsim.base.errors import InputError
 from fedsim.base.options import option
+from fedsim.data import names
 from fedsim.data.source.config import SourceConfig
 
 
@@ -18,8 +19,9 @@ class ParseConfig(SourceConfig):
     )
     label_column: str | None = option(
         None,
-        "The column to predict. By default one named label, target, class or y, or the last "
-        "column of a table without a header.",
+        "The column to predict, or several with commas between. By default one named label, "
+        "target, class or y, or the last column of a table without a header.",
+        as_text=names.joined,
     )
     text_column: str | None = option(None, "The column of text to learn, in place of a label.")
     image_column: str | None = option(
@@ -68,8 +70,9 @@ class ParseConfig(SourceConfig):
     label_type: str | None = option(
         None,
         "Whether the label is a class or a number to regress on. By default words are classes, "
-        "and so are whole numbers that count from 0 or 1 or take at most 20 values.",
-        choices=("class", "number"),
+        "and so are whole numbers that count from 0 or 1 or take at most 20 values. Several "
+        "columns of 0 and 1 are multi_label, unless they are one array that is one-hot.",
+        choices=("class", "number", "multi_label"),
     )
     split_prefix: str | None = option(
         None, "Which splits of TFF's SQLite data to read, such as digits_only for EMNIST's."
@@ -85,6 +88,11 @@ class ParseConfig(SourceConfig):
     def own_client_column(self) -> str | None:
         """The column of client ids in the data itself. With --client_ids, it is in that table."""
         return None if self.client_ids else self.client_column
+
+    @property
+    def possible_labels(self) -> list[str]:
+        """Every name that --label_column may mean: all of its text, and each part of that."""
+        return [self.label_column, *names.split(self.label_column)] if self.label_column else []
 
     @property
     def names_a_column(self) -> bool:

@@ -14,7 +14,7 @@ import dataclasses
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Options = Mapping[str, object]  # Flags by their names, as `ReadConfig` takes them.
+# Integers for class numbers, floats for measurements, class names, or a row of numbers for each.
+LabelValues: TypeAlias = "np.ndarray | Sequence[str] | pa.Array"
 
 
 class Reader(FileFinder):
@@ -70,8 +72,8 @@ class Batch:
     # A row for each example, as float32 or as uint8 pixels; or a text for each. The rows of every
     # batch, from every file, must have one shape.
     x: "np.ndarray | Sequence[str]"
-    # Integers for class numbers, floats for measurements, or class names. None for text.
-    y: "np.ndarray | Sequence[str] | pa.Array | None" = None
+    # The labels, or those of several targets by their names. None for text that is its own label.
+    y: "LabelValues | Mapping[str, LabelValues] | None" = None
     # One id for all the examples, or an id for each, or None if they have no clients.
     clients: "str | Sequence[str] | pa.Array | None" = None
     split: str = "train"  # train, test or validation.

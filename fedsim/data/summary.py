@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fedsim.base.task import Task
 from fedsim.data import names
+from fedsim.data.building.label_collector import in_words
 from fedsim.data.config import CorpusConfig
-from fedsim.data.division import classes_of
+from fedsim.data.division import classes_of, has_one_label
 from fedsim.data.loading import open_corpus
 from fedsim.data.readers import READERS, get_reader
 from fedsim.data.store.stored import Stored
@@ -19,7 +21,10 @@ def contents(stored: Stored) -> dict[str, str]:
         facts["options"] = " ".join(_flag(name, value) for name, value in stored.options.items())
     facts["task"] = stored.kind
     if stored.classes:
-        facts["task"] += f", {len(stored.classes):,} classes: {names.listed(stored.classes)}"
+        unit = "labels" if stored.kind == "multi_label" else "classes"
+        facts["task"] += f", {len(stored.classes):,} {unit}: {names.listed(stored.classes)}"
+    if targets := stored.traits.get("targets"):
+        facts["task"] += f": {', '.join(map(in_words, targets))}"
     facts |= {f"{part} from": where for part, where in stored.found_in.items()}
     facts |= _column_facts(stored)
     facts |= _split_facts(stored)
@@ -65,10 +70,10 @@ class Survey:
         assert self.corpus.origin
         self.splits = self.corpus.origin.division.splits
         train = self.splits["train"]
-        # For each training example: its client, and its class unless it is text.
+        # For each training example: its client, and its class if it has just one label.
         self.owners = np.repeat(np.arange(len(train.sizes)), train.sizes)
         self.labels = None
-        if stored.kind != "text":
+        if has_one_label(stored):
             self.labels = classes_of(stored, stored.array("y"))[train.rows]
 
     def facts(self) -> dict[str, str]:
@@ -78,7 +83,12 @@ class Survey:
             facts["notes"] = " ".join(self.stored.notes)
         facts["example"] = self._example()
         if self.corpus.task.kind == "regression":
-            facts["target"] = self._target()
+            facts["target"] = self._target(self.corpus.task)
+        scaled = [each for each in self.corpus.task.heads if each.task.kind == "regression"]
+        if scaled:
+            facts["targets"] = "; ".join(
+                f"{each.name}: {self._target(each.task)}" for each in scaled
+            )
         facts["partition"] = self.corpus.partition
         for name, split in self.corpus.splits().items():
             facts[name] = (
@@ -101,8 +111,7 @@ class Survey:
             fact += f", {self.corpus.vocabulary.size:,} tokens in the vocabulary"
         return fact
 
-    def _target(self) -> str:
-        task = self.corpus.task
+    def _target(self, task: Task) -> str:
         dtype, _ = self.stored.shapes["y"]
         digits = 15 if dtype == "float64" else 6
         return f"(value - {task.target_mean:.{digits}g}) / {task.target_scale:.6g}"

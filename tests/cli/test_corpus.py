@@ -113,3 +113,11 @@ def test_building_and_exporting_need_no_tensorflow(corpus):
     )
     command = [sys.executable, "-c", program, "corpus", "export", "people", "--output=a.db"]
     assert subprocess.run(command, env=os.environ | {"PYTHONPATH": ROOT}).returncode == 0
+
+
+def test_show_and_export_take_several_labels(corpus):
+    Path("a.csv").write_text("x,kind,cost\n" + "1,a,1.5\n2,b,3.5\n" * 10)
+    shown = facts(corpus("show a.csv --label_column=kind,cost"))
+    assert shown["task"] == "multi_output: kind (2 classes), cost (a number)"
+    assert shown["targets"].startswith("cost: (value - 2.")
+    assert "label float32 [2]" in corpus("export a.csv --label_column=kind,cost --output=a.sqlite")

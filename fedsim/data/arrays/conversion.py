@@ -10,6 +10,7 @@ from fedsim.data import limits, names
 from fedsim.data.arrays import roles
 from fedsim.data.arrays.roles import NUMBER_KINDS, TEXT_KINDS
 from fedsim.data.reader_interface import Batch, Build
+from fedsim.data.store import label_vectors
 from fedsim.data.tables import splits
 
 # The options that a reader uses by using `Converter`.
@@ -27,6 +28,7 @@ _MNIST_SHAPE = (28, 28)
 Arrays = Mapping[str, np.ndarray]
 Clients = str | list[str] | None  # One id for all the examples, or an id for each, or none.
 _Values = np.ndarray | list[str]  # Something for each example.
+_Labels = _Values | dict[str, _Values]  # Those of one target, or of several by their names.
 
 
 class Converter:
@@ -58,7 +60,7 @@ class Converter:
         split_of_row = self._splitter.assign(folds)
         for name in np.unique(split_of_row).tolist():
             rows = np.flatnonzero(split_of_row == name)
-            own_y = None if y is None else _take(y, rows)
+            own_y = None if y is None else _take_labels(y, rows)
             own_clients = _take(clients, rows) if isinstance(clients, list) else clients
             yield Batch(_take(x, rows), own_y, own_clients, name)
 
@@ -87,25 +89,26 @@ class Converter:
         name = names.find("split_column", wanted, list(arrays), where)
         return strings(arrays.pop(name), f'"{name}" in {where}')
 
-    def _examples(self, arrays: Arrays, where: object) -> tuple[_Values, _Values | None]:
+    def _examples(self, arrays: Arrays, where: object) -> tuple[_Values, _Labels | None]:
         """Returns x and y, as a `Batch` holds them."""
         build = self._build
-        label, inputs = roles.assign(arrays, build.config, where)
+        labels, inputs = roles.assign(arrays, build.config, where)
         inputs = self._in_first_order(inputs, where)
-        used = [*inputs, label] if label else inputs
+        used = [*inputs, *labels]
         _check_rows({name: arrays[name] for name in used}, where)
         if left_out := [name for name in arrays if name not in used]:
             build.note(f"Arrays left out: {names.listed(left_out)}.")
         build.found_in.setdefault("inputs", _in_words(inputs))
-        if label is None:
+        if not labels:
             (text,) = inputs
             if text == "snippets":  # TFF's name for the text of its Shakespeare.
                 build.traits["atomizer"] = "shakespeare"
             return strings(arrays[text], f'"{text}" in {where}'), None
-        build.found_in.setdefault("label", _in_words([label]))
-        build.details.setdefault("labels", [label])
+        build.found_in.setdefault("label", _in_words(labels))
+        label_names = build.details.setdefault("labels", labels)
         x = _inputs({name: arrays[name] for name in inputs}, build, where)
-        return x, _labels(arrays[label], build, where)
+        y = [_labels(arrays[name], where) for name in labels]
+        return x, y[0] if len(y) == 1 else dict(zip(label_names, y, strict=True))
 
     def _in_first_order(self, inputs: list[str], where: object) -> list[str]:
         """Files may list their arrays in any order, and the inputs must line up all the same."""
@@ -144,6 +147,12 @@ def _take(values: _Values, rows: np.ndarray) -> _Values:
     return [values[row] for row in rows] if isinstance(values, list) else values[rows]
 
 
+def _take_labels(y: _Labels, rows: np.ndarray) -> _Labels:
+    if isinstance(y, dict):
+        return {name: _take(values, rows) for name, values in y.items()}
+    return _take(y, rows)
+
+
 def _in_words(arrays: Sequence[str]) -> str:
     return f'the array "{arrays[0]}"' if len(arrays) == 1 else f"the arrays {names.listed(arrays)}"
 
@@ -156,38 +165,26 @@ def _check_rows(arrays: Arrays, where: object) -> None:
         raise InputError(f"{where} needs arrays with a row for each example, but has: {shapes}.")
 
 
-def _labels(array: np.ndarray, build: Build, where: object) -> _Values:
+def _labels(array: np.ndarray, where: object) -> _Values:
     if array.dtype.kind in TEXT_KINDS:
         return strings(array, f"The label in {where}")
     if array.dtype.kind not in NUMBER_KINDS:
         raise InputError(f"{where} has labels of the type {array.dtype}. Save numbers or words.")
     if math.prod(array.shape[1:]) != 1:
-        return _from_one_hot(array, build, where)
+        return _label_vectors(array, where)
     return array.reshape(-1).astype(np.float64 if array.dtype.kind == "f" else np.int64)
 
 
-def _from_one_hot(array: np.ndarray, build: Build, where: object) -> np.ndarray:
+def _label_vectors(array: np.ndarray, where: object) -> np.ndarray:
     shape = list(array.shape[1:])
-    num_classes = max(shape)
-    is_vector = math.prod(shape) == num_classes > 0
-    is_binary = ((array == 0) | (array == 1)).all() and build.config.label_type != "number"
-    if not (is_vector and is_binary):
+    if not math.prod(shape) == max(shape) > 0:
         raise InputError(
-            f"{where} has labels of shape {shape}: several targets for each example, such as steps "
-            "ahead or soft labels. fedsim learns one class or one number, and cannot learn these "
-            "together. To learn one of them, save it alone as the label."
+            f"{where} has labels of shape {shape}. fedsim learns a class, a number or a row of "
+            "numbers for each example. Reshape them to one row."
         )
-    array = array.reshape(len(array), num_classes)
-    counts = np.count_nonzero(array, axis=1)
-    if (counts != 1).any():
-        row = int(np.argmax(counts != 1))
-        raise InputError(
-            f"{where} has labels of shape {shape} that are not one-hot: example {row + 1} has "
-            f"{counts[row]} classes. fedsim learns one class for each example, and cannot learn "
-            "multi-label data. To learn one of the labels, save its column alone."
-        )
-    build.note(f"The labels are one-hot over {num_classes} classes, and are read as class numbers.")
-    return np.asarray(array.argmax(axis=1), np.int64)
+    array = array.reshape(len(array), max(shape))
+    # All labels wait in memory until the build ends, and one-hot rows may be long.
+    return array.astype(np.uint8 if label_vectors.is_binary(array) else np.float64)
 
 
 def _inputs(arrays: Arrays, build: Build, where: object) -> np.ndarray:

@@ -85,11 +85,30 @@ def beside(path: Path) -> list[File]:
     ]
 
 
+def flagged_roles(config: ParseConfig, files: Sequence[File]) -> dict[str, str]:
+    """Returns the name that the flags give for each role. A second label's role is `label 2`."""
+    labels = []
+    if wanted := config.label_column:
+        is_one_name = "," not in wanted or any(wanted in file.name for file in files)
+        labels = [wanted] if is_one_name else names.split(wanted)
+    flags = {
+        "split": config.split_column,
+        "client": config.own_client_column,
+        **_numbered("label", labels),
+        "inputs": config.image_column,
+    }
+    return {role: name for role, name in flags.items() if name}
+
+
+def _numbered(role: str, wanted: Sequence[str]) -> dict[str, str]:
+    return {f"{role} {index + 1}" if index else role: name for index, name in enumerate(wanted)}
+
+
 def _candidates(
     files: Sequence[File], config: ParseConfig
 ) -> dict[_SetKey, dict[str, list[_Candidate]]]:
     """Sorts files into sets and roles, each by the first word for a role that its name has."""
-    words = _role_words(config)
+    words = _role_words(config, files)
     ignored = set(map(names.fold, config.ignore_columns))
     sets: dict[_SetKey, dict[str, list[_Candidate]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
@@ -108,17 +127,12 @@ def _candidates(
     return sets
 
 
-def _role_words(config: ParseConfig) -> list[tuple[str, str]]:
+def _role_words(config: ParseConfig, files: Sequence[File]) -> list[tuple[str, str]]:
     """Returns pairs of a role and a word for it, in the order in which they are looked for."""
-    flags = {
-        "split": config.split_column,
-        "client": config.own_client_column,
-        "label": config.label_column,
-        "inputs": config.image_column,
-    }
-    words = [(role, _as_word(flag)) for role, flag in flags.items() if flag]
+    flags = flagged_roles(config, files)
+    words = [(role, _as_word(flag)) for role, flag in flags.items()]
     usual = {"inputs": roles.INPUTS, "label": _LABELS, "client": _CLIENTS}
-    defaults = [(role, word) for role in usual if not flags[role] for word in usual[role]]
+    defaults = [(role, word) for role in usual if role not in flags for word in usual[role]]
     # In client_1_x and image_labels, the later word tells the role.
     telling = ("x", *_LABELS)
     words += [(role, word) for role, word in defaults if word in telling]

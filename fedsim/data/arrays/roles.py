@@ -28,7 +28,7 @@ _BOOKKEEPING = re.compile(
 class Roles(NamedTuple):
     """The names of the arrays that are used."""
 
-    label: str | None  # None for text, which is its own label.
+    labels: list[str]  # Empty for text that is its own label.
     inputs: list[str]
 
 
@@ -36,20 +36,20 @@ def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object)
     """Chooses the label and the inputs by the flags, or else by the arrays' names."""
     known = list(arrays)
     if config.text_column:
-        return Roles(None, [names.find("text_column", config.text_column, known, where)])
-    label = default_label(known)
+        return Roles([], [names.find("text_column", config.text_column, known, where)])
+    labels = list(filter(None, [default_label(known)]))
     if config.label_column:
-        label = names.find("label_column", config.label_column, known, where)
-    if label is None:
+        labels = names.find_each("label_column", config.label_column, known, where)
+    if not labels:
         if len(known) == 1 and arrays[known[0]].dtype.kind in TEXT_KINDS:
-            return Roles(None, known)
+            return Roles([], known)
         raise names.no_label(known, where)
-    rest = {name: array for name, array in arrays.items() if name != label}
+    rest = {name: array for name, array in arrays.items() if name not in labels}
     if not rest:
         raise InputError(f"{where} has a label but no inputs.")
     if config.image_column:
-        return Roles(label, [names.find("image_column", config.image_column, list(rest), where)])
-    return Roles(label, _default_inputs(rest, label))
+        return Roles(labels, [names.find("image_column", config.image_column, list(rest), where)])
+    return Roles(labels, _default_inputs(rest, labels[0]))
 
 
 def default_label(known: list[str]) -> str | None:

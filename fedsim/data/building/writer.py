@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from fedsim.base.errors import InputError
+from fedsim.base.task import Kind
 from fedsim.data import limits
 from fedsim.data.building import client_ids
+from fedsim.data.building.label_collector import LabelCollector
 from fedsim.data.building.owners import NOBODY, Owners
 from fedsim.data.reader_interface import Batch, Build
-from fedsim.data.store import arrays, labels
-from fedsim.data.store.stored import Kind, SplitCounts, Stored
+from fedsim.data.store import arrays
+from fedsim.data.store.stored import SplitCounts, Stored
 
 _ID_CHARACTERS = 16
 
@@ -26,7 +27,7 @@ class Writer:
     def __init__(self, build: Build):
         self._build = build
         self._owners = Owners()
-        self._labels: list[pa.Array | np.ndarray] = []
+        self._labels = LabelCollector(build)
         self._num_rows = 0
         self._num_bytes = 0
         self._shapes: dict[str, tuple[str, list[int]]] = {}
@@ -43,8 +44,7 @@ class Writer:
             self._append_texts("x", batch.x)
         else:
             self._append("x", np.asarray(batch.x))
-            are_numbers = isinstance(batch.y, np.ndarray)
-            self._labels.append(batch.y if are_numbers else pa.array(batch.y, pa.string()))
+            self._labels.add(batch.y)
         self._num_rows = rows.stop
         if self._num_rows > limits.MAX_ROWS or self._num_bytes > limits.MAX_BYTES:
             raise InputError(
@@ -90,10 +90,10 @@ class Writer:
 
     def _write_labels(self) -> tuple[Kind, list[str]]:
         """Returns the kind of task, and the names of its classes."""
-        if not self._labels:
+        settled = self._labels.settle()
+        if settled is None:
             return "text", []
-        settled = labels.settle(self._labels, self._build.config.label_type)
-        self._labels.clear()
+        del self._labels  # Its memory is needed for the clients.
         self._append("y", settled.y)
         if settled.note:
             self._build.notes.append(settled.note)

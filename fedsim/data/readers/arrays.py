@@ -66,16 +66,14 @@ class ArraysReader(Reader):
     def read(self, build: Build) -> Iterator[Batch]:
         config = build.config
         converter = conversion.Converter(build)
-        array_names = {
-            "inputs": config.image_column or "x",
-            "label": config.label_column or "y",
-            "split": config.split_column or "",
-        }
+        root = build.roots[0]
+        flagged = file_sets.flagged_roles(config, root.files + file_sets.beside(root.path))
+        array_names = {"inputs": "x", "label": "y"} | flagged
         _check_ignored_files_exist(build)
         _say_where(dict(build.inputs[0].arrays), build)
         for file in build.inputs:
             paths = dict(file.arrays)
-            _check_flagged_files_exist(paths, file, config)
+            _check_flagged_files_exist(paths, file, flagged)
             arrays = _load(paths, build)
             _check_rows(arrays, paths)
             for names_file in _class_names_files(file.path.absolute().parent):
@@ -103,8 +101,8 @@ def _class_names_files(folder: Path) -> list[Path]:
 
 def _say_where(paths: dict[str, Path], build: Build) -> None:
     for role, part in (("inputs", "inputs"), ("label", "label"), ("client", "clients")):
-        if role in paths:
-            build.found_in[part] = f"the file {paths[role].name}"
+        if files := [path.name for key, path in paths.items() if key.startswith(role)]:
+            build.found_in[part] = f"the file{'s' * (len(files) > 1)} {names.listed(files)}"
 
 
 def _check_ignored_files_exist(build: Build) -> None:
@@ -115,10 +113,14 @@ def _check_ignored_files_exist(build: Build) -> None:
             raise InputError(f'--ignore_columns: no file in {root.given} is named "{name}".')
 
 
-def _check_flagged_files_exist(paths: dict[str, Path], file: Input, config: ParseConfig) -> None:
-    for role, wanted in (("client", config.own_client_column), ("split", config.split_column)):
-        if wanted and role not in paths and file.split == "train":
-            raise InputError(f'--{role}_column: no file beside {file.path} is named "{wanted}".')
+def _check_flagged_files_exist(
+    paths: dict[str, Path], file: Input, flagged: dict[str, str]
+) -> None:
+    for role, wanted in flagged.items():
+        is_needed = file.split == "train" or role.startswith(("label", "inputs"))
+        if role not in paths and is_needed:
+            flag = f"{role.split()[0]}_column"
+            raise InputError(f'--{flag}: no file beside {file.path} is named "{wanted}".')
 
 
 def _check_rows(arrays: dict[str, np.ndarray], paths: dict[str, Path]) -> None:
@@ -190,7 +192,7 @@ def _from_text(
 def _parse_column(column: pa.Array, role: str, decimal_mark: str | None) -> np.ndarray:
     if role == "inputs":
         return cells.numbers(column, decimal_mark, None).astype(np.float32)
-    if role == "label" and cells.numeric_share([column]) >= 0.5:
+    if role.startswith("label") and cells.numeric_share([column]) >= 0.5:
         return cells.numbers(column, decimal_mark, None)
     return np.array(cells.ids(column).to_pylist(), str)
 

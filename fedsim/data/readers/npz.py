@@ -75,7 +75,7 @@ def _arrays_by_split(file: Input, build: Build) -> dict[str, dict[str, np.ndarra
 
 def _has_label(arrays: conversion.Arrays, build: Build) -> bool:
     if wanted := build.config.label_column or build.config.text_column:
-        return conversion.has(arrays, wanted)
+        return any(conversion.has(arrays, name) for name in names.meant(wanted, list(arrays)))
     return roles.default_label(list(arrays)) is not None
 
 

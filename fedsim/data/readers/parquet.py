@@ -93,13 +93,16 @@ class _ClassLabels:
         classes = self._class_names[column]
         numbers = pc.if_else(pc.equal(numbers, _UNLABELLED), None, numbers)
         client = config.client_column or names.default_client(columns) or ""
-        label = config.label_column or names.default_label(columns) or ""
+        labels = names.meant(config.label_column or names.default_label(columns) or "", columns)
         if names.fold(column) == names.fold(client):
             return numbers
-        if names.fold(column) != names.fold(label) or config.text_column:
+        is_label = names.fold(column) in map(names.fold, labels)
+        if not is_label or (config.text_column and not config.label_column):
             return pa.array(classes, pa.string()).take(numbers)
         if numbers.null_count:
             self.unlabelled_splits.add(file.split)
+        if len(labels) > 1:  # Names say that it is a class, whatever the other labels are.
+            return pa.array(classes, pa.string()).take(numbers)
         if config.label_type != "number":
             self.include_the_label = True
             self._build.note(f"The classes 0 to {len(classes) - 1} are {names.listed(classes)}.")

@@ -1,12 +1,13 @@
 """Deciding whether labels are classes or numbers, and numbering the classes."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsim.base.errors import InputError
+from fedsim.base.task import Kind
 from fedsim.data import limits
 from fedsim.data.store import precision
 
@@ -17,7 +18,7 @@ _EXACT_DIGITS = 15  # What a float64 surely keeps.
 class Labels(NamedTuple):
     """The labels of a whole corpus, as they are stored."""
 
-    kind: Literal["classification", "regression"]
+    kind: Kind
     y: np.ndarray  # Class numbers, or the values to regress on.
     classes: list[str]  # The name of each class.
     note: str | None = None  # Why it is this kind, if that was a guess.
@@ -65,9 +66,14 @@ def name_of(value: float) -> str:
     return short if float(short) == value else repr(value)
 
 
-def _from_numbers(y: np.ndarray, label_type: str | None) -> Labels:
+def check_numbers(y: np.ndarray) -> None:
+    """Refuses labels that float32 does not hold."""
     if not (np.abs(y) <= np.finfo(np.float32).max).all():
         raise InputError("A label is missing, infinite or too large. Remove those examples.")
+
+
+def _from_numbers(y: np.ndarray, label_type: str | None) -> Labels:
+    check_numbers(y)
     # Integer arrays hold class numbers already, even if some classes never occur.
     is_numbered = y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < limits.MAX_CLASSES
     if is_numbered and label_type != "number":

@@ -7,11 +7,12 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.base.task import Kind
 from fedsim.data.groups import Groups
 from fedsim.data.store import arrays, cache
 
@@ -21,14 +22,19 @@ VERSION = 1  # The version of the file's layout.
 READERS_VERSION = 3
 
 
-Kind = Literal["classification", "regression", "text"]
-
-
 class SplitCounts(TypedDict):
     """The size of a split, as it was read."""
 
     examples: int
     clients: int  # 0 if the split names none.
+
+
+class StoredTarget(TypedDict):
+    """One of several targets. They lie side by side in `y`."""
+
+    name: str
+    classes: list[str]  # Empty for a regression.
+    width: int  # The numbers that it has in a row of `y`.
 
 
 class Traits(TypedDict, total=False):
@@ -37,13 +43,25 @@ class Traits(TypedDict, total=False):
     columns: dict[str, list[str] | None]  # A table's inputs: their categories, or None for numbers.
     atomizer: str  # The default of --atomizer.
     last_label_only: bool  # Whether only each text's last character is predicted, as in LEAF.
+    targets: list[StoredTarget]  # Those of a multi_output task.
+
+
+class TableDetails(TypedDict):
+    """How the first file of a table was laid out."""
+
+    columns: list[str]  # All of them, whatever their roles.
+    has_header: bool
+    separator: str | None  # Only a text table has one.
+    decimal_marks: list[str]  # Those that any of the files showed.
 
 
 class Details(TypedDict, total=False):
     """How the data names and writes its parts. Nothing here counts in the digest or the id."""
 
+    table: TableDetails
     labels: list[str]  # The columns or arrays that hold the labels.
     spellings: dict[str, dict[str, str]]  # For a label, how the data writes each of its classes.
+    answers: dict[str, list[str]]  # For a label of a multi_label task, its words for 0 and 1.
     arrays: list[tuple[str, list[int], str]]  # Each array of inputs: its name, shape and form.
 
 

@@ -1,8 +1,10 @@
 """Finds out whether a text table's decimal mark is the point or the comma, from its numbers."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -48,6 +50,25 @@ class DecimalMarks:
         self._build = build
         self._mark_by_file: dict[Input, str] = {}
         self._points_by_column: dict[str, _AmbiguousPoints] = {}
+
+    @property
+    def found(self) -> list[str]:
+        """The marks that the files have shown."""
+        return sorted(set(self._mark_by_file.values()))
+
+    def parser(
+        self, chunk: Chunk, numeric_columns: list[pa.Array]
+    ) -> Callable[[str, pa.Array], np.ndarray]:
+        """Returns a function from the name and the cells of one of these columns to its numbers."""
+        config = self._build.config
+        mark = self.detect(chunk, numeric_columns)
+
+        def parse_numbers(name: str, column: pa.Array) -> np.ndarray:
+            if mark is None:
+                self.record_ambiguous_points(name, column, chunk)
+            return cells.numbers(column, mark, config.decimal_mark, config.missing_values)
+
+        return parse_numbers
 
     def detect(self, chunk: Chunk, numeric_columns: list[pa.Array]) -> str | None:
         """Returns "point" or "comma" for a chunk, or None if nothing in its file has told yet."""

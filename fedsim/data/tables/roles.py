@@ -13,7 +13,7 @@ from fedsim.data.tables.chunks import Chunk
 
 SAMPLE_ROWS = 2000  # The first rows decide what each column is.
 
-_ROLE_FLAGS = ("client_column", "split_column", "image_column", "label_column", "text_column")
+_ROLE_FLAGS = ("client_column", "split_column", "image_column", "text_column")
 _UNUSED_WITH_TEXT = (
     "categorical_columns",
     "label_type",
@@ -39,9 +39,10 @@ class Roles:
 
     client: str | None
     split: str | None
-    target: str  # The label, or the text.
+    text: str | None
+    labels: list[str]  # Empty if the text is learnt by itself.
     folded_names: set[str]  # Every column of the first rows, whether it has a role or not.
-    target_is_number: bool = False
+    numeric_labels: list[str] = dataclasses.field(default_factory=list)
     image: str | None = None
     inputs: list[str] = dataclasses.field(default_factory=list)  # Empty for images and text.
     categorical: set[str] = dataclasses.field(default_factory=set)  # Some of the inputs.
@@ -54,23 +55,22 @@ def assign(chunks: list[Chunk], build: Build) -> Roles:
     ignored = sample.find_all("ignore_columns")
     categorical = sample.find_all("categorical_columns")
     flagged = _flagged_columns(sample, build)
-    _refuse_two_roles(flagged, ignored)
+    labels = sample.find_labels()
+    _refuse_two_roles([*flagged.items(), *(("label_column", name) for name in labels)], ignored)
 
     # Only a column that no flag mentions can be the client, the split or the image by default.
-    free = _without(sample.names, *flagged.values(), *ignored, *categorical)
+    free = _without(sample.names, *flagged.values(), *labels, *ignored, *categorical)
     client = flagged.get("client_column") or names.default_client(free)
     free = _without(free, client)
     split = flagged.get("split_column") or _default_split(free, sample)
     free = _without(free, split)
     image = flagged.get("image_column") or _default_image(free, sample, build)
     rest = _without(sample.names, client, split, image, *ignored)
-    target = (
-        flagged.get("text_column")
-        or flagged.get("label_column")
-        or _default_label(rest, image, sample, build)
-    )
-    inputs = _without(rest, target)
-    roles = Roles(client, split, target, set(map(names.fold, sample.names)), image=image)
+    text = flagged.get("text_column")
+    if not (labels or text):
+        labels = [_default_label(rest, image, sample, build)]
+    inputs = _without(rest, text, *labels)
+    roles = Roles(client, split, text, labels, set(map(names.fold, sample.names)), image=image)
     _note_left_out("by --ignore_columns", [name for name in sample.names if name in ignored], build)
 
     if config.text_column:
@@ -81,16 +81,18 @@ def assign(chunks: list[Chunk], build: Build) -> Roles:
         _note_left_out("because the images are the only inputs", inputs, build)
         inputs = []
     else:
-        inputs = _without(inputs, *_fold_columns(_without(free, target), sample, build))
+        inputs = _without(inputs, *_fold_columns(_without(free, *labels), sample, build))
         if not inputs:
-            raise InputError(f'{sample.path} has no column of inputs beside the label "{target}".')
+            raise InputError(
+                f"{sample.path} has no column of inputs beside the label {names.quoted(labels)}."
+            )
     categorical = _categorical_inputs(inputs, categorical, sample)
     _note_leading_zeros(_without(inputs, *categorical), sample, build)
     # Among classes, a single word makes them all names.
     needed_share = 1 if config.label_type == "class" else _MIN_NUMERIC_SHARE
-    target_is_number = sample.numeric_share(target) >= needed_share
+    numeric_labels = [name for name in labels if sample.numeric_share(name) >= needed_share]
     return dataclasses.replace(
-        roles, target_is_number=target_is_number, inputs=inputs, categorical=categorical
+        roles, numeric_labels=numeric_labels, inputs=inputs, categorical=categorical
     )
 
 
@@ -119,6 +121,16 @@ class _Sample:
                 fix = "Give it one value a row, such as the number of the class"
             raise InputError(f'--{flag}: "{wanted}" in {self.path} holds lists. {fix}.')
         return names.find(flag, wanted, self.names, self.path)
+
+    def find_labels(self) -> list[str]:
+        """Returns the columns of --label_column. A column of lists stands for all its elements."""
+        wanted = (self._config.label_column or "").strip()
+        if not wanted:
+            return []
+        elements = [name for name in self.names if name.startswith(f"{wanted}[")]
+        if elements and wanted not in self.names:
+            return elements
+        return names.find_each("label_column", wanted, self.names, self.path)
 
     def find_all(self, flag: str) -> set[str]:
         """Returns the columns that a flag lists. A column of lists stands for all its elements."""
@@ -164,9 +176,9 @@ def _flagged_columns(sample: _Sample, build: Build) -> dict[str, str]:
     return {flag: sample.find(flag) for flag in flags}
 
 
-def _refuse_two_roles(flagged: dict[str, str], ignored: set[str]) -> None:
+def _refuse_two_roles(flagged: list[tuple[str, str]], ignored: set[str]) -> None:
     role_of: dict[str, str] = {}
-    for flag, name in flagged.items():
+    for flag, name in flagged:
         if name in role_of:
             raise InputError(f'--{flag}: "{name}" is also the {role_of[name]}. Choose another.')
         if name in ignored and flag != "client_column":

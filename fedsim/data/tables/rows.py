@@ -5,7 +5,6 @@ chunk as far as it can, and the second yields the rows once everything is settle
 """
 
 import collections
-import functools
 import itertools
 import math
 import tempfile
@@ -21,6 +20,7 @@ from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.names import fold, listed
 from fedsim.data.reader_interface import Batch, Build, Input
+from fedsim.data.store.stored import TableDetails
 from fedsim.data.tables import cells, splits
 from fedsim.data.tables.chunks import Chunk, ChunkReader, Cursor
 from fedsim.data.tables.clients import Clients
@@ -30,7 +30,7 @@ from fedsim.data.tables.inputs import Inputs
 from fedsim.data.tables.roles import SAMPLE_ROWS, Roles, assign
 from fedsim.data.tables.splits import SPLITS
 from fedsim.data.tables.spool import Spool
-from fedsim.data.tables.targets import Target
+from fedsim.data.tables.targets import Targets
 
 # The options that every reader of tables uses.
 OPTIONS = (
@@ -59,6 +59,13 @@ def batches(build: Build, read: ChunkReader) -> Iterator[Batch]:
         return
     roles = assign(first_chunks, build)
     _describe_roles(roles, build)
+    first = first_chunks[0]
+    build.details["table"] = TableDetails(
+        columns=list(first.columns),
+        has_header=not first.headerless,
+        separator=first.separator,
+        decimal_marks=[],
+    )
     progress = tqdm.tqdm(unit=" rows", unit_scale=True, delay=0.5, leave=False, disable=None)
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(build.scratch)) as file:
         table = _Table(roles, build, Spool(file, build.scratch))
@@ -85,16 +92,18 @@ def _take_sample(chunks: Iterator[Chunk]) -> list[Chunk]:
     return sample
 
 
+def _in_words(columns: list[str]) -> str:
+    if len(columns) == 1:
+        return f'the column "{columns[0]}"'
+    return f"the {len(columns):,} columns {listed(columns, most=8)}"
+
+
 def _describe_roles(roles: Roles, build: Build) -> None:
     """Tells the user where the inputs, the label and the clients come from."""
-    inputs = roles.inputs or [roles.image or roles.target]
-    if len(inputs) == 1:
-        build.found_in["inputs"] = f'the column "{inputs[0]}"'
-    else:
-        build.found_in["inputs"] = f"the {len(inputs):,} columns {listed(inputs, most=8)}"
-    if not build.config.text_column:
-        build.found_in["label"] = f'the column "{roles.target}"'
-        build.details["labels"] = [roles.target]
+    build.found_in["inputs"] = _in_words(roles.inputs or [str(roles.image or roles.text)])
+    if roles.labels:
+        build.found_in["label"] = _in_words(roles.labels)
+        build.details["labels"] = roles.labels
     files_are_clients = any(source.client for source in build.inputs)
     if roles.client:
         build.found_in["clients"] = f'the column "{roles.client}"'
@@ -138,7 +147,7 @@ class _Table:
         self._decimal_marks = DecimalMarks(build)
         self._clients = Clients(build)
         self._splitter = splits.Splitter(build, roles.split or "")
-        self._target = Target(roles.target, roles.target_is_number, build)
+        self._targets = Targets(roles, build)
         self._inputs = Inputs(roles, build, spool)
         self._images = Images(build, spool)
         self._has_text: list[np.ndarray] = []  # For each chunk, which rows have a text.
@@ -156,8 +165,8 @@ class _Table:
 
         clients = self._add_clients(cursor, client_column) if client_column else None
         split_indices = self._add_splits(cursor, split_column) if split_column else None
-        if self._build.config.text_column:
-            place = self._add_texts(cursor)
+        if self._roles.text:
+            place = self._add_texts(cursor, self._roles.text)
         else:
             place = self._add_labelled_examples(cursor)
 
@@ -173,21 +182,13 @@ class _Table:
     def batches(self) -> Iterator[Batch]:
         """Settles what the cells mean, and yields the rows that have a label or a text."""
         self._settle_columns()
-        if self._build.config.text_column:
-            y = None
-            has_target = np.concatenate(self._has_text)
-        else:
-            y, has_target = self._target.settle()
-        if num_left_out := np.count_nonzero(~has_target):
-            self._build.notes.append(
-                f'Rows left out because "{self._roles.target}" is missing: {num_left_out:,}.'
-            )
+        has_target = self._settle_targets()
         splits_with_examples = set()
         for split, chunk, rows in self._selections(has_target):
             if len(rows):
                 splits_with_examples.add(split)
             clients = self._take_clients(chunk, rows)
-            labels = None if y is None else y.take(chunk.rows.start + rows)
+            labels = None if not self._roles.labels else self._targets.take(chunk.rows.start + rows)
             yield Batch(self._take_inputs(chunk, rows), labels, clients, split)
         self._inputs.note_missing_values()
         for split in sorted(self._splits_in_column() - splits_with_examples - {"train"}):
@@ -199,7 +200,7 @@ class _Table:
         chunk = cursor.chunk
         differing = set()
         if not chunk.sparse:
-            used = (roles.target, roles.image, client, split, *roles.inputs)
+            used = (roles.text, roles.image, client, split, *roles.labels, *roles.inputs)
             differing |= {fold(name) for name in used if name} - cursor.columns.keys()
         if roles.inputs:
             differing |= cursor.columns.keys() - roles.folded_names
@@ -220,9 +221,9 @@ class _Table:
             row_splits = self._splitter.assign(cells.trimmed(column))
         return np.argmax(row_splits[:, None] == np.array(SPLITS), axis=1).astype(np.int8)
 
-    def _add_texts(self, cursor: Cursor) -> range:
+    def _add_texts(self, cursor: Cursor, name: str) -> range:
         """Returns the place of the chunk's texts in the spool."""
-        with cursor.reading(self._roles.target) as column:
+        with cursor.reading(name) as column:
             texts = pc.replace_substring_regex(column.cast(pa.string()), "\r\n?", "\n")
         self._has_text.append(pc.binary_length(texts).fill_null(0).to_numpy() > 0)
         return self._spool.put(pa.record_batch({"text": texts}).serialize().to_pybytes())
@@ -230,21 +231,11 @@ class _Table:
     def _add_labelled_examples(self, cursor: Cursor) -> range:
         """Returns the place of the chunk's inputs in the spool. Images keep track of their own."""
         roles = self._roles
-        config = self._build.config
         chunk = cursor.chunk
         numeric = [name for name in roles.inputs if name not in roles.categorical]
-        if roles.target_is_number:
-            numeric.append(roles.target)
-        mark = self._decimal_marks.detect(chunk, [cursor.column(name) for name in numeric])
-
-        def parse_numbers(name: str, column: pa.Array) -> np.ndarray:
-            if mark is None:
-                self._decimal_marks.record_ambiguous_points(name, column, chunk)
-            return cells.numbers(column, mark, config.decimal_mark, config.missing_values)
-
-        with cursor.reading(roles.target, " Correct it, or set --label_type=class.") as column:
-            parse_labels = functools.partial(parse_numbers, roles.target)
-            self._target.add(column, parse_labels, typed=chunk.typed)
+        numeric += roles.numeric_labels
+        parse_numbers = self._decimal_marks.parser(chunk, [cursor.column(name) for name in numeric])
+        self._targets.add(cursor, parse_numbers)
         if not roles.image:
             return self._inputs.add(cursor, parse_numbers)
         fix = " Correct it, or put the column in --ignore_columns."
@@ -256,9 +247,23 @@ class _Table:
         if self._roles.split:
             self._splitter.finish()
         self._decimal_marks.settle()
+        self._build.details["table"]["decimal_marks"] = self._decimal_marks.found
         self._clients.settle(self._roles.client)
         if self._roles.inputs:
             self._inputs.settle(self._num_rows)
+
+    def _settle_targets(self) -> np.ndarray:
+        """Returns which rows have all their labels, or else a text to learn."""
+        if self._roles.labels:
+            present = self._targets.settle()
+        else:
+            present = {str(self._roles.text): np.concatenate(self._has_text)}
+        for name, is_present in present.items():
+            if num_missing := np.count_nonzero(~is_present):
+                self._build.notes.append(
+                    f'Rows left out because "{name}" is missing: {num_missing:,}.'
+                )
+        return np.logical_and.reduce(list(present.values()))
 
     def _selections(self, has_target: np.ndarray) -> Iterator[_Selection]:
         """Yields the rows of each batch."""

@@ -1,5 +1,6 @@
-"""A table's label column. Only the whole of it shows whether it holds classes or measurements."""
+"""A table's label columns. Only the whole of one shows whether it holds classes or measurements."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,10 +10,12 @@ import pyarrow as pa
 
 from fedsim.data import limits
 from fedsim.data.names import quoted
-from fedsim.data.reader_interface import Build
+from fedsim.data.reader_interface import Build, LabelValues
 from fedsim.data.store import labels
 from fedsim.data.tables import cells
 from fedsim.data.tables.categories import Categories, note_guesses
+from fedsim.data.tables.chunks import Cursor
+from fedsim.data.tables.roles import Roles
 
 # A column with one of these names holds the numbers of classes, however many never occur.
 _CLASS_NUMBER_COLUMNS = ("label_id", "class_id")
@@ -24,6 +27,41 @@ class Labels(NamedTuple):
 
     y: np.ndarray | pa.Array  # Numbers, or class names.
     present: np.ndarray  # Whether each row has a label.
+
+
+class Targets:
+    """All the label columns. A row is used only if it has a label in each."""
+
+    def __init__(self, roles: Roles, build: Build):
+        self._build = build
+        self._targets = {
+            name: Target(name, name in roles.numeric_labels, build) for name in roles.labels
+        }
+        self._y: dict[str, np.ndarray | pa.Array] = {}
+
+    def add(self, cursor: Cursor, parse_numbers: Callable[[str, pa.Array], np.ndarray]) -> None:
+        """Takes the labels of the next chunk."""
+        for name, target in self._targets.items():
+            with cursor.reading(name, " Correct it, or set --label_type=class.") as column:
+                target.add(column, functools.partial(parse_numbers, name), typed=cursor.chunk.typed)
+
+    def settle(self) -> dict[str, np.ndarray]:
+        """Returns for each column which rows have a label."""
+        settled = {name: target.settle() for name, target in self._targets.items()}
+        self._y = {name: labels.y for name, labels in settled.items()}
+        return {name: labels.present for name, labels in settled.items()}
+
+    def take(self, rows: np.ndarray) -> "LabelValues | dict[str, LabelValues]":
+        """Returns the `y` of a batch, whose rows are counted within the whole table."""
+        taken = {name: y.take(rows) for name, y in self._y.items()}
+        columns = list(taken.values())
+        if len(columns) == 1:
+            return columns[0]
+        list_name = (self._build.config.label_column or "").strip()
+        is_one_list = all(name.startswith(f"{list_name}[") for name in taken)
+        if is_one_list and all(isinstance(column, np.ndarray) for column in columns):
+            return np.stack(columns, axis=1)
+        return taken
 
 
 class Target:

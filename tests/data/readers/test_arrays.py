@@ -29,9 +29,8 @@ def test_one_npz_may_hold_both_splits_as_keras_saves_them(npz, store, contents):
     ("arrays", "message"),
     [
         ({"x": X, "y": Y[:3]}, "a row for each example"),
-        ({"x": X, "y": X}, "several targets for each example"),
-        ({"x": X, "y": np.full((4, 2), 0.5)}, "soft labels"),
-        ({"x": X, "y": np.tri(4)}, "example 2 has 2 classes.*multi-label"),
+        ({"x": X, "y": np.ones((4, 2, 2))}, r"labels of shape \[2, 2\]"),
+        ({"x": X, "y": X * np.nan}, "label is missing"),
         ({"x": Y.astype(str), "y": Y}, "cannot classify text.*--text_column=x"),
         ({"x": X * np.nan, "y": Y}, "missing or infinite"),
         ({"x": X, "y": Y * np.nan}, "label is missing"),
