@@ -37,6 +37,11 @@ class ParseConfig(SourceConfig):
         "between. Rows with any other value train, unless it is a word such as dev or test.",
     )
     validation_values: tuple[str, ...] = option((), "The same for validation.")
+    input_columns: tuple[str, ...] = option(
+        (),
+        "The only columns or arrays that are inputs, with commas between. A Keras model with "
+        "several inputs gets each by its name.",
+    )
     ignore_columns: tuple[str, ...] = option(
         (), "Columns that are not inputs, with commas between."
     )
@@ -98,7 +103,7 @@ class ParseConfig(SourceConfig):
     def names_a_column(self) -> bool:
         """Whether a flag gives a role to a column of the data, which must then have columns."""
         roles = (self.label_column, self.text_column, self.image_column, self.own_client_column)
-        return any(roles)
+        return any(roles) or bool(self.input_columns)
 
     @property
     def has_header(self) -> bool | None:
@@ -114,6 +119,9 @@ class ParseConfig(SourceConfig):
                 "cannot do. Remove --label_column to learn the text itself, or move the text's "
                 "column to --ignore_columns to learn the label from the other columns."
             )
+        for name in ("text_column", "image_column"):
+            if self.input_columns and getattr(self, name):
+                raise InputError(f"--{name} and --input_columns both name the inputs. Remove one.")
         for name in ("test_values", "validation_values"):
             if getattr(self, name) and not self.split_column:
                 raise InputError(f"--{name} needs --split_column, the column that holds them.")

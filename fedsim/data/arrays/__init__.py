@@ -1,5 +1,6 @@
 """What the readers of named arrays share, as `tables` is for the readers of tables.
 
 Begin with `conversion`, which turns named arrays into batches, after `roles` has said which is
-the label. `file_sets` finds arrays that are a file each, and `pickles` refuses pickled ones.
+the label. `input_arrays` joins the inputs, `file_sets` finds arrays that are a file each, and
+`pickles` refuses pickled ones.
 """

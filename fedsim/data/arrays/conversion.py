@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.data import limits, names
-from fedsim.data.arrays import roles
+from fedsim.data import names
+from fedsim.data.arrays import input_arrays, roles
 from fedsim.data.arrays.roles import NUMBER_KINDS, TEXT_KINDS
 from fedsim.data.reader_interface import Batch, Build
 from fedsim.data.store import label_vectors
@@ -18,12 +18,11 @@ OPTIONS = (
     "label_column",
     "text_column",
     "image_column",
+    "input_columns",
     "ignore_columns",
     "label_type",
     *splits.OPTIONS,
 )
-
-_MNIST_SHAPE = (28, 28)
 
 Arrays = Mapping[str, np.ndarray]
 Clients = str | list[str] | None  # One id for all the examples, or an id for each, or none.
@@ -106,7 +105,7 @@ class Converter:
             return strings(arrays[text], f'"{text}" in {where}'), None
         build.found_in.setdefault("label", _in_words(labels))
         label_names = build.details.setdefault("labels", labels)
-        x = _inputs({name: arrays[name] for name in inputs}, build, where)
+        x = input_arrays.convert({name: arrays[name] for name in inputs}, build, where)
         y = [_labels(arrays[name], where) for name in labels]
         return x, y[0] if len(y) == 1 else dict(zip(label_names, y, strict=True))
 
@@ -185,48 +184,3 @@ def _label_vectors(array: np.ndarray, where: object) -> np.ndarray:
     array = array.reshape(len(array), max(shape))
     # All labels wait in memory until the build ends, and one-hot rows may be long.
     return array.astype(np.uint8 if label_vectors.is_binary(array) else np.float64)
-
-
-def _inputs(arrays: Arrays, build: Build, where: object) -> np.ndarray:
-    """Returns the inputs as one array: of uint8 if they are pixels, or else of float32."""
-    for name, array in arrays.items():
-        if array.dtype.kind in TEXT_KINDS and len(arrays) == 1:
-            raise roles.text_with_labels(where, name, build.config)
-        if array.dtype.kind not in NUMBER_KINDS:
-            raise InputError(f'"{name}" in {where} is not numbers. Put it in --ignore_columns.')
-    x = _as_one_array(arrays, build)
-    limits.check_shape(x.shape, x.itemsize, where)
-    build.details.setdefault(
-        "arrays",
-        [(name, list(array.shape[1:]) or [1], "numbers") for name, array in arrays.items()],
-    )
-    is_called_image = next(iter(arrays)) in ("image", "pixels") or bool(build.config.image_column)
-    if _are_pixels(x, is_called_image):
-        return x.astype(np.uint8, copy=False)
-    with np.errstate(over="ignore"):
-        x = x.astype(np.float32, copy=False)
-    if not np.isfinite(x).all():
-        raise InputError(f"{where} has inputs that are missing or infinite. Fill them in.")
-    return x
-
-
-def _as_one_array(arrays: Arrays, build: Build) -> np.ndarray:
-    if len(arrays) > 1:
-        build.note(
-            f"These arrays are joined as the inputs: {names.listed(list(arrays))}. "
-            "Put any that is no input in --ignore_columns."
-        )
-        flat = [array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays.values()]
-        return np.hstack(flat)
-    (x,) = arrays.values()
-    if x.ndim == 1:
-        return x[:, None]
-    if x.shape[1:] == (math.prod(_MNIST_SHAPE),):  # With its shape back, a cnn can take it.
-        build.note("The 784 numbers of an example are taken for an image of 28 by 28.")
-        return x.reshape(len(x), *_MNIST_SHAPE)
-    return x
-
-
-def _are_pixels(x: np.ndarray, is_called_image: bool) -> bool:
-    may_be_pixels = x.dtype == np.uint8 or (x.dtype.kind in "iu" and is_called_image)
-    return may_be_pixels and x.ndim > 2 and x.min(initial=0) >= 0 and x.max(initial=0) <= 255

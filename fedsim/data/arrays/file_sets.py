@@ -95,7 +95,7 @@ def flagged_roles(config: ParseConfig, files: Sequence[File]) -> dict[str, str]:
         "split": config.split_column,
         "client": config.own_client_column,
         **_numbered("label", labels),
-        "inputs": config.image_column,
+        **_numbered("inputs", config.input_columns or [config.image_column or ""]),
     }
     return {role: name for role, name in flags.items() if name}
 

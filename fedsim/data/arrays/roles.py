@@ -49,6 +49,11 @@ def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object)
         raise InputError(f"{where} has a label but no inputs.")
     if config.image_column:
         return Roles(labels, [names.find("image_column", config.image_column, list(rest), where)])
+    if config.input_columns:
+        found = [
+            names.find("input_columns", name, list(rest), where) for name in config.input_columns
+        ]
+        return Roles(labels, list(dict.fromkeys(found)))
     return Roles(labels, _default_inputs(rest, labels[0]))
 
 

@@ -60,7 +60,8 @@ def column_options(data: str | None, config: ParseConfig) -> ColumnOptions:
         return {}
     options: ColumnOptions = {}
     flagged = [config.client_column, config.text_column, config.split_column]
-    flagged += [*config.possible_labels, *config.categorical_columns, *config.ignore_columns]
+    flagged += [*config.possible_labels, *config.input_columns]
+    flagged += [*config.categorical_columns, *config.ignore_columns]
     has_role = {names.fold(column) for column in flagged if column}
     spare = [target for target in dataset.targets if names.fold(target) not in has_role]
     if spare and not (config.label_column or config.text_column):

@@ -57,7 +57,7 @@ def _take_keys(file: Input, flagged: set[str], unused_keys: list[str]) -> Input:
 
 def _flagged_columns(config: ParseConfig) -> set[str]:
     roles = (config.client_column, *config.possible_labels, config.split_column)
-    columns = (*roles, *config.categorical_columns, *config.ignore_columns)
+    columns = (*roles, *config.input_columns, *config.categorical_columns, *config.ignore_columns)
     return {names.fold(name) for name in columns if name}
 
 

@@ -119,7 +119,7 @@ def _check_flagged_files_exist(
     for role, wanted in flagged.items():
         is_needed = file.split == "train" or role.startswith(("label", "inputs"))
         if role not in paths and is_needed:
-            flag = f"{role.split()[0]}_column"
+            flag = "input_columns" if role.startswith("inputs") else f"{role.split()[0]}_column"
             raise InputError(f'--{flag}: no file beside {file.path} is named "{wanted}".')
 
 
@@ -190,7 +190,7 @@ def _from_text(
 
 
 def _parse_column(column: pa.Array, role: str, decimal_mark: str | None) -> np.ndarray:
-    if role == "inputs":
+    if role.startswith("inputs"):
         return cells.numbers(column, decimal_mark, None).astype(np.float32)
     if role.startswith("label") and cells.numeric_share([column]) >= 0.5:
         return cells.numbers(column, decimal_mark, None)

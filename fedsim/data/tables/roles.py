@@ -56,10 +56,12 @@ def assign(chunks: list[Chunk], build: Build) -> Roles:
     categorical = sample.find_all("categorical_columns")
     flagged = _flagged_columns(sample, build)
     labels = sample.find_labels()
-    _refuse_two_roles([*flagged.items(), *(("label_column", name) for name in labels)], ignored)
+    chosen = sample.find_all("input_columns")
+    flagged_roles = [*flagged.items(), *(("label_column", name) for name in labels)]
+    _refuse_two_roles(flagged_roles + [("input_columns", name) for name in sorted(chosen)], ignored)
 
     # Only a column that no flag mentions can be the client, the split or the image by default.
-    free = _without(sample.names, *flagged.values(), *labels, *ignored, *categorical)
+    free = _without(sample.names, *flagged.values(), *labels, *chosen, *ignored, *categorical)
     client = flagged.get("client_column") or names.default_client(free)
     free = _without(free, client)
     split = flagged.get("split_column") or _default_split(free, sample)
@@ -80,6 +82,9 @@ def assign(chunks: list[Chunk], build: Build) -> Roles:
     if image:
         _note_left_out("because the images are the only inputs", inputs, build)
         inputs = []
+    elif chosen:
+        _note_left_out("by --input_columns", _without(inputs, *chosen), build)
+        inputs = [name for name in inputs if name in chosen]
     else:
         inputs = _without(inputs, *_fold_columns(_without(free, *labels), sample, build))
         if not inputs:
@@ -239,7 +244,7 @@ def _is_named_for_folds(name: str, sample: _Sample) -> bool:
 
 
 def _default_image(free: list[str], sample: _Sample, build: Build) -> str | None:
-    if build.config.text_column:
+    if build.config.text_column or build.config.input_columns:
         return None
     # Bytes come before paths, since Spark gives each image's path beside its bytes.
     found = [name for name in free if images.holds_bytes(sample.first_part(name))]

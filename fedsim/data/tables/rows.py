@@ -39,6 +39,7 @@ OPTIONS = (
     "text_column",
     "image_column",
     "label_type",
+    "input_columns",
     "ignore_columns",
     "categorical_columns",
     "decimal_mark",

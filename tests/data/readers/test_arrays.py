@@ -173,3 +173,32 @@ def test_a_bare_list_of_ids_may_have_a_header(ids, expected, npz, table, store, 
 def test_ids_that_do_not_match_the_examples_are_refused(ids, column, message, npz, table, store):
     with pytest.raises(InputError, match=message):
         store(npz(x=X, y=Y), client_ids=[table(ids)], client_column=column)
+
+
+def test_named_inputs_are_joined_as_the_task_describes(npz, tmp_path, load, examples):
+    scans = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
+    arrays = {"scans": scans, "age": np.arange(4), "x": X, "label": Y}
+    options = {"input_columns": ["age", "scans", "x"], "num_clients": 1}
+    corpus = load(npz(**arrays), **options)
+    x, _ = examples(corpus.train)
+    rows = x[:, 0].astype(int)
+    parts = [x[:, each.start : each.end].reshape(-1, *each.shape) for each in corpus.task.inputs]
+    np.testing.assert_equal(parts, [rows[:, None], scans[rows] / np.float32(255), X[rows]])
+    assert [each.form for each in corpus.task.inputs] == ["numbers", "pixels", "numbers"]
+    (tmp_path / "files").mkdir()
+    for name, array in arrays.items():
+        np.save(tmp_path / "files" / f"{name}.npy", array)
+    assert load(tmp_path / "files", **options).digest == corpus.digest
+
+
+def test_named_inputs_keep_their_shapes_in_every_file(tmp_path, store):
+    np.savez(tmp_path / "a.npz", a=X, b=Y, y=Y)
+    np.savez(tmp_path / "b.npz", a=Y, b=X, y=Y)
+    with pytest.raises(InputError, match=r'"a" in .*b.npz has examples of shape \[\]'):
+        store(tmp_path, input_columns=["a", "b"])
+
+
+def test_a_tables_inputs_may_be_named_too(table, store):
+    stored = store(table("a,b,c,y\n1,2,3,0\n4,5,6,1\n"), input_columns=["C", "a"])
+    assert stored.array("x").tolist() == [[1, 3], [4, 6]]
+    assert stored.notes == ["Columns left out by --input_columns: b."]
