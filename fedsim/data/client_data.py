@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedsim.base.errors import InputError
+from fedsim.base.task import Task
 from fedsim.data.arrays import conversion
 from fedsim.data.building import builder
 from fedsim.data.config import CorpusConfig, ReadConfig
@@ -30,13 +31,16 @@ def to_client_data(
     """Returns one split of a corpus as a `tff.simulation.datasets.ClientData`.
 
     `data` is a path or a corpus id, and `options` are the data flags of `fedsim train`. Elements
-    are `OrderedDict(x=..., y=...)`, one example each, as fedsim's own models are given them.
+    are `OrderedDict(x=..., y=...)`, one example each, as fedsim's own models are given them. With
+    `weight_column`, those of the training split also have a `sample_weight`.
     """
     config = CorpusConfig(data=None if data is None else os.fspath(data), **options)
-    splits = load_corpus(config).splits()
+    corpus = load_corpus(config)
+    splits = corpus.splits()
     if split not in splits:
         raise InputError(f'The corpus has no split "{split}". It has: {", ".join(splits)}.')
-    return _as_client_data(splits[split])
+    is_weighted = split == "train" and corpus.task.weighted
+    return _as_client_data(splits[split], corpus.task if is_weighted else None)
 
 
 def from_client_data(
@@ -109,7 +113,8 @@ def _as_named_arrays(batch: object) -> conversion.Arrays:
     raise InputError("ClientData's elements must be (x, y) pairs, texts or flat mappings.")
 
 
-def _as_client_data(split: Split) -> "tff.simulation.datasets.ClientData":
+def _as_client_data(split: Split, weighted: Task | None) -> "tff.simulation.datasets.ClientData":
+    """`weighted` is the task, if the split's `y` holds weights."""
     import tensorflow as tf
     import tensorflow_federated as tff
 
@@ -119,7 +124,11 @@ def _as_client_data(split: Split) -> "tff.simulation.datasets.ClientData":
     def dataset(x: "np.ndarray | tf.Tensor", y: "np.ndarray | tf.Tensor") -> tf.data.Dataset:
         if x.dtype == tf.uint8:
             x = tf.cast(x, tf.float32) / 255
-        return tf.data.Dataset.from_tensor_slices(collections.OrderedDict(x=x, y=y))
+        features = collections.OrderedDict(x=x, y=y)
+        if weighted:
+            labels = tf.reshape(y[:, :-1], [-1, *weighted.label_shape])
+            features.update(y=tf.cast(labels, weighted.label_dtype), sample_weight=y[:, -1])
+        return tf.data.Dataset.from_tensor_slices(features)
 
     def dataset_in_graph(client_id: tf.Tensor) -> tf.data.Dataset:
         """The id is not known until the graph runs, so the graph holds every client's examples."""

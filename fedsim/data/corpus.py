@@ -75,6 +75,40 @@ class SharedSplit:
         return x, self._y.take(rows, axis=0)
 
 
+class WeightedSplit:
+    """A split whose `y` is a float32 vector: the label, and then the example's weight."""
+
+    def __init__(self, plain: Split, weights: np.ndarray):
+        self.ids = plain.ids
+        self.sizes = plain.sizes
+        self._plain = plain
+        self._weights = weights  # In the order of the split's examples.
+        self._starts = starts_of(self.sizes)
+
+    def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns x and y of these clients, one after another."""
+        x, y = self._plain.load(clients)
+        weights = self._weights.take(spans(self._starts[clients], self.sizes[clients]))
+        return x, np.column_stack([y.astype(np.float32, copy=False), weights])
+
+
+def without_weights(y: np.ndarray, task: Task) -> np.ndarray:
+    """Returns the plain labels in the `y` of a weighted task's training split."""
+    return y[:, :-1].reshape(len(y), *task.label_shape).astype(task.label_dtype)
+
+
+class _UnweightedSplit:
+    def __init__(self, weighted: Split, task: Task):
+        self.ids = weighted.ids
+        self.sizes = weighted.sizes
+        self._weighted = weighted
+        self._task = task
+
+    def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x, y = self._weighted.load(clients)
+        return x, without_weights(y, self._task)
+
+
 # Makes a split from some rows of a stored corpus, given the ids of their clients. The stored corpus
 # may be another of the same kind, whose examples are then encoded as this one's are.
 Encode = Callable[[Stored, Sequence[str], Groups], Split]
@@ -109,6 +143,11 @@ class Corpus:
     unscaled: tuple[str, ...] = ()  # "inputs" and "targets", if they are numbers left as they were.
     # The values that options took from the data, where none was given.
     inferred: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def plain_train(self) -> Split:
+        """The training split with plain labels, as the other splits have them."""
+        return _UnweightedSplit(self.train, self.task) if self.task.weighted else self.train
 
     def splits(self) -> dict[str, Split]:
         """Returns the splits that this corpus has, by name."""

@@ -30,7 +30,7 @@ def inspect(corpus: Corpus) -> Inspection:
     lowest = math.inf
     highest = -math.inf
     parts = [np.zeros(1, np.uint64)]
-    for x, y in chunks(corpus.train, values):
+    for x, y in chunks(corpus.plain_train, values):
         lowest = min(lowest, float(x.min()))
         highest = max(highest, float(x.max()))
         parts.append(_fingerprints(x, y, factors))
@@ -44,8 +44,8 @@ def inspect(corpus: Corpus) -> Inspection:
 
 
 def sample(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
-    """Returns x and y of the first few training clients."""
-    return next(chunks(corpus.train, math.prod(corpus.task.input_shape)))
+    """Returns x and the plain labels of the first few training clients."""
+    return next(chunks(corpus.plain_train, math.prod(corpus.task.input_shape)))
 
 
 def chunks(split: Split, values: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

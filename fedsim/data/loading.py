@@ -14,7 +14,7 @@ from fedsim.data.atomizers.batching import require_enough
 from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.data.building.finding import find_or_build
 from fedsim.data.config import CorpusConfig
-from fedsim.data.corpus import Corpus, Origin, SharedSplit
+from fedsim.data.corpus import Corpus, Origin, SharedSplit, WeightedSplit
 from fedsim.data.datasets import resolving
 from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
@@ -37,11 +37,39 @@ def open_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
         if getattr(config, name):
             raise InputError(f"--{name} would be ignored: this is a {stored.kind} task. Remove it.")
     corpus = _text_corpus(stored, config) if is_text else _numeric_corpus(stored, config)
+    if "weights" in stored.shapes:
+        corpus = _with_weights(corpus, config)
     if config.reconstruct:
         corpus = reconstruction.of(corpus, inverted=config.reconstruct == "inverted")
     if config.positive_class is not None:
         corpus = _with_positive_class(corpus, config.positive_class)
     return corpus
+
+
+def _with_weights(corpus: Corpus, config: CorpusConfig) -> Corpus:
+    assert corpus.origin
+    stored = corpus.origin.stored
+    name = stored.options["weight_column"]
+    if config.reconstruct:
+        raise InputError(f'--reconstruct does not go with the weights in "{name}". Remove one.')
+    weights = stored.array("weights")[corpus.origin.division.splits["train"].rows]
+    if not weights.any():
+        raise InputError(f'--weight_column: every training example has the weight 0 in "{name}".')
+    note = (
+        f'The training loss is weighted by "{name}", as it is: its mean is '
+        f"{weights.mean(dtype=np.float64):.4g}. Evaluation is not weighted."
+    )
+    return dataclasses.replace(
+        corpus,
+        task=dataclasses.replace(corpus.task, weighted=True),
+        train=WeightedSplit(corpus.train, weights),
+        origin=corpus.origin._replace(stored=_with_note(stored, note)),
+    )
+
+
+def _with_note(stored: Stored, note: str) -> Stored:
+    """Adds what only the divided corpus shows to the notes that the user is shown."""
+    return dataclasses.replace(stored, notes=[*stored.notes, note])
 
 
 def _with_positive_class(corpus: Corpus, label: str) -> Corpus:

@@ -28,6 +28,11 @@ class ParseConfig(SourceConfig):
         None,
         "The column of a table that holds each row's image, as a path or as the bytes of its file.",
     )
+    weight_column: str | None = option(
+        None,
+        "The column or array of each example's weight in the training loss. Evaluation is not "
+        "weighted.",
+    )
     split_column: str | None = option(
         None, "The column that names each row's split (train, validation or test) or its fold."
     )
@@ -119,6 +124,8 @@ class ParseConfig(SourceConfig):
                 "cannot do. Remove --label_column to learn the text itself, or move the text's "
                 "column to --ignore_columns to learn the label from the other columns."
             )
+        if self.weight_column and self.text_column and not self.label_column:
+            raise InputError("--weight_column needs labels, and text has none. Remove it.")
         for name in ("text_column", "image_column"):
             if self.input_columns and getattr(self, name):
                 raise InputError(f"--{name} and --input_columns both name the inputs. Remove one.")

@@ -77,6 +77,9 @@ class Batch:
     # One id for all the examples, or an id for each, or None if they have no clients.
     clients: "str | Sequence[str] | pa.Array | None" = None
     split: str = "train"  # train, test or validation.
+    weights: np.ndarray | None = (
+        None  # What `sample_weights.checked` returned, for --weight_column.
+    )
 
     @classmethod
     def empty(cls, client: str | None, split: str) -> "Batch":

@@ -65,9 +65,9 @@ class Survey:
     """A corpus as training would see it, after a config has divided it."""
 
     def __init__(self, stored: Stored, config: CorpusConfig):
-        self.stored = stored
         self.corpus = open_corpus(stored, config)
         assert self.corpus.origin
+        self.stored = self.corpus.origin.stored
         self.splits = self.corpus.origin.division.splits
         train = self.splits["train"]
         # For each training example: its client, and its class if it has just one label.

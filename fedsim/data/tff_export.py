@@ -16,6 +16,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.files import writing
 from fedsim.data import tff_example
 from fedsim.data.config import CorpusConfig
+from fedsim.data.corpus import without_weights
 from fedsim.data.division import divide
 from fedsim.data.loading import open_corpus
 from fedsim.data.store.arrays import Texts
@@ -109,7 +110,12 @@ def _numeric_clients(stored: Stored, config: CorpusConfig) -> Iterator[_Client]:
     for name, split in corpus.splits().items():
         for index, client in enumerate(split.ids):
             x, y = split.load(np.array([index]))
-            yield _Client(name, client, {feature: x, "label": y})
+            features = {feature: x, "label": y}
+            if name == "train" and corpus.task.weighted:
+                features |= {"label": without_weights(y, corpus.task), "sample_weight": y[:, -1]}
+            elif corpus.task.weighted:  # All splits of the file have the same features.
+                features["sample_weight"] = np.ones(len(y), np.float32)
+            yield _Client(name, client, features)
 
 
 def _text_clients(stored: Stored, config: CorpusConfig) -> Iterator[_Client]:

@@ -112,3 +112,13 @@ def test_a_further_feature_does_not_join_the_inputs(store):
     own = {"x": [[1.0, 2.0], [3.0, 4.0]], "y": [0, 1], "weight": [0.5, 2.0]}
     stored = store(fedsim.from_client_data(tff.simulation.datasets.TestClientData({"a": own})))
     assert (stored.shapes["x"][1], stored.notes) == ([2, 2], ["Arrays left out: weight."])
+
+
+def test_weights_leave_as_a_feature_of_their_own(table, tmp_path, load, examples):
+    path = table("client,x,w,y\n" + "a,1,0.5,0\na,2,3,1\n" * 9)
+    clients = fedsim.to_client_data(path, weight_column="w")
+    (batch,) = clients.create_tf_dataset_for_client("a").batch(99).as_numpy_iterator()
+    assert batch["y"].dtype == np.int32
+    np.testing.assert_array_equal(batch["sample_weight"], np.where(batch["y"], 3, 0.5))
+    again = load(export(path, tmp_path, "--weight_column=w"), weight_column="sample_weight")
+    np.testing.assert_equal(examples(again.train), examples(load(path, weight_column="w").train))

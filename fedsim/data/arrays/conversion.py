@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.data import names
+from fedsim.data import names, sample_weights
 from fedsim.data.arrays import input_arrays, roles
 from fedsim.data.arrays.roles import NUMBER_KINDS, TEXT_KINDS
 from fedsim.data.reader_interface import Batch, Build
@@ -19,6 +19,7 @@ OPTIONS = (
     "text_column",
     "image_column",
     "input_columns",
+    "weight_column",
     "ignore_columns",
     "label_type",
     *splits.OPTIONS,
@@ -48,20 +49,26 @@ class Converter:
         """
         arrays = self._without_ignored(arrays, where)
         folds = self._take_folds(arrays, split, where)
+        weights = self._take_weights(arrays, split, where)
         x, y = self._examples(arrays, where)
+        if weights is not None and (y is None or len(weights) != len(x)):
+            raise InputError(
+                f"--weight_column: {where} needs a label and a weight for each example."
+            )
         if isinstance(clients, list) and len(clients) != len(x):
             raise InputError(f"{where} has {len(clients)} ids for {len(x)} examples.")
         if folds is not None and len(folds) != len(x):
             raise InputError(f"{where} names {len(folds)} splits for {len(x)} examples.")
         if not folds or split != "train":
-            yield Batch(x, y, clients, split)
+            yield Batch(x, y, clients, split, weights)
             return
         split_of_row = self._splitter.assign(folds)
         for name in np.unique(split_of_row).tolist():
             rows = np.flatnonzero(split_of_row == name)
             own_y = None if y is None else _take_labels(y, rows)
             own_clients = _take(clients, rows) if isinstance(clients, list) else clients
-            yield Batch(_take(x, rows), own_y, own_clients, name)
+            own_weights = None if weights is None else weights[rows]
+            yield Batch(_take(x, rows), own_y, own_clients, name, own_weights)
 
     def finish(self) -> None:
         """Checks what --split_column gave. A reader calls it after its last batch."""
@@ -87,6 +94,26 @@ class Converter:
             return None
         name = names.find("split_column", wanted, list(arrays), where)
         return strings(arrays.pop(name), f'"{name}" in {where}')
+
+    def _take_weights(
+        self, arrays: dict[str, np.ndarray], split: str, where: object
+    ) -> np.ndarray | None:
+        """Removes the array of --weight_column, and returns it if these examples may train."""
+        wanted = self._build.config.weight_column
+        if not wanted or (split != "train" and not has(arrays, wanted)):
+            return None
+        name = names.find("weight_column", wanted, list(arrays), where)
+        values = arrays.pop(name)
+        if split != "train":
+            return None
+        if values.dtype.kind not in NUMBER_KINDS or not values.ndim or values.size != len(values):
+            raise InputError(f'"{name}" in {where} must be one number for each example.')
+        try:
+            return sample_weights.checked(values.reshape(-1).astype(np.float64))
+        except sample_weights.BadWeight as error:
+            raise InputError(
+                f'{where}, example {error.row + 1}, "{name}": {error}. Correct it.'
+            ) from error
 
     def _examples(self, arrays: Arrays, where: object) -> tuple[_Values, _Labels | None]:
         """Returns x and y, as a `Batch` holds them."""

@@ -93,6 +93,7 @@ def flagged_roles(config: ParseConfig, files: Sequence[File]) -> dict[str, str]:
         labels = [wanted] if is_one_name else names.split(wanted)
     flags = {
         "split": config.split_column,
+        "weight": config.weight_column,
         "client": config.own_client_column,
         **_numbered("label", labels),
         **_numbered("inputs", config.input_columns or [config.image_column or ""]),

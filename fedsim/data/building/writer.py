@@ -45,6 +45,9 @@ class Writer:
         else:
             self._append("x", np.asarray(batch.x))
             self._labels.add(batch.y)
+        if self._build.config.weight_column:  # A held-out file needs no weights.
+            weights = np.ones(len(rows), np.float32) if batch.weights is None else batch.weights
+            self._append("weights", weights)
         self._num_rows = rows.stop
         if self._num_rows > limits.MAX_ROWS or self._num_bytes > limits.MAX_BYTES:
             raise InputError(

@@ -192,7 +192,7 @@ def _from_text(
 def _parse_column(column: pa.Array, role: str, decimal_mark: str | None) -> np.ndarray:
     if role.startswith("inputs"):
         return cells.numbers(column, decimal_mark, None).astype(np.float32)
-    if role.startswith("label") and cells.numeric_share([column]) >= 0.5:
+    if role.startswith(("label", "weight")) and cells.numeric_share([column]) >= 0.5:
         return cells.numbers(column, decimal_mark, None)
     return np.array(cells.ids(column).to_pylist(), str)
 

@@ -38,6 +38,7 @@ class CsvReader(Reader):
             config.label_column,
             config.text_column,
             config.image_column,
+            config.weight_column,
             config.split_column,
             config.own_client_column,
         )

@@ -77,7 +77,8 @@ class StoredText(NamedTuple):
 class Stored:
     """Describes a corpus's file, and reads arrays from it. The fields are saved there as JSON.
 
-    The arrays are `x`, `y` unless it is text, the clients' `ids`, and the `Groups` of each split.
+    The arrays are `x`, `y` unless it is text, any `weights`, the clients' `ids`, and the `Groups`
+    of each split.
     """
 
     id: str

@@ -16,6 +16,8 @@ from fedsim.data.tables.chunks import Chunk
 _FIRST_ROWS = 100  # These usually tell, which spares a search of the rest.
 _INTEGER_UNDER_1000 = r"^\s*[-+]?[1-9]\d{0,2}\s*$"
 
+ParseNumbers = Callable[[str, pa.Array], np.ndarray]  # From a column's name and cells to numbers.
+
 
 @dataclasses.dataclass
 class _AmbiguousPoints:
@@ -56,12 +58,10 @@ class DecimalMarks:
         """The marks that the files have shown."""
         return sorted(set(self._mark_by_file.values()))
 
-    def parser(
-        self, chunk: Chunk, numeric_columns: list[pa.Array]
-    ) -> Callable[[str, pa.Array], np.ndarray]:
+    def parser(self, chunk: Chunk, numeric_columns: list[pa.Array]) -> ParseNumbers:
         """Returns a function from the name and the cells of one of these columns to its numbers."""
         config = self._build.config
-        mark = self.detect(chunk, numeric_columns)
+        mark = self.detect(chunk, numeric_columns) if numeric_columns else None
 
         def parse_numbers(name: str, column: pa.Array) -> np.ndarray:
             if mark is None:

@@ -13,7 +13,7 @@ from fedsim.data.tables.chunks import Chunk
 
 SAMPLE_ROWS = 2000  # The first rows decide what each column is.
 
-_ROLE_FLAGS = ("client_column", "split_column", "image_column", "text_column")
+_ROLE_FLAGS = ("client_column", "split_column", "image_column", "text_column", "weight_column")
 _UNUSED_WITH_TEXT = (
     "categorical_columns",
     "label_type",
@@ -44,6 +44,7 @@ class Roles:
     folded_names: set[str]  # Every column of the first rows, whether it has a role or not.
     numeric_labels: list[str] = dataclasses.field(default_factory=list)
     image: str | None = None
+    weight: str | None = None
     inputs: list[str] = dataclasses.field(default_factory=list)  # Empty for images and text.
     categorical: set[str] = dataclasses.field(default_factory=set)  # Some of the inputs.
 
@@ -67,12 +68,14 @@ def assign(chunks: list[Chunk], build: Build) -> Roles:
     split = flagged.get("split_column") or _default_split(free, sample)
     free = _without(free, split)
     image = flagged.get("image_column") or _default_image(free, sample, build)
-    rest = _without(sample.names, client, split, image, *ignored)
+    weight = flagged.get("weight_column")
+    rest = _without(sample.names, client, split, image, weight, *ignored)
     text = flagged.get("text_column")
     if not (labels or text):
         labels = [_default_label(rest, image, sample, build)]
     inputs = _without(rest, text, *labels)
-    roles = Roles(client, split, text, labels, set(map(names.fold, sample.names)), image=image)
+    folded_names = set(map(names.fold, sample.names))
+    roles = Roles(client, split, text, labels, folded_names, image=image, weight=weight)
     _note_left_out("by --ignore_columns", [name for name in sample.names if name in ignored], build)
 
     if config.text_column:

@@ -17,14 +17,14 @@ import pyarrow.compute as pc
 import tqdm
 
 from fedsim.base.errors import InputError
-from fedsim.data import limits
+from fedsim.data import limits, sample_weights
 from fedsim.data.names import fold, listed
 from fedsim.data.reader_interface import Batch, Build, Input
 from fedsim.data.store.stored import TableDetails
 from fedsim.data.tables import cells, splits
 from fedsim.data.tables.chunks import Chunk, ChunkReader, Cursor
 from fedsim.data.tables.clients import Clients
-from fedsim.data.tables.decimal_marks import DecimalMarks
+from fedsim.data.tables.decimal_marks import DecimalMarks, ParseNumbers
 from fedsim.data.tables.images import Images
 from fedsim.data.tables.inputs import Inputs
 from fedsim.data.tables.roles import SAMPLE_ROWS, Roles, assign
@@ -38,6 +38,7 @@ OPTIONS = (
     "label_column",
     "text_column",
     "image_column",
+    "weight_column",
     "label_type",
     "input_columns",
     "ignore_columns",
@@ -117,6 +118,14 @@ def _describe_roles(roles: Roles, build: Build) -> None:
         )
 
 
+def _read_weights(cursor: Cursor, name: str, parse_numbers: ParseNumbers) -> np.ndarray:
+    with cursor.reading(name, " Correct it, or remove the row.") as column:
+        try:
+            return sample_weights.checked(parse_numbers(name, column))
+        except sample_weights.BadWeight as error:
+            raise cells.BadCell(error.row, str(error)) from error
+
+
 class _ConvertedChunk(NamedTuple):
     """What the first pass keeps of a chunk."""
 
@@ -124,6 +133,7 @@ class _ConvertedChunk(NamedTuple):
     rows: range  # Its rows among those of the whole table.
     clients: pa.DictionaryArray | None  # What `Clients.add` returned, if a column has the ids.
     split_indices: np.ndarray | None  # Each row's index in SPLITS, if a column has the splits.
+    weights: np.ndarray | None
     place: range  # Where its inputs or its texts are in the spool.
 
 
@@ -158,21 +168,27 @@ class _Table:
         cursor = Cursor(chunk, self.rows_by_file[chunk.source])
         client_column = self._roles.client
         split_column = self._roles.split
-        if chunk.source.split != "train":  # A held-out file is one split, and needs no clients.
+        weight_column = self._roles.weight
+        # A held-out file is one split, and needs no clients and no weights.
+        if chunk.source.split != "train":
             split_column = None
+            weight_column = None
             if client_column and fold(client_column) not in cursor.columns:
                 client_column = None
-        self._check_columns(cursor, client_column, split_column)
+        self._check_columns(cursor, [client_column, split_column, weight_column])
 
         clients = self._add_clients(cursor, client_column) if client_column else None
         split_indices = self._add_splits(cursor, split_column) if split_column else None
+        parse_numbers = self._number_parser(cursor, weight_column)
+        weights = _read_weights(cursor, weight_column, parse_numbers) if weight_column else None
         if self._roles.text:
             place = self._add_texts(cursor, self._roles.text)
         else:
-            place = self._add_labelled_examples(cursor)
+            place = self._add_labelled_examples(cursor, parse_numbers)
 
         rows = range(self._num_rows, self._num_rows + chunk.rows)
-        self._chunks.append(_ConvertedChunk(chunk.source, rows, clients, split_indices, place))
+        converted = _ConvertedChunk(chunk.source, rows, clients, split_indices, weights, place)
+        self._chunks.append(converted)
         self.rows_by_file[chunk.source] += chunk.rows
         self._num_rows = rows.stop
         if self._num_rows > limits.MAX_ROWS:
@@ -190,18 +206,19 @@ class _Table:
                 splits_with_examples.add(split)
             clients = self._take_clients(chunk, rows)
             labels = None if not self._roles.labels else self._targets.take(chunk.rows.start + rows)
-            yield Batch(self._take_inputs(chunk, rows), labels, clients, split)
+            weights = None if chunk.weights is None else chunk.weights[rows]
+            yield Batch(self._take_inputs(chunk, rows), labels, clients, split, weights)
         self._inputs.note_missing_values()
         for split in sorted(self._splits_in_column() - splits_with_examples - {"train"}):
             self._build.notes.append(f"The {split} part is left out, since no row has a label.")
 
-    def _check_columns(self, cursor: Cursor, client: str | None, split: str | None) -> None:
+    def _check_columns(self, cursor: Cursor, others: list[str | None]) -> None:
         """Refuses a chunk that lacks a column in use, or has one that might have been an input."""
         roles = self._roles
         chunk = cursor.chunk
         differing = set()
         if not chunk.sparse:
-            used = (roles.text, roles.image, client, split, *roles.labels, *roles.inputs)
+            used = (roles.text, roles.image, *others, *roles.labels, *roles.inputs)
             differing |= {fold(name) for name in used if name} - cursor.columns.keys()
         if roles.inputs:
             differing |= cursor.columns.keys() - roles.folded_names
@@ -229,19 +246,21 @@ class _Table:
         self._has_text.append(pc.binary_length(texts).fill_null(0).to_numpy() > 0)
         return self._spool.put(pa.record_batch({"text": texts}).serialize().to_pybytes())
 
-    def _add_labelled_examples(self, cursor: Cursor) -> range:
+    def _number_parser(self, cursor: Cursor, weight_column: str | None) -> ParseNumbers:
+        roles = self._roles
+        numeric = [name for name in roles.inputs if name not in roles.categorical]
+        numeric += filter(None, [*roles.numeric_labels, weight_column])
+        return self._decimal_marks.parser(cursor.chunk, [cursor.column(name) for name in numeric])
+
+    def _add_labelled_examples(self, cursor: Cursor, parse_numbers: ParseNumbers) -> range:
         """Returns the place of the chunk's inputs in the spool. Images keep track of their own."""
         roles = self._roles
-        chunk = cursor.chunk
-        numeric = [name for name in roles.inputs if name not in roles.categorical]
-        numeric += roles.numeric_labels
-        parse_numbers = self._decimal_marks.parser(chunk, [cursor.column(name) for name in numeric])
         self._targets.add(cursor, parse_numbers)
         if not roles.image:
             return self._inputs.add(cursor, parse_numbers)
         fix = " Correct it, or put the column in --ignore_columns."
         with cursor.reading(roles.image, fix) as column:
-            self._images.add(column, chunk.source, cursor.rows_before)
+            self._images.add(column, cursor.chunk.source, cursor.rows_before)
         return range(0)
 
     def _settle_columns(self) -> None:
