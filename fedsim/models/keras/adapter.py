@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from fedsim.base import user_code
 from fedsim.base.errors import InputError
-from fedsim.base.model import Forward, Model, Place, WeightNames
+from fedsim.base.model import Compiled, Forward, Model, Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import layers
 from fedsim.models.config import ModelConfig
-from fedsim.models.keras import building, ignored, output_range, tracing, versions
+from fedsim.models.keras import building, compiling, ignored, output_range, tracing, versions
 from fedsim.models.keras.class_scores import ClassScores, Observed
 from fedsim.models.keras.input_scale import InputScale
 from fedsim.models.keras.network import EitherModel, WeightValues
@@ -78,10 +78,14 @@ class KerasModel(Model):
         self._class_scores: ClassScores | None = None
         if task.kind != "text":
             self._inspect_inputs(config)
+        [compiled] = compiling.by_output(self._network, [()], self._flag)
         if task.kind == "regression":
             self._inspect_regression_outputs(config)
         else:
-            self._inspect_class_scores(config)
+            scores = self._inspect_class_scores(config, compiled)
+            compiled = scores.compiled
+            self.output_forms = (scores.output_form,)
+        self.compiled = () if compiled == Compiled() else (compiled,)
 
         self.statistics = tuple(self._training.statistics)
         self.mixes_examples = bool(self.statistics) or self._depends_on_windows()
@@ -215,7 +219,7 @@ class KerasModel(Model):
         elif self._input_scale.expects_large_values():
             self._note("It rescales its inputs itself, so they should be raw (see --scaling).")
 
-    def _inspect_class_scores(self, config: ModelConfig) -> None:
+    def _inspect_class_scores(self, config: ModelConfig, compiled: Compiled) -> ClassScores:
         def observe(trace: Trace) -> Observed:
             return Observed(trace.activation, self._output_range(trace), self._shapes.output_width)
 
@@ -223,11 +227,12 @@ class KerasModel(Model):
             evaluation=observe(self._evaluation),
             training=observe(self._training),
             declared=config.model_outputs,
-            from_logits=ignored.compiled_from_logits(self._network),
+            compiled=compiled,
             flag=self._flag,
         )
         self.conventions["outputs"] = self._class_scores.kind
         self._note(self._class_scores.note)
+        return self._class_scores
 
     def _inspect_regression_outputs(self, config: ModelConfig) -> None:
         values = self._output_range(self._evaluation)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from fedsim.base.errors import InputError
+from fedsim.base.model import Compiled, OutputForm
+from fedsim.models.keras import compiling
 from fedsim.models.keras.output_range import OutputRange
 
 _log = logging.getLogger(__name__)
@@ -72,7 +74,7 @@ class ClassScores:
         evaluation: Observed,
         training: Observed,
         declared: str | None,
-        from_logits: bool | None,
+        compiled: Compiled,
         flag: str,
     ):
         """Decides on the forms, and refuses or warns of whatever contradicts them.
@@ -81,11 +83,13 @@ class ClassScores:
           evaluation: What was seen outside of training.
           training: What was seen in training.
           declared: The value of --model_outputs.
-          from_logits: Whether the model's compiled loss takes logits, if it says.
+          compiled: What `compile` was given for these outputs.
           flag: Names the model in a message.
         """
         self._observed = evaluation
         self._flag = flag
+        self.compiled = compiled  # Without a loss that the outputs contradict.
+        from_logits = compiling.takes_logits(compiled.loss)
 
         self._evaluation_form = evaluation.form
         means_probabilities = declared == "probabilities" or (not declared and from_logits is False)
@@ -100,7 +104,7 @@ class ClassScores:
 
         self._check_declaration(declared)
         self._warn_of_last_activation(declared)
-        self._warn_of_compiled_loss(from_logits)
+        self._check_compiled(from_logits)
 
     @property
     def note(self) -> str:
@@ -119,6 +123,11 @@ class ClassScores:
         """What the Keras model itself returns, outside of training."""
         form = self._evaluation_form
         return "probabilities" if form.is_of_probabilities else form.value
+
+    @property
+    def output_form(self) -> OutputForm:
+        """What the model's own loss and metrics expect."""
+        return OutputForm(self._evaluation_form.is_of_probabilities, self._observed.width == 1)
 
     def logits(self, outputs: tf.Tensor, training: bool) -> tf.Tensor:
         """Turns the outputs of a trace into a logit for each class."""
@@ -182,15 +191,34 @@ class ClassScores:
                 self._flag,
             )
 
-    def _warn_of_compiled_loss(self, from_logits: bool | None) -> None:
+    def _check_compiled(self, from_logits: bool | None) -> None:
         returns_logits = not self._training_form.is_of_probabilities
         if from_logits is not None and from_logits != returns_logits:
             _log.warning(
                 "%s is compiled with from_logits=%s, which its outputs contradict. fedsim goes by "
-                "the outputs.",
+                "the outputs, and leaves that loss out. Set from_logits=%s.",
                 self._flag,
                 from_logits,
+                returns_logits,
             )
+            self.compiled = self.compiled._replace(loss=None)
+        if self.compiled != Compiled() and (substitute := self._substitute_for_outputs()):
+            _log.warning(
+                "%s returns %s, but its compiled loss and metrics get %s. End it with a softmax, "
+                "with one sigmoid for two classes, or with no activation.",
+                self._flag,
+                self._evaluation_form.value,
+                substitute,
+            )
+
+    def _substitute_for_outputs(self) -> str | None:
+        """Says what stands in for outputs that no `OutputForm` describes."""
+        form = self._evaluation_form
+        if self._observed.width == 1:
+            return "the logit" if form is Form.LOG_PROBABILITIES else None
+        if form in (Form.BEFORE_SIGMOID, Form.SEPARATE_PROBABILITIES):
+            return "probabilities that add up to 1"
+        return None
 
 
 def _clipped(probabilities: tf.Tensor) -> tf.Tensor:

@@ -4,12 +4,16 @@ import logging
 
 import tensorflow as tf
 
-from fedsim.models.keras.network import Network
+from fedsim.models.keras import compiling
+from fedsim.models.keras.network import Network, is_from_keras
 from fedsim.models.keras.tracing import Trace
 
 _log = logging.getLogger(__name__)
 
-_COMPILE_ARGUMENTS = ("loss", "loss_weights", "metrics", "weighted_metrics", "optimizer")
+_IGNORED_OF_COMPILE = {
+    "optimizer": "The optimizers come from --client_optimizer and --server_optimizer.",
+    "weighted_metrics": "Give them as `metrics`, in which every example counts alike.",
+}
 _METHODS_OF_FIT = (
     "fit",
     "make_train_function",
@@ -33,40 +37,19 @@ def warn(network: Network, training: Trace, flag: str) -> None:
     _warn_of_unused_weights(network, training, flag)
 
 
-def compiled_from_logits(network: Network) -> bool | None:
-    """Returns whether the model's compiled loss takes logits, or None if that does not say."""
-    losses = tf.nest.flatten(network.compile_arguments().get("loss"))
-    if len(losses) != 1 or losses[0] is None:
-        return None
-    (loss,) = losses
-    config = loss.get_config() if hasattr(loss, "get_config") else {}
-    if "from_logits" in config:
-        return bool(config["from_logits"])
-    has_keras_defaults = isinstance(loss, str) or _is_from_keras(loss)
-    if has_keras_defaults and "crossentropy" in _name_of(loss).lower():
-        return False
-    return None
-
-
 def _warn_of_compile(network: Network, flag: str) -> None:
     arguments = network.compile_arguments()
-    given = []
-    for name in _COMPILE_ARGUMENTS:
-        if arguments.get(name) is not None:
-            values = ", ".join(map(_name_of, tf.nest.flatten(arguments[name])))
-            given.append(f"{name} ({values})")
-    if given:
-        _log.warning(
-            "%s is compiled, and fedsim ignores its %s. The loss is cross-entropy or squared "
-            "error, by the task, and the optimizers come from the flags.",
-            flag,
-            ", ".join(given),
-        )
+    for name, fix in _IGNORED_OF_COMPILE.items():
+        if arguments.get(name):
+            values = ", ".join(map(compiling.name_of, tf.nest.flatten(arguments[name])))
+            _log.warning(
+                "%s is compiled, and fedsim ignores its %s (%s). %s", flag, name, values, fix
+            )
 
 
 def _warn_of_overrides(network: Network, flag: str) -> None:
     model = network.model
-    overridden = [name for name in _METHODS_OF_FIT if not _is_from_keras(getattr(model, name))]
+    overridden = [name for name in _METHODS_OF_FIT if not is_from_keras(getattr(model, name))]
     if overridden:
         _log.warning(
             "%s has its own %s, which fedsim ignores: it runs only call(). Add further terms of "
@@ -87,14 +70,3 @@ def _warn_of_unused_weights(network: Network, training: Trace, flag: str) -> Non
     _log.warning(
         "%s has trainable weights that get no gradient, and so do not learn: %s.", flag, listing
     )
-
-
-def _name_of(argument: object) -> str:
-    if isinstance(argument, str | float | int):
-        return str(argument)
-    return getattr(argument, "__name__", type(argument).__name__)
-
-
-def _is_from_keras(function: object) -> bool:
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
-    return package in ("keras", "tf_keras")

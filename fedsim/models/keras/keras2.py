@@ -31,6 +31,8 @@ _UNREADABLE_DEFAULTS: dict[str, dict[str, object]] = {
 class Keras2Network(Network):
     """A model of Keras 2."""
 
+    shares_listed_metrics = True
+
     def layers(self) -> list[tf_keras.layers.Layer]:
         # Unlike a walk over `sublayers`, this also finds the layers within a `tf.Module`.
         return [self.model, *tf_internals.keras2_sublayers(self.model, recursive=True)]

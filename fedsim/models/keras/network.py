@@ -50,6 +50,9 @@ class Call(NamedTuple):
 class Network:
     """A Keras model. Each version of Keras has a subclass."""
 
+    # Whether a flat list of compiled metrics is for every output, even if there is one for each.
+    shares_listed_metrics = False
+
     def __init__(self, model: EitherModel):
         self.model = model
 
@@ -139,6 +142,12 @@ class Network:
     def _own_weights(self, layer: Layer) -> list[Variable]:
         inner = {id(weight) for sublayer in self.sublayers(layer) for weight in sublayer.weights}
         return [weight for weight in layer.weights if id(weight) not in inner]
+
+
+def is_from_keras(definition: object) -> bool:
+    """Whether a function or a class is Keras's own."""
+    package = str(getattr(definition, "__module__", "")).partition(".")[0]
+    return package in ("keras", "tf_keras")
 
 
 def _made_unique(names: list[str]) -> list[str]:

@@ -97,7 +97,7 @@ def test_a_declaration_that_behaviour_contradicts_is_refused(model_of, code, opt
         ("S(L.Flatten(), L.Dense(1, 'softmax'))", {"task": TWO_CLASSES}, "always 1"),
         ("S(L.Flatten(), L.Dense(1, 'relu'))", {"task": NUMBERS}, "cannot reach it"),
         ("S(L.Flatten(), L.Dense(1, 'sigmoid'))", {"task": NUMBERS}, "between 0 and 1"),
-        ("(m := head()).compile('adam', 'hinge') or m", {}, "ignores its loss (hinge)"),
+        ("(m := head()).compile('adam', 'hinge') or m", {}, "ignores its optimizer (Adam)"),
     ],
 )
 def test_what_would_spoil_or_miss_the_training_is_said(model_of, code, options, warning, caplog):
