@@ -133,7 +133,17 @@ class CorpusConfig(ReadConfig, SeededConfig):
         choices=("inputs", "inverted"),
     )
     sequence_length: int | None = option(
-        None, "Tokens in one example of text; 80 by default.", at_least=1, at_most=100_000
+        None,
+        "Tokens in one example of text; 80 by default. For texts with labels, by default the words "
+        "that hold 99% of the training texts whole, up to 512.",
+        at_least=1,
+        at_most=100_000,
+    )
+    vocabulary_size: int | None = option(
+        None,
+        "For texts with labels, the most tokens: padding, one for unknown words, and the commonest "
+        "words of the training texts; 20,000 by default.",
+        at_least=3,
     )
     atomizer: str | None = option(
         None,

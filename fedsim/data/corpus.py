@@ -12,6 +12,7 @@ from fedsim.data.atomizers.vocabulary import Vocabulary
 from fedsim.data.division import Division
 from fedsim.data.groups import Groups, spans, starts_of
 from fedsim.data.store.stored import Stored
+from fedsim.data.words import WordEncoder
 
 SPLITS = ("train", "test", "validation", "unseen_test", "unseen_validation")
 
@@ -121,6 +122,7 @@ class Origin(NamedTuple):
     division: Division
     encode: Encode
     inputs: dict[str, Any] | None = None  # The scaling and categories as JSON, if there are any.
+    words: WordEncoder | None = None  # What makes tokens of texts that have labels.
 
 
 @dataclasses.dataclass(frozen=True)

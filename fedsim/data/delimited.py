@@ -12,7 +12,7 @@ from fedsim.data import limits
 from fedsim.data.files import streams
 from fedsim.data.names import fold, meant
 from fedsim.data.reader_interface import Build, Input
-from fedsim.data.tables import cells, chunks, dialect, spaces
+from fedsim.data.tables import cells, chunks, dialect, quotes, spaces
 from fedsim.data.tables.chunks import Chunk
 from fedsim.data.tables.dialect import Dialect
 
@@ -30,6 +30,7 @@ def read_chunks(
     column_names: Sequence[str] = (),
     header: bool | None = None,
     may_be_spaced: bool = True,
+    holds_texts: bool = False,
     remarks: Remarks | None = None,
 ) -> Iterator[Chunk]:
     """Yields the rows of one file, with every cell as text.
@@ -41,6 +42,7 @@ def read_chunks(
         column_names: Names for the columns of a table without a header.
         header: Whether the first row names the columns, or None if its cells are to tell.
         may_be_spaced: Whether spaces may separate the cells.
+        holds_texts: Whether to look through the whole file for quotes that enclose no cell.
         remarks: Collects what was inferred, if given.
     """
     with streams.reading(file.path, "a table"):
@@ -48,6 +50,8 @@ def read_chunks(
         if form is None:
             return
         chunks.check_width(form.width, file)
+        if holds_texts and form.quoted and form.separator != " ":
+            form = form._replace(quoted=quotes.enclose_cells(file.path, form))
         names = _column_names(form, column_names, file)
         if remarks is not None:
             for remark in _remarks(form, header_is_known=header is not None or bool(column_names)):
@@ -98,6 +102,8 @@ def _sniff(
 def _remarks(form: Dialect, *, header_is_known: bool) -> Iterator[str]:
     if form.titles:
         yield f"the rows above the table are left out as a title: {form.titles}."
+    if not form.quoted:
+        yield "the quotes do not enclose cells, so they are read as part of the text."
     if form.header and not form.header[0]:
         yield "the first column has no name, and is left out as the rows' names or numbers."
     if header_is_known:

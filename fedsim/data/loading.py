@@ -9,20 +9,17 @@ import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.base.task import NamedInput, Task
-from fedsim.data import classes, reconstruction, scaling, text
+from fedsim.data import classes, reconstruction, scaling, text, words
 from fedsim.data.atomizers.batching import require_enough
 from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.data.building.finding import find_or_build
 from fedsim.data.config import CorpusConfig
-from fedsim.data.corpus import Corpus, Origin, SharedSplit, WeightedSplit
+from fedsim.data.corpus import ArraySplit, Corpus, Origin, SharedSplit, WeightedSplit
 from fedsim.data.datasets import resolving
 from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
 from fedsim.data.store.stored import Stored
 from fedsim.data.targets import TargetEncoder, has_numbers
-
-_TEXT_OPTIONS = ("sequence_length", "atomizer", "batching")
-_NUMERIC_OPTIONS = ("scaling", "reconstruct")
 
 
 def load_corpus(config: CorpusConfig) -> Corpus:
@@ -32,11 +29,13 @@ def load_corpus(config: CorpusConfig) -> Corpus:
 
 def open_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     """Divides a stored corpus among clients and splits, and encodes it for a model."""
-    is_text = stored.kind == "text"
-    for name in _NUMERIC_OPTIONS if is_text else _TEXT_OPTIONS:
-        if getattr(config, name):
-            raise InputError(f"--{name} would be ignored: this is a {stored.kind} task. Remove it.")
-    corpus = _text_corpus(stored, config) if is_text else _numeric_corpus(stored, config)
+    _refuse_ignored(stored, config)
+    if stored.kind == "text":
+        corpus = _text_corpus(stored, config)
+    elif stored.has_texts:
+        corpus = _labelled_text_corpus(stored, config)
+    else:
+        corpus = _numeric_corpus(stored, config)
     if "weights" in stored.shapes:
         corpus = _with_weights(corpus, config)
     if config.reconstruct:
@@ -44,6 +43,24 @@ def open_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     if config.positive_class is not None:
         corpus = _with_positive_class(corpus, config.positive_class)
     return corpus
+
+
+def _refuse_ignored(stored: Stored, config: CorpusConfig) -> None:
+    is_language = stored.kind == "text"
+    applies = {
+        "sequence_length": stored.has_texts,
+        "atomizer": is_language,
+        "batching": is_language,
+        "vocabulary_size": stored.has_texts and not is_language,
+        "scaling": not stored.has_texts or has_numbers(stored),
+        "reconstruct": not stored.has_texts,
+    }
+    inputs = " on words" if applies["vocabulary_size"] else ""
+    for name, is_used in applies.items():
+        if getattr(config, name) and not is_used:
+            raise InputError(
+                f"--{name} would be ignored: this is a {stored.kind} task{inputs}. Remove it."
+            )
 
 
 def _with_weights(corpus: Corpus, config: CorpusConfig) -> Corpus:
@@ -102,6 +119,36 @@ def _text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
         origin=origin,
         inferred=_inferred_options(stored, division, config),
         **splits,
+    )
+
+
+def _labelled_text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
+    y = stored.array("y")
+    division = divide(stored, y, config)
+    train_rows = division.splits["train"].rows
+    texts = stored.strings("x")
+    to_tokens, note = words.learn(texts[train_rows], config.vocabulary_size, config.sequence_length)
+    targets = TargetEncoder(stored, y, train_rows, standard=config.scaling != "none")
+
+    def encode(source: Stored, ids: Sequence[str], groups: Groups) -> ArraySplit:
+        x = to_tokens(source.strings("x")[groups.rows])
+        return ArraySplit(ids, groups.sizes, x, targets.of(source)[groups.rows])
+
+    origin = Origin(_with_note(stored, note), division, encode, words=to_tokens)
+    task = targets.task(to_tokens([""]))
+    inferred = _inferred_options(stored, division, config)
+    if config.sequence_length is None:
+        inferred["sequence_length"] = to_tokens.length
+    return Corpus(
+        task=dataclasses.replace(task, vocabulary_size=len(to_tokens.vocabulary)),
+        digest=_digest(stored, division, (task, to_tokens.vocabulary, targets.scales)),
+        partition=division.partition,
+        id=stored.id,
+        classes=tuple(stored.classes),
+        origin=origin,
+        unscaled=("targets",) if has_numbers(stored) and not targets.scales else (),
+        inferred=inferred,
+        **_encode_splits(origin),
     )
 
 
@@ -201,7 +248,7 @@ def _inferred_options(
         inferred |= {name: value for name, value in defaults.items() if value is not None}
     elif stored.traits.get("columns"):
         inferred["scaling"] = "standard"
-    elif not has_numbers(stored):  # For arrays and a target, neither value is the default.
+    elif not (stored.has_texts or has_numbers(stored)):  # With a target, neither is the default.
         inferred["scaling"] = "none"
     inferred |= resolving.column_options(config.data, config)
     return {name: value for name, value in inferred.items() if getattr(config, name) in (None, ())}

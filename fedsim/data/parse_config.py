@@ -23,7 +23,10 @@ class ParseConfig(SourceConfig):
         "target, class or y, or the last column of a table without a header.",
         as_text=names.joined,
     )
-    text_column: str | None = option(None, "The column of text to learn, in place of a label.")
+    text_column: str | None = option(
+        None,
+        "The column of text to learn as a language model, or with --label_column, to classify.",
+    )
     image_column: str | None = option(
         None,
         "The column of a table that holds each row's image, as a path or as the bytes of its file.",
@@ -118,12 +121,6 @@ class ParseConfig(SourceConfig):
     def check(self) -> None:
         """Refuses options that contradict each other."""
         super().check()
-        if self.text_column and self.label_column:
-            raise InputError(
-                "--text_column and --label_column together ask to classify text, which fedsim "
-                "cannot do. Remove --label_column to learn the text itself, or move the text's "
-                "column to --ignore_columns to learn the label from the other columns."
-            )
         if self.weight_column and self.text_column and not self.label_column:
             raise InputError("--weight_column needs labels, and text has none. Remove it.")
         for name in ("text_column", "image_column"):

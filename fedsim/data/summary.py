@@ -107,8 +107,8 @@ class Survey:
     def _example(self) -> str:
         task = self.corpus.task
         fact = f"{task.input_dtype} {list(task.input_shape)}"
-        if self.corpus.vocabulary:
-            fact += f", {self.corpus.vocabulary.size:,} tokens in the vocabulary"
+        if size := self.corpus.vocabulary.size if self.corpus.vocabulary else task.vocabulary_size:
+            fact += f", {size:,} tokens in the vocabulary"
         return fact
 
     def _target(self, task: Task) -> str:
@@ -121,7 +121,7 @@ class Survey:
         return ", ".join(f"{name} {size:,}" for name, size in zip(_QUANTILES, sizes, strict=True))
 
     def _duplicates(self) -> str:
-        if self.stored.kind == "text":
+        if self.stored.has_texts:
             hashes = np.fromiter(map(hash, self.stored.strings("x")), np.int64)
         else:
             hashes = np.fromiter((hash(row.tobytes()) for row in self.stored.array("x")), np.int64)

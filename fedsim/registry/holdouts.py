@@ -115,7 +115,7 @@ def _example_keys(origin: Origin, other: Origin) -> np.ndarray:
     In one table, equal rows are different observations. Otherwise only the content can tell.
     """
     stored = origin.stored
-    if stored.kind == "text":
+    if stored.kind == "text" or (stored.has_texts and stored.digest != other.stored.digest):
         return _digests(text.encode() for text in stored.strings("x"))
     if stored.digest == other.stored.digest:
         _, label_shape = stored.shapes["y"]

@@ -15,12 +15,14 @@ PATIENTS = {
     "label_column": "total_UPDRS",
     "ignore_columns": ["motor_UPDRS"],
 }
+SENTENCES = {"text_column": "1", "label_column": "2"}
 ROLES = {"text_column": "text"}
 
 # Options, the task, and the examples and clients of each stored split.
 SETS = {
     "tables/heart_disease": ({}, ("classification", (13,)), {"train": (920, 4)}),
     "tables/parkinsons": (PATIENTS, ("regression", (19,)), {"train": (5875, 42)}),
+    "sentences": (SENTENCES, ("classification", (36,)), {"train": (3000, 3)}),
     "shakespeare/lines.csv.gz": (ROLES, ("text", (80,)), {"train": (30_913, 1338)}),
     "shakespeare": ({}, ("text", (80,)), {"train": (16_068, 715), "test": (2356, 715)}),
     "mnist": ({}, ("classification", (28, 28)), {"train": (60_000, 0), "test": (10_000, 0)}),

@@ -132,9 +132,23 @@ class Converter:
             return strings(arrays[text], f'"{text}" in {where}'), None
         build.found_in.setdefault("label", _in_words(labels))
         label_names = build.details.setdefault("labels", labels)
-        x = input_arrays.convert({name: arrays[name] for name in inputs}, build, where)
+        x = self._inputs({name: arrays[name] for name in inputs}, where)
         y = [_labels(arrays[name], where) for name in labels]
         return x, y[0] if len(y) == 1 else dict(zip(label_names, y, strict=True))
+
+    def _inputs(self, arrays: Arrays, where: object) -> _Values:
+        """Returns the inputs that go with labels: texts, or else numbers."""
+        build = self._build
+        (name, array), *others = arrays.items()
+        if others or not (build.config.text_column or array.dtype.kind in TEXT_KINDS):
+            return input_arrays.convert(arrays, build, where)
+        if not build.config.text_column:
+            build.note(
+                f'The texts in "{name}" are the inputs. To learn them as a language model, set '
+                f"--text_column={name} and no --label_column."
+            )
+        build.details.setdefault("text", name)
+        return strings(array, f'"{name}" in {where}')
 
     def _in_first_order(self, inputs: list[str], where: object) -> list[str]:
         """Files may list their arrays in any order, and the inputs must line up all the same."""

@@ -19,8 +19,6 @@ Part = tuple[str, list[int], str]  # An array's name, an example's shape, and "p
 def convert(arrays: Mapping[str, np.ndarray], build: Build, where: object) -> np.ndarray:
     """Returns the inputs as one array: of uint8 if they are pixels, or else of float32."""
     for name, array in arrays.items():
-        if array.dtype.kind in roles.TEXT_KINDS and len(arrays) == 1:
-            raise roles.text_with_labels(where, name, build.config)
         if array.dtype.kind not in roles.NUMBER_KINDS:
             raise InputError(f'"{name}" in {where} is not numbers. Put it in --ignore_columns.')
     is_empty = not len(next(iter(arrays.values())))

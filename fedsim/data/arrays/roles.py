@@ -35,7 +35,7 @@ class Roles(NamedTuple):
 def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object) -> Roles:
     """Chooses the label and the inputs by the flags, or else by the arrays' names."""
     known = list(arrays)
-    if config.text_column:
+    if config.text_column and not config.label_column:
         return Roles([], [names.find("text_column", config.text_column, known, where)])
     labels = list(filter(None, [default_label(known)]))
     if config.label_column:
@@ -47,8 +47,9 @@ def assign(arrays: Mapping[str, np.ndarray], config: ParseConfig, where: object)
     rest = {name: array for name, array in arrays.items() if name not in labels}
     if not rest:
         raise InputError(f"{where} has a label but no inputs.")
-    if config.image_column:
-        return Roles(labels, [names.find("image_column", config.image_column, list(rest), where)])
+    for flag in ("text_column", "image_column"):
+        if wanted := getattr(config, flag):
+            return Roles(labels, [names.find(flag, wanted, list(rest), where)])
     if config.input_columns:
         found = [
             names.find("input_columns", name, list(rest), where) for name in config.input_columns
@@ -61,16 +62,6 @@ def default_label(known: list[str]) -> str | None:
     """Returns the array that is named like a label, if there is one."""
     plural = (name for name in known if names.fold(name) == "targets")
     return names.default_label(known) or next(plural, None)
-
-
-def text_with_labels(where: object, column: str, config: ParseConfig) -> InputError:
-    """Returns the error for data that asks to classify text."""
-    flags = [f"--{name}" for name in ("label_column", "label_type") if getattr(config, name)]
-    instead = f" in place of {' and '.join(flags)}" if flags else ""
-    return InputError(
-        f"{where} holds text with class labels, and fedsim cannot classify text. To learn the "
-        f"text itself, as a language model, set --text_column={column}{instead}."
-    )
 
 
 def _default_inputs(arrays: Mapping[str, np.ndarray], label: str) -> list[str]:

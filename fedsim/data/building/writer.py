@@ -40,10 +40,11 @@ class Writer:
         self._owners.add(batch.split, rows, batch.clients)
         if not rows:
             return
-        if batch.y is None:
+        if isinstance(batch.x[0], str):
             self._append_texts("x", batch.x)
         else:
             self._append("x", np.asarray(batch.x))
+        if batch.y is not None:
             self._labels.add(batch.y)
         if self._build.config.weight_column:  # A held-out file needs no weights.
             weights = np.ones(len(rows), np.float32) if batch.weights is None else batch.weights

@@ -54,6 +54,7 @@ class CsvReader(Reader):
                 column_names=config.column_names,
                 header=config.has_header,
                 may_be_spaced=not is_one_column,
+                holds_texts=bool(config.text_column and config.label_column),
                 remarks=remarks,
             )
 

@@ -79,7 +79,10 @@ def _refuse_misuse(
     stored: "Stored", output: Path, one_file: bool, config: TextExportConfig
 ) -> None:
     if stored.kind != "text":
-        raise InputError(f"The corpus {stored.id} is not text. Use --export_format=tff_sqlite.")
+        labelled = " alone" if stored.has_texts else ""
+        raise InputError(
+            f"The corpus {stored.id} is not text{labelled}. Use --export_format=tff_sqlite."
+        )
     if stored.format != "source" and config.files != "preprocessed":
         raise InputError(f"--files={config.files} applies only to source code. Remove it.")
     for name in ("file_ids", "end_markers", "reverse"):

@@ -59,6 +59,8 @@ class Details(TypedDict, total=False):
     """How the data names and writes its parts. Nothing here counts in the digest or the id."""
 
     table: TableDetails
+    text: str  # The column or array of the texts that have labels.
+    image: str  # A table's column of images.
     labels: list[str]  # The columns or arrays that hold the labels.
     spellings: dict[str, dict[str, str]]  # For a label, how the data writes each of its classes.
     answers: dict[str, list[str]]  # For a label of a multi_label task, its words for 0 and 1.
@@ -121,6 +123,11 @@ class Stored:
     def path(self) -> Path:
         """The corpus's SQLite file."""
         return cache.path_of(self.id)
+
+    @property
+    def has_texts(self) -> bool:
+        """Whether `x` holds texts, with labels or without."""
+        return "x/lengths" in self.shapes
 
     def connect(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
         """Opens the file for reading. An error of SQLite becomes a message for the user."""

@@ -9,8 +9,8 @@ chunk as it is read, `settle` decides once the whole table has been seen, and `t
 rows. In between, the bulk of the data waits on disk, in a `spool`.
 
 `cells` parses numbers, with the mark that `decimal_marks` finds, and `categories` decides which
-spellings are one value. Only text tables need `dialect`, `headers` and `spaces`, which find out how
-a file was saved. `image_paths` finds the image files that a table names.
+spellings are one value. Only text tables need `dialect`, `headers`, `quotes` and `spaces`, which
+find out how a file was saved. `image_paths` finds the image files that a table names.
 
 Tables can be large, so this code works on whole columns or on their distinct values. Python loops
 over rows only in a sample, for images, and to rewrite a table that is separated by spaces.

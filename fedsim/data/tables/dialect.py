@@ -76,7 +76,7 @@ def sniff(
     hints = Hints(header, frozenset(named), numbered)
     is_whole_file = len(head) < limits.MAX_ROW_BYTES
     lines = _decode_lines(head, is_whole_file)
-    with _long_cells_allowed():
+    with long_cells_allowed():
         sample = _read_sample(path, lines, is_whole_file, may_be_spaced, hints)
     if sample is None:
         return None
@@ -109,7 +109,7 @@ def _decode_lines(head: bytes, is_whole_file: bool) -> list[str]:
 
 
 @contextlib.contextmanager
-def _long_cells_allowed() -> Iterator[None]:
+def long_cells_allowed() -> Iterator[None]:
     """Raises the csv module's limit on a cell for a while, since the whole process shares it."""
     with _FIELD_LIMIT_LOCK:
         before = csv.field_size_limit()

@@ -116,6 +116,10 @@ class Inputs:
             f'The column "{name}" has {how_many}, too many for categories. Put it in '
             "--ignore_columns, or in --client_column if it names clients."
         )
-        if not self._build.config.label_column:  # With that flag, --text_column is refused.
-            message += " To learn its text, set --text_column."
+        if self._build.config.label_column:
+            message += " To classify its text, set --text_column."
+        else:
+            message += (
+                " To learn its text, set --text_column, and to classify it, --label_column too."
+            )
         return InputError(message)

@@ -14,14 +14,8 @@ from fedsim.data.tables.chunks import Chunk
 SAMPLE_ROWS = 2000  # The first rows decide what each column is.
 
 _ROLE_FLAGS = ("client_column", "split_column", "image_column", "text_column", "weight_column")
-_UNUSED_WITH_TEXT = (
-    "categorical_columns",
-    "label_type",
-    "decimal_mark",
-    "image_column",
-    "spellings",
-    "missing_values",
-)
+_UNUSED_WITH_TEXT = ("categorical_columns", "image_column")
+_UNUSED_WITHOUT_LABELS = ("label_type", "decimal_mark", "spellings", "missing_values")
 # A column with one of these names holds splits or folds.
 _FOLD_NAMES = ("split", "splits", "data_split", "fold", "folds", "kfold", "k_fold", "cv_fold")
 # A column with one of these names holds splits only if its values say so.
@@ -53,6 +47,8 @@ def assign(chunks: list[Chunk], build: Build) -> Roles:
     """Returns the roles by the flags, or else by the names and the cells of the first chunks."""
     config = build.config
     sample = _Sample(chunks, build)
+    if config.text_column:
+        _refuse_flags_unused_with_text(build)
     ignored = sample.find_all("ignore_columns")
     categorical = sample.find_all("categorical_columns")
     flagged = _flagged_columns(sample, build)
@@ -78,11 +74,11 @@ def assign(chunks: list[Chunk], build: Build) -> Roles:
     roles = Roles(client, split, text, labels, folded_names, image=image, weight=weight)
     _note_left_out("by --ignore_columns", [name for name in sample.names if name in ignored], build)
 
-    if config.text_column:
-        _refuse_flags_unused_with_text(build)
-        _note_left_out("because the text is learnt by itself", inputs, build)
-        return roles
-    if image:
+    if text:
+        reason = "is the only input" if labels else "is learnt by itself"
+        _note_left_out(f"because the text {reason}", inputs, build)
+        inputs = []
+    elif image:
         _note_left_out("because the images are the only inputs", inputs, build)
         inputs = []
     elif chosen:
@@ -195,7 +191,7 @@ def _refuse_two_roles(flagged: list[tuple[str, str]], ignored: set[str]) -> None
 
 
 def _refuse_flags_unused_with_text(build: Build) -> None:
-    for flag in _UNUSED_WITH_TEXT:
+    for flag in _UNUSED_WITH_TEXT + (() if build.config.label_column else _UNUSED_WITHOUT_LABELS):
         if getattr(build.config, flag) not in (None, ()):
             raise InputError(f"--{flag} would be ignored with --text_column. Remove it.")
 

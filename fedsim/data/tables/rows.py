@@ -106,6 +106,10 @@ def _describe_roles(roles: Roles, build: Build) -> None:
     if roles.labels:
         build.found_in["label"] = _in_words(roles.labels)
         build.details["labels"] = roles.labels
+    if roles.labels and roles.text:
+        build.details["text"] = roles.text
+    if roles.image:
+        build.details["image"] = roles.image
     files_are_clients = any(source.client for source in build.inputs)
     if roles.client:
         build.found_in["clients"] = f'the column "{roles.client}"'
@@ -181,10 +185,11 @@ class _Table:
         split_indices = self._add_splits(cursor, split_column) if split_column else None
         parse_numbers = self._number_parser(cursor, weight_column)
         weights = _read_weights(cursor, weight_column, parse_numbers) if weight_column else None
+        self._targets.add(cursor, parse_numbers)
         if self._roles.text:
             place = self._add_texts(cursor, self._roles.text)
         else:
-            place = self._add_labelled_examples(cursor, parse_numbers)
+            place = self._add_inputs(cursor, parse_numbers)
 
         rows = range(self._num_rows, self._num_rows + chunk.rows)
         converted = _ConvertedChunk(chunk.source, rows, clients, split_indices, weights, place)
@@ -252,10 +257,9 @@ class _Table:
         numeric += filter(None, [*roles.numeric_labels, weight_column])
         return self._decimal_marks.parser(cursor.chunk, [cursor.column(name) for name in numeric])
 
-    def _add_labelled_examples(self, cursor: Cursor, parse_numbers: ParseNumbers) -> range:
+    def _add_inputs(self, cursor: Cursor, parse_numbers: ParseNumbers) -> range:
         """Returns the place of the chunk's inputs in the spool. Images keep track of their own."""
         roles = self._roles
-        self._targets.add(cursor, parse_numbers)
         if not roles.image:
             return self._inputs.add(cursor, parse_numbers)
         fix = " Correct it, or put the column in --ignore_columns."
@@ -323,7 +327,7 @@ class _Table:
             return self._inputs.take(chunk.place, rows)
         serialized = pa.py_buffer(self._spool.get(chunk.place))
         texts = pa.ipc.read_record_batch(serialized, _TEXT_SCHEMA)["text"]
-        return texts.take(rows).to_pylist()
+        return texts.fill_null("").take(rows).to_pylist()
 
     def _splits_in_column(self) -> set[str]:
         """Returns the splits that the column of splits gives to any row, with a label or not."""

@@ -31,7 +31,7 @@ def test_one_npz_may_hold_both_splits_as_keras_saves_them(npz, store, contents):
         ({"x": X, "y": Y[:3]}, "a row for each example"),
         ({"x": X, "y": np.ones((4, 2, 2))}, r"labels of shape \[2, 2\]"),
         ({"x": X, "y": X * np.nan}, "label is missing"),
-        ({"x": Y.astype(str), "y": Y}, "cannot classify text.*--text_column=x"),
+        ({"a": Y.astype(str), "b": Y, "y": Y}, '"a" in .* is not numbers'),
         ({"x": X * np.nan, "y": Y}, "missing or infinite"),
         ({"x": X, "y": Y * np.nan}, "label is missing"),
         ({"x": X, "y": Y, "client": Y[:2]}, "2 ids for 4 examples"),

@@ -34,15 +34,17 @@ def test_characters_that_truly_follow_are_not_taken_for_classes(count, table, st
 def test_text_with_class_labels_is_refused_with_advice_that_works(classes, table, store, contents):
     texts = [PROSE[start : start + 20] for start in range(40)]
     path = table(leaf(texts, [classes[row % len(classes)] for row in range(40)]), "a.json")
-    with pytest.raises(InputError, match=r"cannot classify text.*--text_column=x\.$"):
+    with pytest.raises(InputError, match=r"--label_column=y.*--text_column=x\.$"):
         store(path)
     assert contents(store(path, text_column="x")) == {"ann": texts}
+    labelled = store(path, label_column="y")
+    assert (labelled.kind, list(labelled.strings("x"))) == ("classification", texts)
 
 
 def test_sent140_gives_its_tweets_from_the_last_stage_of_its_scripts(write, store, contents):
     names = ["all_data/all_data.json", "train/all_data_train_9.json", "test/all_data_test_9.json"]
     folder = write(dict.fromkeys(names, leaf([TWEET], [1])))
-    with pytest.raises(InputError, match="cannot classify text"):
+    with pytest.raises(InputError, match="text with class labels"):
         store(folder)
     stored = store(folder, text_column="x")
     assert contents(stored) == contents(stored, "test") == {"ann": ["good day"]}

@@ -64,9 +64,8 @@ def test_a_number_can_stand_for_missing(table, store):
     assert stored.array("y").ravel().tolist() == [1.5, 2.5]
 
 
-def test_text_with_a_label_gets_one_message_whichever_flag_is_dropped(table, store):
-    path = table("words,mood,stars\ngood film,up,5\nbad film,down,1\n")
-    with pytest.raises(InputError, match=r"Remove --label_column.*--ignore_columns"):
-        store(path, text_column="words", label_column="mood")
-    assert store(path, text_column="words").kind == "text"
-    assert store(path, label_column="mood", ignore_columns=["words"]).classes == ["down", "up"]
+def test_text_among_the_inputs_is_refused_with_advice_that_works(table, store):
+    path = table("review,y\n" + "".join(f"text {row},{row % 2}\n" for row in range(60)))
+    with pytest.raises(InputError, match=r"To classify its text, set --text_column\.$"):
+        store(path, label_column="y")
+    assert store(path, label_column="y", text_column="review").kind == "classification"

@@ -33,7 +33,7 @@ class LeafReader(Reader):
     """Reads each user as a client."""
 
     suffixes = (".json",)
-    options = ("label_type", "text_column")
+    options = ("label_type", "text_column", "label_column")
     has_shards = False
     left_out_note = "Files left out"
 
@@ -61,6 +61,8 @@ class LeafReader(Reader):
                         yield Batch.empty(user, file.split)
                         continue
                     inputs = _numeric_inputs(x, y, images, file.path, build.config)
+                    if inputs is None and build.config.label_column:
+                        inputs = text_inputs.as_array(x, file.path)
                     if inputs is None:
                         yield Batch(texts.convert(x, y, file.path), None, user, file.split)
                     else:

@@ -4,9 +4,10 @@ import collections
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fedsim.base.errors import InputError
 from fedsim.data import names
-from fedsim.data.arrays import roles
 from fedsim.data.reader_interface import Build
 
 _MARKERS = ("<BOS>", "<EOS>", "<PAD>")
@@ -22,6 +23,18 @@ def has_next_characters(x: list[Any], y: list[Any]) -> bool:
     """Returns whether each label may be its text's next character, by one user's examples."""
     is_text = all(isinstance(text, str) for text in x)
     return is_text and all(isinstance(label, str) and len(label) == 1 for label in y)
+
+
+def as_array(x: list[Any], path: Path) -> np.ndarray:
+    """Returns one user's texts, to be classified."""
+    return np.array([_text(example, path) for example in x], object)
+
+
+def _has_class_labels(path: Path) -> InputError:
+    return InputError(
+        f"{path} holds text with class labels. To classify it, set --label_column=y. To learn the "
+        "text itself, as a language model, set --text_column=x."
+    )
 
 
 class TextInputs:
@@ -48,7 +61,7 @@ class TextInputs:
             self._note_whole_texts(x[0])
             return list(filter(None, texts))
         if config.label_type or not has_next_characters(x, y):
-            raise roles.text_with_labels(path, "x", config)
+            raise _has_class_labels(path)
         build.traits["last_label_only"] = True
         build.note('Each "y" is taken for the character that follows its "x".')
         self._endings.update("".join(text[-_ENDING_CHARACTERS:] for text in texts))
@@ -69,7 +82,7 @@ class TextInputs:
         if all(label.isdigit() for label in labels):
             allowed = min(allowed, 0.5)
         if missed > allowed:
-            raise roles.text_with_labels(path, "x", self._build.config)
+            raise _has_class_labels(path)
 
     def _note_whole_texts(self, example: object) -> None:
         self._build.note('Each text is learnt whole, as a language model, and "y" is left out.')
