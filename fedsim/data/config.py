@@ -37,11 +37,16 @@ class _FilesConfig(SourceConfig):
         "A file, a folder, an archive, a corpus id, or a published data set, which is downloaded "
         f"on first use: {', '.join(DATASETS)}. A folder may hold a train and a test part. "
         "tff:emnist, tff:shakespeare and tff:cifar100 are TFF's own downloads. "
-        "Without it, scikit-learn's handwritten digits.",
+        "Without it, scikit-learn's handwritten digits. From Python, it also takes a DataFrame, "
+        "arrays, a dict of clients or TFF's ClientData.",
         defines_run=False,
+        or_data=True,
     )
     test_data: str | None = option(
-        None, "Test examples in the same format, where --data has none.", defines_run=False
+        None,
+        "Test examples in the same format, where --data has none.",
+        defines_run=False,
+        or_data=True,
     )
     data_format: str | None = option(
         None, "The format, where the files' names do not tell it.", choices=READERS

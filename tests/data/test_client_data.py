@@ -98,14 +98,26 @@ def test_what_is_not_client_data_is_refused(wrong):
         fedsim.from_client_data(wrong)
 
 
-def test_batched_client_data_is_refused():
+@pytest.mark.parametrize("drop_remainder", [False, True])
+def test_batched_client_data_is_the_corpus_that_its_examples_are(drop_remainder, store):
+    inputs = {"a": np.arange(12.0).reshape(6, 2), "b": np.ones(6)}
     clients = tff.simulation.datasets.ClientData.from_clients_and_tf_fn(
-        IDS, lambda _: tf.data.Dataset.from_tensor_slices(([1.0, 2.0, 3.0], [0, 1, 0])).batch(2)
+        IDS, lambda _: tf.data.Dataset.from_tensor_slices((inputs, [0, 1, 1, 0, 1, 0]))
     )
-    with pytest.raises(fedsim.InputError, match="unbatched"):
-        fedsim.from_client_data(clients)
+    plain = store(clients)
+    batched = store(clients.preprocess(lambda dataset: dataset.batch(3, drop_remainder)))
+    assert (batched.id, batched.shapes["x"][1]) == (plain.id, [18, 3])
+    assert "taken to be batched" in batched.notes[0] and not plain.notes
+    with pytest.raises(fedsim.InputError, match="repeats without end"):
+        store(clients.preprocess(lambda dataset: dataset.repeat()))
     with pytest.raises(fedsim.InputError, match="as test, but got list"):
         fedsim.from_client_data(clients, [])
+
+
+def test_one_hot_labels_as_long_as_the_inputs_are_no_batch(store):
+    own = {"x": np.ones((6, 3, 2)), "y": np.eye(3)[[0, 1, 2] * 2]}
+    stored = store(tff.simulation.datasets.TestClientData({"a": own}))
+    assert (stored.shapes["x"][1], stored.classes) == ([6, 3, 2], ["0", "1", "2"])
 
 
 def test_a_further_feature_does_not_join_the_inputs(store):

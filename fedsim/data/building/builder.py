@@ -63,8 +63,12 @@ def store(
     data_format: str,
     source: str,
     read: Callable[[Build], Iterator[Batch]],
+    repeat_notes: bool = True,
 ) -> Stored:
-    """Writes the batches that `read` yields as a corpus, and moves that into the cache."""
+    """Writes the batches that `read` yields as a corpus, and moves that into the cache.
+
+    Without `repeat_notes`, the notes are printed only if the cache did not have the corpus.
+    """
     file = draft / "corpus.sqlite"
     progress = tqdm.tqdm(unit=" examples", unit_scale=True, delay=0.5, leave=False, disable=None)
     try:
@@ -92,10 +96,11 @@ def store(
         raise InputError(
             f"Cannot write to {cache_folder()}: {error}. Free some space, or set FEDSIM_CACHE."
         ) from error
+    is_new = not stored.path.exists()
     with writing(stored.path):
         file.replace(stored.path)
-    for note in stored.notes:
-        print(note, file=sys.stderr)
+    if stored.notes and (is_new or repeat_notes):
+        print("\n".join(stored.notes), file=sys.stderr)
     return stored
 
 

@@ -5,12 +5,12 @@ import hashlib
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.files import atomic
 from fedsim.data import tff_datasets
-from fedsim.data.building import builder, detection
+from fedsim.data.building import builder, detection, from_memory
 from fedsim.data.building.writer import hash_json
 from fedsim.data.config import ReadConfig
 from fedsim.data.datasets import resolving
@@ -21,9 +21,13 @@ from fedsim.data.store.stored import READERS_VERSION, Stored
 
 _READERS_FOLDER = Path(__file__).parents[1] / "readers"
 
+_ConfigT = TypeVar("_ConfigT", bound=ReadConfig)
+
 
 def find_or_build(config: ReadConfig) -> Stored:
     """Returns the corpus that --data names, reading its files only if they are new or changed."""
+    if from_memory.holds_objects(config):
+        return from_memory.build_corpus(config)
     if config.data and resolving.dataset_named(config.data):
         return _by_name(config.data, config)
     if config.data and config.data.startswith(tff_datasets.PREFIX):
@@ -33,6 +37,17 @@ def find_or_build(config: ReadConfig) -> Stored:
         if corpus_id:
             return _by_id(corpus_id, config)
     return _by_path(config)
+
+
+def with_stored_data(config: _ConfigT) -> _ConfigT:
+    """Stores any Python objects in `data` and `test_data`, and names their corpus in their place.
+
+    Another process with the same cache folder can then load the config's data.
+    """
+    if not from_memory.holds_objects(config):
+        return config
+    corpus_id = from_memory.build_corpus(config).id
+    return dataclasses.replace(config, data=corpus_id, test_data=None, client_ids=())
 
 
 def _by_path(config: ReadConfig) -> Stored:
