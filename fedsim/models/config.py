@@ -54,6 +54,13 @@ class ModelConfig(SeededConfig):
         choices=MODELS,
         or_code=True,
     )
+    model_arg: tuple[str, ...] = option(
+        (),
+        "NAME=VALUE, a keyword argument for your model's function or class, typed by its "
+        "signature. Repeat the flag for each.",
+        is_keywords=True,
+        only=_OWN_FILE,
+    )
     model_outputs: str | None = option(
         None,
         "What your classifier returns. By default fedsim finds out by running it. A value that "
@@ -109,9 +116,11 @@ def choose_model(config: ModelConfig, task: Task) -> str:
 
 
 def _refuse_ignored_declarations(config: ModelConfig, task: Task) -> None:
-    if config.model_outputs and task.kind == "regression":
+    kinds = {head.task.kind for head in task.heads} or {task.kind}
+    if config.model_outputs and kinds == {"regression"}:
         raise InputError("--model_outputs would be ignored: this is a regression. Remove it.")
-    if config.model_pixels and task.input_dtype != "uint8":
+    has_pixels = task.input_dtype == "uint8" or any(part.form == "pixels" for part in task.inputs)
+    if config.model_pixels and not has_pixels:
         raise InputError(
             f"--model_pixels would be ignored: the examples are {task.input_dtype}, not bytes, and "
             "reach the model as they are. Remove it."

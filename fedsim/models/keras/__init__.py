@@ -2,15 +2,16 @@
 
 Begin with `adapter.py`, whose `KerasModel` takes these steps:
 
-1. Build the model (`building`) in a Keras session of its own (`session`), and fit the task's
-   examples to it (`shapes`). A `Network` (`network`) hides whether it is written in Keras 2
-   (`keras2`) or in Keras 3 (`keras3`), and `versions` tells the two apart.
+1. Build the model (`building`) in a Keras session of its own (`session`), by calling the user's
+   function (`arguments`) or copying the user's model (`instances`). Match its `inputs` and
+   `outputs` to the task (`matching`). A `Network` (`network`) hides whether it is written in
+   Keras 2 (`keras2`) or in Keras 3 (`keras3`), and `versions` tells the two apart.
 2. Trace its call and its gradient to a graph (`tracing`). Rewrite that graph's random draws
    (`random_ops`) and one faulty gradient (`strided`). The graph is later copied to wherever the
    model is used (`graphs`).
 3. Run parts of the graph (`probing`) to learn which inputs the model expects (`input_scale`) and
-   which outputs it returns (`output_range`, `class_scores`, `targets`).
-4. Warn of what `fit` would use and a run does not (`ignored`).
+   what it returns for each target (`heads`, `output_range`, `class_scores`, `targets`).
+4. Read its loss and metrics (`compiling`), and warn of what else `fit` would use (`ignored`).
 
 Throughout, an argument `flag` is how messages name the model, as in "--model=m.py:build".
 """

@@ -10,18 +10,26 @@ import tensorflow as tf
 
 from fedsim.base import user_code
 from fedsim.base.errors import InputError
-from fedsim.base.model import Compiled, Forward, Model, Place, WeightNames
+from fedsim.base.model import Forward, Model, Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import layers
 from fedsim.models.config import ModelConfig
-from fedsim.models.keras import building, compiling, ignored, output_range, tracing, versions
-from fedsim.models.keras.class_scores import ClassScores, Observed
+from fedsim.models.keras import (
+    arguments,
+    building,
+    ignored,
+    instances,
+    output_range,
+    tracing,
+    versions,
+)
+from fedsim.models.keras.heads import Heads
 from fedsim.models.keras.input_scale import InputScale
-from fedsim.models.keras.network import EitherModel, WeightValues
+from fedsim.models.keras.inputs import Feed
+from fedsim.models.keras.network import EitherModel, Network, WeightValues
 from fedsim.models.keras.output_range import OutputRange
 from fedsim.models.keras.probing import Probe
 from fedsim.models.keras.session import Session
-from fedsim.models.keras.targets import TargetCheck
 from fedsim.models.keras.tracing import Trace
 from fedsim.models.layers import Tensors
 from fedsim.windows.out_of_memory import is_out_of_memory
@@ -38,30 +46,36 @@ def from_file(task: Task, config: ModelConfig) -> Model:
     session = Session()
     with user_code.blamed("model", reference), versions.backend_blamed(f"--model={reference}"):
         with session.entered(config.seed):  # The file itself may make layers.
-            function = user_code.load("model", reference)
+            source = user_code.load("model", reference)
             session.keep_names()
-        return KerasModel(function, task, config, session)
+        return KerasModel(source, task, config, session)
 
 
 class KerasModel(Model):
-    """The model that `function` returns, in Keras 3 or in `tf.keras`.
+    """The model that a function or class makes, or a copy of a model, in Keras 3 or `tf.keras`.
 
     On creation it builds the model, traces it, and tries it to learn what it takes and returns.
+
+    Attributes:
+      built: Which columns each input gets, and which output is for each target.
     """
 
     def __init__(
         self,
-        function: Callable[..., object],
+        source: Callable[..., object],
         task: Task,
         config: ModelConfig,
         session: Session | None = None,
     ):
-        self._function = function
+        self._source = source
+        self._model_args = config.model_arg
         self._session = session or Session()
         self._task = task
         self._seed = config.seed
         self._flag = f"--model={config.model}"
-        self._network, self._shapes = self._build(config.seed)
+        self.built = self._build(self._make, config.seed)
+        self._network = self.built.network
+        self._inputs = self.built.inputs
         self._initial_values = self._network.values()
 
         self._evaluation = self._trace(training=False, gradient=False)
@@ -74,18 +88,18 @@ class KerasModel(Model):
         ignored.warn(self._network, self._training, self._flag)
 
         self.conventions: dict[str, str] = {}
+        self.notes = (*self._notes_on_weights(), *self._inputs.notes)
         self._takes_bytes = False
-        self._class_scores: ClassScores | None = None
-        if task.kind != "text":
+        self._byte_columns = np.zeros(task.input_shape, bool)  # The same, for some inputs alone.
+        if task.input_dtype != "int32":
             self._inspect_inputs(config)
-        [compiled] = compiling.by_output(self._network, [()], self._flag)
-        if task.kind == "regression":
-            self._inspect_regression_outputs(config)
-        else:
-            scores = self._inspect_class_scores(config, compiled)
-            compiled = scores.compiled
-            self.output_forms = (scores.output_form,)
-        self.compiled = () if compiled == Compiled() else (compiled,)
+        self._heads = Heads(
+            self.built, self._evaluation, self._training, self._output_range, config, self._flag
+        )
+        self.conventions |= self._heads.conventions
+        self.notes += tuple(self._heads.notes)
+        self.output_forms = self._heads.output_forms
+        self.compiled = self._heads.compiled
 
         self.statistics = tuple(self._training.statistics)
         self.mixes_examples = bool(self.statistics) or self._depends_on_windows()
@@ -113,13 +127,12 @@ class KerasModel(Model):
     def infer(self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor) -> tf.Tensor:
         inputs = _trace_inputs(weights, non_trainable, self._scaled(x), place=None)
         tensors = self._evaluation.forward(inputs)
-        return self._logits(tensors[self._evaluation.outputs], training=False)
+        return self._heads.logits(tensors[self._evaluation.outputs], training=False)
 
     def check_examples(self, x: np.ndarray, y: np.ndarray) -> None:
         if self._task.input_dtype == "float32":
-            self._input_scale.warn_if_scaled_twice(x)
-        if self._task.kind == "regression":
-            self._target_check.warn_if_out_of_reach(y)
+            self._input_scale.warn_if_scaled_twice(np.where(self._byte_columns, 255 * x, x))
+        self._heads.warn_if_out_of_reach(y)
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -134,25 +147,40 @@ class KerasModel(Model):
             ) from error
 
     def to_keras(self, weights: list[np.ndarray], non_trainable: list[np.ndarray]) -> EitherModel:
-        network = self._build(self._seed).network
+        network = self._build(self._make, self._seed).network
+        if set(map(id, network.weights)) & set(map(id, self._network.weights)):
+            # The function returns layers that were made outside of it, and are still the user's.
+            copy = functools.partial(instances.empty_copy, network, self._flag)
+            network = self._build(copy, self._seed).network
         for variable, value in zip(network.weights, [*weights, *non_trainable], strict=True):
             variable.assign(value)
         return network.model
 
     # Building and tracing.
 
-    def _build(self, seed: int) -> building.Built:
-        return building.build(self._function, self._task, self._session, seed, self._flag)
+    def _make(self) -> Network:
+        if not versions.is_model(self._source):
+            made = arguments.call(self._source, self._task, self._model_args)
+            return versions.network_of(made, self._flag)
+        if self._model_args:
+            raise InputError(
+                f"--model_arg would be ignored: {self._flag} is a model that is already made. "
+                "Give the function or class that makes it, or remove --model_arg."
+            )
+        return instances.empty_copy(versions.network_of(self._source, self._flag), self._flag)
+
+    def _build(self, make: Callable[[], Network], seed: int) -> building.Built:
+        return building.build(make, self._task, self._session, seed, self._flag)
 
     def _values_for(self, seed: int) -> WeightValues:
         if seed == self._seed:
             return self._initial_values
-        return self._build(seed).network.values()
+        return self._build(self._make, seed).network.values()
 
     def _trace(self, training: bool, gradient: bool) -> Trace:
         # With deterministic operations, TensorFlow traces `tf.random` only under a global seed.
         with self._session.entered(self._seed):
-            return tracing.trace(self._network, self._shapes, self._flag, training, gradient)
+            return tracing.trace(self.built, self._flag, training, gradient)
 
     @functools.cached_property
     def _evaluation_with_gradient(self) -> Trace:
@@ -189,68 +217,77 @@ class KerasModel(Model):
         non_trainable = inputs[len(trace.trainable) :]
         _set_shapes(statistics, like=[non_trainable[index] for index in trace.statistics])
         penalty = penalties[0] if penalties else None
-        return Forward(self._logits(outputs, training), statistics, penalty)
+        return Forward(self._heads.logits(outputs, training), statistics, penalty)
 
     def _scaled(self, x: tf.Tensor) -> tf.Tensor:
         x = tf.convert_to_tensor(x)
+        if self._byte_columns.any():
+            return tf.where(self._byte_columns, tf.round(255 * x), x)
         return tf.cast(x, tf.float32) if self._takes_bytes else layers.as_float(x)
-
-    def _logits(self, outputs: tf.Tensor, training: bool) -> tf.Tensor:
-        if self._class_scores is None:
-            return outputs
-        return self._class_scores.logits(outputs, training)
 
     # Learning what the model takes and returns.
 
     def _inspect_inputs(self, config: ModelConfig) -> None:
         self._input_scale = InputScale(
-            self._evaluation, self._training, self._initial_values, self._shapes, self._flag
+            self._evaluation, self._training, self._initial_values, self._inputs, self._flag
         )
         if self._task.input_dtype == "uint8":
             self._takes_bytes = self._input_scale.takes_bytes(config.model_pixels)
-            if self._takes_bytes:
-                self.conventions["pixels"] = "0-255"
-                self._note("It takes pixels of 0 to 255, so it gets them as they are.")
-            else:
-                self.conventions["pixels"] = "0-1"
-                self._note("It gets pixels divided by 255, as 0 to 1 (see --model_pixels).")
-        elif self._shapes.takes_integers:
+            self._note_pixels("It", "pixels", self._takes_bytes)
+        elif self._inputs.feeds[0].parts:
+            self._inspect_named_inputs(config, self._inputs.feeds)
+        elif self._inputs.takes_integers:
             self._note("Its input is of integers, so it cuts off any fraction (see --scaling).")
         elif self._input_scale.expects_large_values():
             self._note("It rescales its inputs itself, so they should be raw (see --scaling).")
+        if config.model_pixels and not self.conventions:
+            raise InputError(
+                f"--model_pixels would be ignored: no input of {self._flag} gets images alone. "
+                "Remove it, or name an input as the array of images."
+            )
 
-    def _inspect_class_scores(self, config: ModelConfig, compiled: Compiled) -> ClassScores:
-        def observe(trace: Trace) -> Observed:
-            return Observed(trace.activation, self._output_range(trace), self._shapes.output_width)
+    def _inspect_named_inputs(self, config: ModelConfig, feeds: list[Feed]) -> None:
+        for feed in feeds:
+            subject = f'The input "{feed.name}"'
+            if feed.pixels:
+                takes_bytes = self._input_scale.takes_bytes(config.model_pixels, feed)
+                self._byte_columns[feed.pixels] = takes_bytes
+                self._note_pixels(subject, f"pixels/{feed.name}", takes_bytes)
+            elif feed.takes_integers and any(part.form != "one_hot" for part in feed.parts):
+                self._note(
+                    f"{subject} is of integers, so it cuts off any fraction (see --scaling)."
+                )
 
-        self._class_scores = ClassScores(
-            evaluation=observe(self._evaluation),
-            training=observe(self._training),
-            declared=config.model_outputs,
-            compiled=compiled,
-            flag=self._flag,
-        )
-        self.conventions["outputs"] = self._class_scores.kind
-        self._note(self._class_scores.note)
-        return self._class_scores
+    def _note_pixels(self, subject: str, convention: str, takes_bytes: bool) -> None:
+        if takes_bytes:
+            self.conventions[convention] = "0-255"
+            self._note(f"{subject} takes pixels of 0 to 255, so it gets them as they are.")
+        else:
+            self.conventions[convention] = "0-1"
+            self._note(f"{subject} gets pixels divided by 255, as 0 to 1 (see --model_pixels).")
 
-    def _inspect_regression_outputs(self, config: ModelConfig) -> None:
-        values = self._output_range(self._evaluation)
-        self._target_check = TargetCheck(values, config, self._flag)
-        if values.is_bounded:
-            self._note(f"It returns values that are {values}.")
+    def _notes_on_weights(self) -> list[str]:
+        original = self._network.original
+        if original is None:
+            return []
+        if original.has_weights:
+            return [
+                "A copy of it is trained, from the weights that it has now, whatever --seed is."
+            ]
+        return ["A copy of it is trained. It has no weights yet, so --seed draws the first ones."]
 
     def _note(self, sentence: str) -> None:
         self.notes += (sentence,)
 
-    def _output_range(self, trace: Trace) -> OutputRange:
-        probe = Probe(trace, [trace.outputs], self._initial_values, self._shapes.examples_spec)
+    def _output_range(self, trace: Trace, columns: slice) -> OutputRange:
+        probe = Probe(trace, [trace.outputs], self._initial_values, self._inputs.examples_spec)
         any_inputs = self._task.input_dtype == "float32"
-        return output_range.measure(probe, self._trial_examples(4), any_inputs)
+        return output_range.measure(probe, columns, self._trial_examples(4), any_inputs)
 
     def _trial_examples(self, count: int) -> np.ndarray:
-        x = self._shapes.trial_examples(count)
-        return np.floor(256 * x) if self._takes_bytes else x
+        x = self._inputs.trial_examples(count)
+        are_bytes = self._byte_columns | self._takes_bytes
+        return np.where(are_bytes, np.floor(256 * x), x).astype(x.dtype)
 
     def _depends_on_windows(self) -> bool:
         """Finds out by trial whether a batch's result changes if it is cut into two windows."""
@@ -265,7 +302,7 @@ class KerasModel(Model):
             return _trace_inputs(weights, non_trainable, x[start:end], place)
 
         specs = [tf.TensorSpec.from_tensor(tensor) for tensor in inputs_of(0, batch_size)]
-        specs[len(weights) + len(non_trainable)] = self._shapes.examples_spec  # Of any size.
+        specs[len(weights) + len(non_trainable)] = self._inputs.examples_spec  # Of any size.
         forward = tf.function(self._forward, autograph=False).get_concrete_function(specs, True)
         whole = forward(inputs_of(0, batch_size), True)
         first = forward(inputs_of(0, cut), True)

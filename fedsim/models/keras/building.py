@@ -1,7 +1,7 @@
 """Builds a Keras model from a seed, and refuses one that fedsim would not train as Keras does."""
 
-import inspect
 import re
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,10 +9,12 @@ import tensorflow as tf
 
 from fedsim.base.errors import InputError
 from fedsim.base.task import Task
-from fedsim.models.keras import versions
-from fedsim.models.keras.network import Network, Variable
+from fedsim.models.keras import instances
+from fedsim.models.keras.inputs import Inputs
+from fedsim.models.keras.matching import listed
+from fedsim.models.keras.network import ModelInputs, Network, Variable
+from fedsim.models.keras.outputs import Outputs
 from fedsim.models.keras.session import Session, functions_inlined
-from fedsim.models.keras.shapes import Shapes
 
 _NUM_TRIAL_EXAMPLES = 2
 _MOST_ATTEMPTS = 100
@@ -20,16 +22,15 @@ _NAME_CLASH = re.compile(r"unique names|names should be unique")  # In Keras's m
 
 
 class Built(NamedTuple):
-    """A model that has made its weights, and the shapes that it takes and returns."""
+    """A model that has made its weights, and how its inputs and outputs meet the task."""
 
     network: Network
-    shapes: Shapes
+    inputs: Inputs
+    outputs: Outputs
 
 
-def build(
-    function: Callable[..., object], task: Task, session: Session, seed: int, flag: str
-) -> Built:
-    """Calls `function` for a model, tries that on a few made-up examples, and checks it."""
+def build(make: Callable[[], Network], task: Task, session: Session, seed: int, flag: str) -> Built:
+    """Calls `make` for a model, tries that on a few made-up examples, and checks it."""
     # The session numbers unnamed layers from the start, so a layer that was made outside of it,
     # as in a notebook, may have one of those names already. The next attempt numbers on. If that
     # meets the same clash, the user has given one name twice.
@@ -37,7 +38,7 @@ def build(
     for _ in range(_MOST_ATTEMPTS):
         with session.entered(seed), functions_inlined():
             try:
-                return _build_once(function, task, flag)
+                return _build_once(make, task, flag)
             except ValueError as error:
                 is_repeated = last_clash is not None and str(error) == str(last_clash)
                 if is_repeated or not _NAME_CLASH.search(str(error)):
@@ -50,7 +51,9 @@ def build(
 
 def short_message(error: Exception) -> str:
     """Returns Keras's or TensorFlow's message on one line, without its lists of details."""
-    message = getattr(error, "message", str(error))
+    message = (
+        str(error.args[0]) if isinstance(error, KeyError) else getattr(error, "message", str(error))
+    )
     message = re.split("(?:Call a|A)rguments received", message)[0]
     message = re.sub(r"\x1b\[\d+m", "", message)  # Keras 3 sets parts in bold.
     stack_trace = r"(?s)Detected at node.*most recent call last\):(\s*\n +[^\n]*)*"
@@ -60,40 +63,44 @@ def short_message(error: Exception) -> str:
     return " ".join(message.split()).removesuffix(".") + "."
 
 
-def _build_once(function: Callable[..., object], task: Task, flag: str) -> Built:
-    network = versions.network_of(_call(function, task, flag), flag)
+def _build_once(make: Callable[[], Network], task: Task, flag: str, as_dict: bool = False) -> Built:
+    network = make()
     _check_stateless(network, flag)
-    shapes = Shapes(network, task, flag)
+    inputs = Inputs(network, task, flag, as_dict)
     network.prepare()
-    x = shapes.model_inputs(tf.constant(shapes.trial_examples(_NUM_TRIAL_EXAMPLES)))
+    x = inputs.for_model(tf.constant(inputs.trial_examples(_NUM_TRIAL_EXAMPLES)))
+    may_take_dict = bool(task.inputs) and not as_dict and not network.declared_inputs()
     try:  # A subclassed model makes its weights when it is first called.
-        outputs = network.model(x, training=False)
+        returned = _first_call(network, x)
+    except (TypeError, AttributeError):
+        if not may_take_dict:
+            raise
+        # It has looked a name up in the tensor, as in inputs["age"].
+        return _build_once(make, task, flag, as_dict=True)
+    except KeyError as error:
+        if not as_dict:
+            raise
+        raise InputError(
+            f"{flag} asks for an input that the data lacks: {short_message(error)} The data has: "
+            f"{listed([part.name for part in task.inputs])}."
+        ) from error
     except (ValueError, tf.errors.InvalidArgumentError) as error:
         _check_precision(network, flag)
-        raise ValueError(
-            f"it cannot take examples of shape {task.input_shape}: {short_message(error)}"
-        ).with_traceback(error.__traceback__) from None
+        message = f"it cannot take examples of shape {task.input_shape}: {short_message(error)}"
+        if task.vocabulary_size:
+            message += " They are tokens, for a first layer Embedding(task.vocabulary_size, ...)."
+        raise ValueError(message).with_traceback(error.__traceback__) from None
+    if network.original:
+        instances.fill(network, x, flag)
     _check_weights(network, flag)
-    shapes.learn_outputs(outputs, _NUM_TRIAL_EXAMPLES)
-    return Built(network, shapes)
+    return Built(network, inputs, Outputs(network, returned, _NUM_TRIAL_EXAMPLES, task, flag))
 
 
-def _call(function: Callable[..., object], task: Task, flag: str) -> object:
-    """Passes the task if the function needs an argument, or has one that is named `task`."""
-    parameters = inspect.signature(function).parameters
-    required = [
-        parameter
-        for parameter in parameters.values()
-        if parameter.default is parameter.empty
-        and parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    ]
-    if len(required) > 1:
-        raise InputError(f"{flag} takes {len(required)} arguments. Let it take the task, or none.")
-    if required:
-        return function(task)
-    if "task" in parameters:
-        return function(task=task)
-    return function()
+def _first_call(network: Network, x: ModelInputs) -> object:
+    with warnings.catch_warnings():
+        # Keras 3 warns at length of a call that fails, before it raises the same error.
+        warnings.filterwarnings("ignore", "(?s).*unbuilt state")
+        return network.model(x, training=False)
 
 
 def _check_stateless(network: Network, flag: str) -> None:

@@ -41,6 +41,7 @@ class Observed(NamedTuple):
     activation: str | None  # The softmax or sigmoid that they come before, if any.
     values: OutputRange
     width: int
+    is_of_labels: bool  # Whether each output is for a label of its own.
 
     @property
     def form(self) -> Form:
@@ -52,8 +53,10 @@ class Observed(NamedTuple):
             return Form.DISTRIBUTION
         if values.lies_within(0, 1):
             return Form.SEPARATE_PROBABILITIES
-        is_log_of_one = self.width == 1 and values.lies_within(-math.inf, 0) and values.low < -1
-        if is_log_of_one or values.is_log_of_distribution:
+        is_negative = values.lies_within(-math.inf, 0) and values.low < -1
+        if (
+            is_negative and (self.width == 1 or self.is_of_labels)
+        ) or values.is_log_of_distribution:
             return Form.LOG_PROBABILITIES
         return Form.LOGITS
 
@@ -160,7 +163,7 @@ class ClassScores:
         )
 
     def _warn_of_last_activation(self, declared: str | None) -> None:
-        activation, values, width = self._observed
+        activation, values, width, _ = self._observed
         form = self._evaluation_form
         is_squashed = values.lies_within(0, math.inf) or values.lies_within(-_SQUASHED, _SQUASHED)
         if activation == "Softmax" and width == 1:
@@ -219,6 +222,40 @@ class ClassScores:
         if form in (Form.BEFORE_SIGMOID, Form.SEPARATE_PROBABILITIES):
             return "probabilities that add up to 1"
         return None
+
+
+class LabelScores(ClassScores):
+    """The form of the outputs for a multi-label task, in which each label is a choice by itself."""
+
+    @property
+    def note(self) -> str:
+        form = self._evaluation_form
+        if form is Form.LOG_PROBABILITIES:
+            return "It returns a log-probability for each label."
+        return f"It returns a {'logit' if form is Form.LOGITS else 'probability'} for each label."
+
+    @property
+    def output_form(self) -> OutputForm:
+        return OutputForm(self._evaluation_form.is_of_probabilities)
+
+    def logits(self, outputs: tf.Tensor, training: bool) -> tf.Tensor:
+        form = self._training_form if training else self._evaluation_form
+        if form in (Form.LOGITS, Form.BEFORE_SIGMOID):
+            return outputs
+        probabilities = _clipped(tf.exp(outputs) if form is Form.LOG_PROBABILITIES else outputs)
+        return tf.math.log(probabilities) - tf.math.log(1 - probabilities)
+
+    def _check_declaration(self, declared: str | None) -> None:
+        is_softmax = self._evaluation_form in (Form.BEFORE_SOFTMAX, Form.DISTRIBUTION)
+        if is_softmax or self._observed.values.is_log_of_distribution:
+            raise InputError(
+                f"{self._flag} ends in a softmax, which chooses one label, but an example may "
+                "have any number of them. End it with a sigmoid, or with no activation."
+            )
+        super()._check_declaration(declared)
+
+    def _substitute_for_outputs(self) -> str | None:
+        return "logits" if self._evaluation_form is Form.LOG_PROBABILITIES else None
 
 
 def _clipped(probabilities: tf.Tensor) -> tf.Tensor:

@@ -44,6 +44,19 @@ def takes_logits(loss: object) -> bool | None:
     return None
 
 
+def are_alike(first: Compiled, second: Compiled) -> bool:
+    """Whether two outputs have the same loss and metrics, whatever those are named."""
+
+    def settings(part: object) -> object:
+        if not hasattr(part, "get_config"):
+            return part
+        return type(part), part.get_config() | {"name": None}
+
+    return list(map(settings, tf.nest.flatten(first))) == list(
+        map(settings, tf.nest.flatten(second))
+    )
+
+
 def name_of(argument: object) -> str:
     """Returns the name of a loss, a metric or an optimizer, in whichever form it was given."""
     if isinstance(argument, str | float | int):

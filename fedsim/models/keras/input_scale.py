@@ -12,9 +12,9 @@ import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.models.keras import graphs
+from fedsim.models.keras.inputs import Feed, Inputs
 from fedsim.models.keras.network import WeightValues
 from fedsim.models.keras.probing import Arrays, Probe
-from fedsim.models.keras.shapes import Shapes
 from fedsim.models.keras.tracing import Trace
 
 _log = logging.getLogger(__name__)
@@ -57,34 +57,38 @@ class InputScale:
     """Answers questions about how a model scales its inputs."""
 
     def __init__(
-        self, evaluation: Trace, training: Trace, weights: WeightValues, shapes: Shapes, flag: str
+        self, evaluation: Trace, training: Trace, weights: WeightValues, inputs: Inputs, flag: str
     ):
         def probe(trace: Trace) -> Probe:
-            return Probe(trace, _inputs_of_first_weights(trace), weights, shapes.examples_spec)
+            return Probe(trace, _inputs_of_first_weights(trace), weights, inputs.examples_spec)
 
-        self._shapes = shapes
+        self._inputs = inputs
         self._flag = flag
         self._evaluation = probe(evaluation)
         self._training = probe(training)  # Layers that augment the images may tell more.
 
-    def takes_bytes(self, declared: str | None) -> bool:
-        """Whether pixels go in as 0 to 255. `declared` is the value of --model_pixels."""
-        if self._shapes.takes_integers or self.expects_large_values():
+    def takes_bytes(self, declared: str | None, feed: Feed | None = None) -> bool:
+        """Whether pixels go in as 0 to 255: those of one input, or else the whole example.
+
+        `declared` is the value of --model_pixels.
+        """
+        pixels = feed.pixels if feed else None
+        if (feed or self._inputs).takes_integers or self.expects_large_values(pixels):
             if declared == "0-1":
                 raise self._contradiction(declared, "0 to 255")
             return True
         if declared == "0-255":
-            extents = self._extents_of_images(self._evaluation, brightest=1)
+            extents = self._extents_of_images(self._evaluation, pixels, brightest=1)
             if any(extent.span > _STRETCHED for extent in extents):
                 raise self._contradiction(declared, "0 to 1")
             return True
         return False
 
-    def expects_large_values(self) -> bool:
+    def expects_large_values(self, pixels: slice | None = None) -> bool:
         """Whether inputs of 0 to 1 would reach the weights nearly constant, and 0 to 255 not."""
         for probe in (self._evaluation, self._training):
-            of_small = self._extents_of_images(probe, brightest=1)
-            of_large = self._extents_of_images(probe, brightest=255)
+            of_small = self._extents_of_images(probe, pixels, brightest=1)
+            of_large = self._extents_of_images(probe, pixels, brightest=255)
             for small, large in zip(of_small, of_large, strict=False):
                 is_shrunk = small.span < _SHRUNK and large.span < 255 * _SHRUNK
                 is_lost = small.span == 0  # As when the inputs are cast to integers.
@@ -114,12 +118,21 @@ class InputScale:
                 )
                 return
 
-    def _extents_of_images(self, probe: Probe, brightest: int) -> list[_Extent]:
-        """Tries black, white and noisy images, with pixels of 0 to `brightest`."""
-        shape = (_NUM_TRIAL_IMAGES, *self._shapes.examples_spec.shape[1:])
+    def _extents_of_images(
+        self, probe: Probe, pixels: slice | None, brightest: int
+    ) -> list[_Extent]:
+        """Tries black, white and noisy images, with pixels of 0 to `brightest`.
+
+        If `pixels` says where they lie in a flat example, the rest of it stays 0.
+        """
+        shape = (_NUM_TRIAL_IMAGES, *self._inputs.examples_spec.shape[1:])
         noise = np.random.default_rng(0).integers(255, size=(2, *shape))
         # White is 254, so that none of these becomes 1 if it is scaled and cast to an integer.
         batches = [np.zeros(shape), np.full(shape, 254), *noise]
+        if pixels:
+            for batch in batches:
+                batch[:, : pixels.start] = 0
+                batch[:, pixels.stop :] = 0
         return _extents(probe, [(batch * brightest / 255).astype(np.float32) for batch in batches])
 
     def _contradiction(self, declared: str, found: str) -> InputError:

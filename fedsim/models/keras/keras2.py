@@ -15,7 +15,7 @@ import tensorflow as tf
 import tf_keras
 
 from fedsim.base import tf_internals
-from fedsim.models.keras.network import Call, Network
+from fedsim.models.keras.network import Call, ModelInputs, Network
 from fedsim.models.layers import Tensors
 
 # Defaults that tf-keras writes into a file, and that TensorFlow 2.14 or Keras 3 refuses to read.
@@ -49,7 +49,7 @@ class Keras2Network(Network):
             tf_internals.keras2_share_dropout_masks(layer)
 
     def call(
-        self, trainable: Tensors, non_trainable: Tensors, x: tf.Tensor, training: bool
+        self, trainable: Tensors, non_trainable: Tensors, x: ModelInputs, training: bool
     ) -> Call:
         # Keras takes a graph with the name that `wrap_function` gives for one of TensorFlow 1,
         # in which it would mislay `add_loss` and assignments.

@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from fedsim.models.keras.network import Call, Network
+from fedsim.models.keras.network import Call, ModelInputs, Network
 from fedsim.models.layers import Tensors
 
 
@@ -32,7 +32,7 @@ class Keras3Network(Network):
         keras.random.uniform([])
 
     def call(
-        self, trainable: Tensors, non_trainable: Tensors, x: tf.Tensor, training: bool
+        self, trainable: Tensors, non_trainable: Tensors, x: ModelInputs, training: bool
     ) -> Call:
         wrapper = _Wrapper(self.model)
         values = dict(zip(map(id, self.weights), [*trainable, *non_trainable], strict=True))
@@ -71,7 +71,7 @@ class _Wrapper(keras.Layer):
         self.model = model
         self.built = True
 
-    def call(self, x: tf.Tensor, training: bool) -> tuple[object, Tensors]:
+    def call(self, x: ModelInputs, training: bool) -> tuple[object, Tensors]:
         outputs = self.model(x, training=training)
         weights = self.model.trainable_weights + self.model.non_trainable_weights
         return outputs, [weight.value for weight in weights]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 EitherModel: TypeAlias = "keras.Model | tf_keras.Model"
 Layer: TypeAlias = "keras.Layer | tf_keras.layers.Layer"
 Variable: TypeAlias = "keras.Variable | tf.Variable"
+ModelInputs: TypeAlias = tf.Tensor | Tensors | dict[str, tf.Tensor]
 
 
 class WeightValues(NamedTuple):
@@ -55,6 +56,7 @@ class Network:
 
     def __init__(self, model: EitherModel):
         self.model = model
+        self.original: Network | None = None  # The user's own model, if this is a copy of it.
 
     @property
     def trainable(self) -> list[Variable]:
@@ -68,6 +70,24 @@ class Network:
     def weights(self) -> list[Variable]:
         """The trainable weights, and then the others."""
         return [*self.trainable, *self.non_trainable]
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether any layer has made its weights yet."""
+        return any(layer.built and layer.weights for layer in self.layers())
+
+    @property
+    def takes_dict(self) -> bool:
+        """Whether the model declares its inputs in a dict."""
+        return isinstance(getattr(self.model, "input", None), Mapping)
+
+    def declared_inputs(self) -> dict[str, tf.TensorSpec]:
+        """Returns the inputs by their keys or names. A subclassed model declares none."""
+        tensors = getattr(self.model, "inputs", None) or []
+        if not tensors:
+            return {}
+        by_name = self.model.input if self.takes_dict else {one.name: one for one in tensors}
+        return {name: tf.TensorSpec(one.shape, one.dtype) for name, one in by_name.items()}
 
     def values(self) -> WeightValues:
         """Returns the weights as they are now."""
@@ -90,16 +110,14 @@ class Network:
         names = []
         for weight in self.weights:
             owner = owner_paths.get(id(weight)) or self.model.name
-            # Keras 2 writes scopes before a weight's own name, and ":0" after it.
-            own_name = weight.name.rpartition("/")[2].partition(":")[0]
-            names.append(f"{owner}/{own_name}")
+            names.append(f"{owner}/{own_name(weight)}")
         names = _made_unique(names)
         num_trainable = len(self.trainable)
         return WeightNames(names[:num_trainable], names[num_trainable:])
 
     def compile_arguments(self) -> dict[str, object]:
         """Returns what `compile` was given, if it was called."""
-        return tf_internals.keras_compile_arguments(self.model)
+        return tf_internals.keras_compile_arguments((self.original or self).model)
 
     def metric_names(self) -> list[str]:
         """Names the metrics that layers hold, without those of `compile`."""
@@ -119,7 +137,7 @@ class Network:
         raise NotImplementedError
 
     def call(
-        self, trainable: Tensors, non_trainable: Tensors, x: tf.Tensor, training: bool
+        self, trainable: Tensors, non_trainable: Tensors, x: ModelInputs, training: bool
     ) -> Call:
         """Adds the model's operations to the function that is being traced."""
         raise NotImplementedError
@@ -142,6 +160,11 @@ class Network:
     def _own_weights(self, layer: Layer) -> list[Variable]:
         inner = {id(weight) for sublayer in self.sublayers(layer) for weight in sublayer.weights}
         return [weight for weight in layer.weights if id(weight) not in inner]
+
+
+def own_name(weight: Variable) -> str:
+    """Returns a weight's name without the scopes before it and the ":0" after it, of Keras 2."""
+    return weight.name.rpartition("/")[2].partition(":")[0]
 
 
 def is_from_keras(definition: object) -> bool:

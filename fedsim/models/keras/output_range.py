@@ -43,15 +43,16 @@ def _rounded(bound: float) -> str:
     return f"{round(bound, 2) + 0:g}"  # Adding 0 turns -0 into 0.
 
 
-def measure(probe: Probe, x: np.ndarray, any_inputs: bool) -> OutputRange:
+def measure(probe: Probe, columns: slice, x: np.ndarray, any_inputs: bool) -> OutputRange:
     """Finds the range of a probe's outputs.
 
     Args:
       probe: Computes the model's outputs.
+      columns: Those of the outputs to look at.
       x: Made-up examples.
       any_inputs: Whether real examples may lie far outside the range of `x`.
     """
-    noisy = _NoisyModel(probe)
+    noisy = _NoisyModel(probe, columns)
     extreme_trials = [
         (x, noisy.in_last_layer(1e5)),
         (x, noisy.in_last_layer(10)),
@@ -93,8 +94,9 @@ def measure(probe: Probe, x: np.ndarray, any_inputs: bool) -> OutputRange:
 class _NoisyModel:
     """A model with Gaussian noise on its trainable weights, of a chosen deviation for each."""
 
-    def __init__(self, probe: Probe):
+    def __init__(self, probe: Probe, columns: slice):
         self._probe = probe
+        self._columns = columns
         self._weights = probe.weights.trainable
         rng = np.random.default_rng(0)
         self._noise = [rng.standard_normal(weight.shape, np.float32) for weight in self._weights]
@@ -115,7 +117,7 @@ class _NoisyModel:
             parts = zip(self._weights, self._noise, deviations, strict=True)
             weights = [weight + np.float32(sign * size) * noise for weight, noise, size in parts]
             for outputs in self._probe(x, weights) or []:
-                rows = outputs.reshape(-1, outputs.shape[-1]).astype(np.float64)
+                rows = outputs.reshape(-1, outputs.shape[-1])[:, self._columns].astype(np.float64)
                 rows = rows[~np.isnan(rows).any(axis=1)]
                 if len(rows):
                     yield rows

@@ -13,10 +13,10 @@ import tensorflow as tf
 
 from fedsim.base.errors import InputError
 from fedsim.models.keras import graphs, random_ops, strided
+from fedsim.models.keras.building import Built
 from fedsim.models.keras.graphs import GraphDef, NodeDef
-from fedsim.models.keras.network import Call, Network
+from fedsim.models.keras.network import Call
 from fedsim.models.keras.session import functions_inlined
-from fedsim.models.keras.shapes import Shapes
 from fedsim.models.layers import Tensors
 
 # TensorFlow calls these stateful, but they keep no state of their own.
@@ -39,7 +39,7 @@ class Trace:
       upstream: The inputs that take the gradient of the loss with respect to each result.
       gradients: The gradient of each trainable weight, or None where there is none. The list is
         empty if no gradient was traced.
-      activation: "Softmax" or "Sigmoid", if the outputs were taken before a last one.
+      activations: For each target, "Softmax" or "Sigmoid" if its outputs were taken before one.
     """
 
     graph: GraphDef
@@ -51,7 +51,7 @@ class Trace:
     statistics: dict[int, str]
     upstream: list[str]
     gradients: list[str | None]
-    activation: str | None
+    activations: list[str | None]
 
     @property
     def inputs(self) -> list[str]:
@@ -99,9 +99,9 @@ class Trace:
         ]
 
 
-def trace(network: Network, shapes: Shapes, flag: str, training: bool, gradient: bool) -> Trace:
+def trace(built: Built, flag: str, training: bool, gradient: bool) -> Trace:
     """Traces one call of the model, and its gradient if asked. Call it outside of any graph."""
-    return _Tracer(network, shapes, flag, training, gradient).run()
+    return _Tracer(built, flag, training, gradient).run()
 
 
 class _Tracer:
@@ -110,15 +110,20 @@ class _Tracer:
     _num_examples: str  # The name of that tensor.
     _seed_states: list[str]  # The tensors that seed generators may hold their states in.
 
-    def __init__(self, network: Network, shapes: Shapes, flag: str, training: bool, gradient: bool):
-        self._network = network
-        self._shapes = shapes
+    def __init__(self, built: Built, flag: str, training: bool, gradient: bool):
+        self._network = built.network
+        self._inputs = built.inputs
+        self._outputs = built.outputs
         self._flag = flag
         self._training = training
         self._gradient = gradient
-        values = network.values()
+        values = built.network.values()
         self._weights = [*values.trainable, *values.non_trainable]
-        self._specs = [*_specs_of(self._weights), shapes.examples_spec, *_specs_of(_ANY_PLACE)]
+        self._specs = [
+            *_specs_of(self._weights),
+            built.inputs.examples_spec,
+            *_specs_of(_ANY_PLACE),
+        ]
 
     def run(self) -> Trace:
         self._network.prepare()
@@ -150,9 +155,9 @@ class _Tracer:
         with tf.GradientTape() as tape:
             if self._gradient:
                 tape.watch(trainable)
-            model_inputs = self._shapes.model_inputs(x)
+            model_inputs = self._inputs.for_model(x)
             call = self._network.call(trainable, non_trainable, model_inputs, self._training)
-            outputs = self._shapes.task_outputs(call.outputs)
+            outputs = self._outputs.joined(call.outputs)
             results = [outputs.tensor]
             if self._training and call.losses:
                 losses = [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in call.losses]
@@ -176,7 +181,7 @@ class _Tracer:
             statistics=statistics,
             upstream=_names(upstream),
             gradients=gradient_names,
-            activation=outputs.activation,
+            activations=outputs.activations,
         )
 
     def _statistics(self, call: Call, trainable: Tensors, non_trainable: Tensors) -> dict[int, str]:
@@ -202,7 +207,7 @@ class _Tracer:
             return [copied[name] for name in wanted]
 
         _check_pure(graph, graphs.needed_nodes(graph, wanted), self._flag)
-        arguments = [*self._weights, self._shapes.trial_examples(num_examples), *_ANY_PLACE]
+        arguments = [*self._weights, self._inputs.trial_examples(num_examples), *_ANY_PLACE]
         values = tf.compat.v1.wrap_function(run, self._specs)(*map(tf.constant, arguments))
         return [value.numpy() for value in values]
 

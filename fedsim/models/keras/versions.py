@@ -7,12 +7,25 @@ import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 
 import tf_keras
 
 from fedsim.base.errors import InputError
 from fedsim.models.keras import keras2
 from fedsim.models.keras.network import EitherModel, Network
+
+
+def is_model(value: object) -> bool:
+    """Whether it is a model of either version, and not a function or a class that makes one."""
+    return isinstance(value, keras_of(value).Model)
+
+
+def keras_of(layer: object) -> ModuleType:
+    """Returns the version of Keras that a layer or a model is written in."""
+    if isinstance(layer, tf_keras.layers.Layer):
+        return tf_keras
+    return sys.modules.get("keras", tf_keras)
 
 
 def network_of(model: object, flag: str) -> Network:
