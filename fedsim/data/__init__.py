@@ -7,14 +7,17 @@ Begin with `loading.load_corpus`, which does all of that. To add a format, read 
 These are the layers, from the top. A module imports only from the layers below its own.
 
     plot, tff_download                  The picture of a corpus; TFF's downloads.
+    encoding                            New raw examples, made into a trained model's inputs.
     summary, client_data, tff_export    Facts about a corpus; exchange with TFF.
     loading                             From a config to a corpus.
-    text, reconstruction, inspection    Encoding for two kinds of task; checks of the examples.
+    text, reconstruction                Encoding for two kinds of task.
+    inspection, class_counts            Checks and counts of the examples.
     corpus                              `Corpus` and `Split`, which training uses.
+    targets, classes, words             Scaled targets; the names of classes; words as tokens.
     division, building                  Clients and splits; finding or building a stored corpus.
     config                              The options.
     readers, partitions, atomizers      The parts that have a table of names, a file each.
-    datasets                            The published data sets that --data takes by name.
+    datasets, memory                    Published data sets by name; objects from Python.
     arrays, delimited                   What the readers of arrays, and of text tables, share.
     tables, layout                      What the readers of tables share; what file names say.
     reader_interface                    What a reader is given, and what it gives back.
@@ -22,6 +25,6 @@ These are the layers, from the top. A module imports only from the layers below 
     parse_config                        The options that readers use.
     source                              Preparing and fetching source code.
     store, files                        Stored corpora; folders, archives and compressed files.
-    groups, limits, names, scaling, tff_datasets, tff_example
+    groups, limits, names, sample_weights, scaling, tff_datasets, tff_example
                                         Small modules that import nothing else from here.
 """

@@ -123,6 +123,7 @@ class Origin(NamedTuple):
     encode: Encode
     inputs: dict[str, Any] | None = None  # The scaling and categories as JSON, if there are any.
     words: WordEncoder | None = None  # What makes tokens of texts that have labels.
+    reconstruct: str | None = None  # The value of --reconstruct.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Cutting a text table, such as a CSV file, into chunks of cells. Several readers need this."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,7 +32,7 @@ def read_chunks(
     may_be_spaced: bool = True,
     holds_texts: bool = False,
     remarks: Remarks | None = None,
-) -> Iterator[Chunk]:
+) -> Generator[Chunk, None, None]:
     """Yields the rows of one file, with every cell as text.
 
     Args:

@@ -184,7 +184,9 @@ class _NumericEncoder:
         self._inputs = None
         example = self._x[:1]
         if self._columns or self.scales_inputs:
-            self._inputs = scaling.Encoder(self._x, train_rows, self._columns, self.scales_inputs)
+            self._inputs = scaling.Encoder.learn(
+                self._x, train_rows, self._columns, self.scales_inputs
+            )
             example = self._inputs(example)
         if not example.size:
             raise InputError("The training rows have no value in any input column.")

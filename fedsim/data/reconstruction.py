@@ -28,11 +28,18 @@ def of(corpus: Corpus, inverted: bool) -> Corpus:
     return dataclasses.replace(
         corpus,
         **splits,
-        origin=origin._replace(encode=encode),
+        origin=origin._replace(encode=encode, reconstruct="inverted" if inverted else "inputs"),
         task=_task(corpus.task.input_shape),
         digest=hashlib.sha256(f"{corpus.digest} reconstructed {inverted}".encode()).hexdigest(),
         classes=(),
     )
+
+
+def inputs(x: np.ndarray, inverted: bool) -> np.ndarray:
+    """Returns encoded examples as the autoencoder gets them."""
+    if x.dtype == np.uint8:
+        x = x / np.float32(255)
+    return 1 - x if inverted else x
 
 
 class _ReconstructedSplit:
@@ -44,10 +51,7 @@ class _ReconstructedSplit:
 
     def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, _ = self._split.load(clients)
-        if x.dtype == np.uint8:
-            x = x / np.float32(255)
-        if self._inverted:
-            x = 1 - x
+        x = inputs(x, self._inverted)
         return x, x.reshape(len(x), *_task(x.shape[1:]).label_shape)
 
 

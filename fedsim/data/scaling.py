@@ -1,6 +1,7 @@
 """From stored values to a model's inputs, by what the training rows alone show."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -74,22 +75,47 @@ def recoded(x: np.ndarray, columns: Columns, like: Columns) -> np.ndarray:
 class Encoder:
     """Fills gaps with the mean, scales numbers if `standard`, and appends categories as one-hot."""
 
-    def __init__(self, x: np.ndarray, rows: np.ndarray, columns: Columns, standard: bool):
-        self._names = list(columns)
+    def __init__(
+        self,
+        names: list[str],
+        codes: dict[int, dict[str, int]],
+        numbers: Moments,
+        standard: bool,
+    ):
+        """`codes` has, by the index of each column of categories, the code of each known word."""
+        self._names = names
         self._standard = standard
-        # By the index of each column of categories, what training shows of it, in word order.
-        self._codes: dict[int, np.ndarray] = {}
-        self._words: dict[int, list[str]] = {}
+        self._words = {index: list(known) for index, known in codes.items()}
+        self._codes = {
+            index: np.array(list(known.values()), np.float32) for index, known in codes.items()
+        }
+        self._numeric = np.delete(np.arange(len(numbers.mean) + len(codes)), list(codes))
+        self._mean = numbers.mean
+        self._deviation = numbers.deviation
+
+    @classmethod
+    def learn(cls, x: np.ndarray, rows: np.ndarray, columns: Columns, standard: bool) -> Self:
+        """Returns the encoder that knows only these rows, and their categories in word order."""
+        codes = {}
         for index, words in enumerate(columns.values()):
             if words is not None:
                 seen = np.unique(x[rows, index])
-                codes = sorted(seen[~np.isnan(seen)].astype(int), key=words.__getitem__)
-                self._codes[index] = np.array(codes, np.float32)
-                self._words[index] = [words[code] for code in codes]
-        mean, deviation = moments(x, rows)
-        self._numeric = np.delete(np.arange(len(mean)), list(self._codes))
-        self._mean = mean[self._numeric]
-        self._deviation = deviation[self._numeric]
+                in_order = sorted(seen[~np.isnan(seen)].astype(int), key=words.__getitem__)
+                codes[index] = {words[code]: code for code in in_order}
+        numbers = Moments(*(np.delete(each, list(codes)) for each in moments(x, rows)))
+        return cls(list(columns), codes, numbers, standard)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], names: list[str], dtype: str) -> Self:
+        """Undoes `to_json`, for rows of `dtype` in which a category is its index in `stored`."""
+        codes = {
+            names.index(name): {word: code for code, word in enumerate(words)}
+            for name, words in stored["categories"].items()
+        }
+        mean = np.array(stored["mean"], np.float64 if dtype == "float64" else np.float32)
+        standard = stored["deviation"] is not None
+        deviation = np.array(stored["deviation"], mean.dtype) if standard else np.ones_like(mean)
+        return cls(names, dict(sorted(codes.items())), Moments(mean, deviation), standard)
 
     def to_json(self) -> dict[str, Any]:
         """Returns what a user needs to encode further rows."""

@@ -31,7 +31,7 @@ def from_files(
         refuse_unused(config, (), "without --data")
         return store(config, draft, "digits", "scikit-learn's digits", _read_digits)
     print(f"Reading {paths['data']} into the cache.", file=sys.stderr)
-    roots = _roots(config, paths, draft)
+    roots = roots_of(config, paths, draft)
     detected = detection.detect(roots, config)
     reader = get_reader(detected.format)
     used = {"test_data", "data_format", "client_ids", *reader.options}
@@ -132,7 +132,7 @@ def files_of(path: Path, config: ReadConfig, *, hidden: bool = False) -> list[fo
     return files
 
 
-def _roots(config: ReadConfig, paths: dict[str, Path], draft: Path) -> list[Root]:
+def roots_of(config: ReadConfig, paths: dict[str, Path], draft: Path) -> list[Root]:
     """Lists --data and --test_data, after unpacking either into the draft if it is an archive."""
     roots = []
     for flag, split in (("data", "train"), ("test_data", "test")):

@@ -140,9 +140,9 @@ def _load(paths: dict[str, Path], build: Build) -> dict[str, np.ndarray]:
     # The inputs come first, since a list of words cannot show whether it has a header.
     for role in sorted(paths, key=lambda role: role != "inputs"):
         if file_sets.is_npy(paths[role]):
-            arrays[role] = _from_npy(paths[role], build)
+            arrays[role] = from_npy(paths[role], build)
         else:
-            arrays[role], has_header = _from_text(paths[role], role, has_header, build)
+            arrays[role], has_header = from_text(paths[role], role, has_header, build)
     if build.config.header is not None:
         if all(map(file_sets.is_npy, paths.values())):
             raise InputError("--header would be ignored for .npy files. Remove it.")
@@ -159,13 +159,14 @@ def _first_row_counts_up(array: np.ndarray) -> bool:
     return np.array_equal(first_row, [np.arange(first_row.size)])
 
 
-def _from_npy(path: Path, build: Build) -> np.ndarray:
+def from_npy(path: Path, build: Build) -> np.ndarray:
+    """Returns the array in a file of NumPy's own."""
     with streams.reading(path, "a NumPy array", MemoryError), path.open("rb") as stream:
         pickles.refuse_objects(stream, path, "", build.roots)
         return np.atleast_1d(np.lib.format.read_array(stream, allow_pickle=False))
 
 
-def _from_text(
+def from_text(
     path: Path, role: str, has_header: bool | None, build: Build
 ) -> tuple[np.ndarray, bool | None]:
     """Returns the array, and whether the file has a header."""

@@ -34,8 +34,8 @@ class IdxReader(Reader):
         build.found_in["label"] = f"the file {_labels_file(first).name}"
         for file in build.inputs:
             labels = _labels_file(file.path)
-            x = _read_array(file.path)
-            y = _read_array(labels)
+            x = read_array(file.path)
+            y = read_array(labels)
             if y.shape != x.shape[:1] or labels == file.path:
                 raise InputError(
                     f"{file.path} has {len(x)} images but {labels} has {y.size} labels."
@@ -55,7 +55,8 @@ def _labels_file(images: Path) -> Path:
     return images.with_name(images.name.replace("images", "labels").replace("idx3", "idx1"))
 
 
-def _read_array(path: Path) -> np.ndarray:
+def read_array(path: Path) -> np.ndarray:
+    """Returns the bytes of one IDX file, in their shape."""
     with streams.reading(path, "IDX", IndexError), streams.open_bytes(path) as file:
         start = file.read(len(_MAGIC) + 1)
         num_axes = start[len(_MAGIC)] if start.startswith(_MAGIC) else 0

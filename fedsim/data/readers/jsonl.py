@@ -28,7 +28,7 @@ class JsonLinesReader(Reader):
     options = rows.OPTIONS
 
     def read(self, build: Build) -> Iterator[Batch]:
-        return rows.batches(build, _read_chunks)
+        return rows.batches(build, read_chunks)
 
     def write_examples(self, folder: Path, examples: Sequence[Example]) -> Options:
         with (folder / "data.jsonl").open("w") as file:
@@ -37,7 +37,8 @@ class JsonLinesReader(Reader):
         return {"client_column": "who"}
 
 
-def _read_chunks(file: Input) -> Iterator[Chunk]:
+def read_chunks(file: Input) -> Iterator[Chunk]:
+    """Yields the rows of one file."""
     limit = limits.MAX_ROW_BYTES
     records = []
     size = 0

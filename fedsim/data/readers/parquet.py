@@ -109,6 +109,11 @@ class _ClassLabels:
         return numbers
 
 
+def read_chunks(file: Input, build: Build) -> Iterator[Chunk]:
+    """Yields the rows of a file that is read by itself."""
+    return _read_chunks(file, _ClassLabels(build))
+
+
 def _read_chunks(file: Input, class_labels: _ClassLabels) -> Iterator[Chunk]:
     from pyarrow.parquet import ParquetFile
 

@@ -176,6 +176,44 @@ class Categories:
             )
 
 
+def matching_of(names: list[str], spellings: str | None) -> str:
+    """Returns which differences were merged in a column of inputs, given its settled categories.
+
+    Merging leaves none of the differences that it removes, so the names show it.
+    """
+    if spellings:
+        return "exact" if spellings == "keep" else "case"
+    if any(name != _normalise_spacing(name) for name in names):
+        return "point_zero"
+    return "spacing" if any(name != name.lower() for name in names) else "case"
+
+
+def look_up(
+    column: pa.Array, names: list[str], matching: str, missing: Collection[str] | None
+) -> tuple[np.ndarray, list[str]]:
+    """Returns each cell's index in `names` or else NaN, and the spellings that are new.
+
+    `matching` is what `matching_of` returned, and `missing` is --missing_values.
+    """
+    normalise = {"spacing": _normalise_spacing, "case": _normalise_case}.get(matching, str)
+
+    def key(spelling: str) -> str:
+        return spelling if matching == "exact" else _without_point_zero(normalise(spelling))
+
+    index_of = {key(name): index for index, name in enumerate(names)}
+    encoded = column.cast(pa.string()).fill_null("").dictionary_encode()
+    indices = np.full(len(encoded.dictionary), np.nan)
+    unseen = []
+    for code, spelling in enumerate(encoded.dictionary.to_pylist()):
+        if not spelling or _trim_unless_blank(spelling) in (missing or ()):
+            continue
+        if key(spelling) in index_of:
+            indices[code] = index_of[key(spelling)]
+        elif missing is not None or spelling.strip().lower() not in cells.MISSING:
+            unseen.append(spelling)
+    return indices[encoded.indices.to_numpy()], unseen
+
+
 def note_guesses(columns: Iterable[Categories], build: Build) -> None:
     """Notes what was guessed of these settled columns. Columns with the same guess share a note."""
     names_by_guess = collections.defaultdict(list)

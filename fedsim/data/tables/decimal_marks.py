@@ -1,7 +1,7 @@
 """Finds out whether a text table's decimal mark is the point or the comma, from its numbers."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +48,10 @@ class _Doubt(NamedTuple):
 class DecimalMarks:
     """Remembers each file's decimal mark, and the numbers that were read before it was known."""
 
-    def __init__(self, build: Build):
+    def __init__(self, build: Build, earlier: Sequence[str] = ()):
+        """`earlier` holds the marks of files that were read before, as `found` gave them."""
         self._build = build
+        self._earlier = earlier
         self._mark_by_file: dict[Input, str] = {}
         self._points_by_column: dict[str, _AmbiguousPoints] = {}
 
@@ -109,7 +111,7 @@ class DecimalMarks:
 
     def settle(self) -> None:
         """Refuses a point that was read as decimal but is as likely to mark thousands."""
-        marks = set(self._mark_by_file.values())
+        marks = {*self._mark_by_file.values(), *self._earlier}
         if marks == {"point"}:  # The files that tell speak for those that do not.
             return
         doubts = [
