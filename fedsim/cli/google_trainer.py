@@ -110,7 +110,7 @@ def _task_options(given: dict[str, Any]) -> dict[str, Any]:
         if "data" in given:
             raise InputError("--use_synthetic_data does not go with --data. Remove one.")
         options["data"] = f"{dataset}_synthetic"
-    if given.get("model", "resnet18") != "resnet18":  # Only the ResNet crops.
+    if given.get("model", "resnet18") != "resnet18":  # The task's crop is the ResNet's.
         for name in ("crop_height", "crop_width", "distort_train_images"):
             options.pop(name, None)
     data_name = Path(given.get("data", dataset)).name

@@ -1,6 +1,7 @@
 """The table of models, and the options that choose and shape one."""
 
 import dataclasses
+import math
 
 from fedsim.base import user_code
 from fedsim.base.errors import InputError
@@ -13,7 +14,8 @@ class Entry:
     """A line of the table of models. The builder takes the task and the `ModelConfig`."""
 
     builder: str  # Named, not imported, so that flags are checked before TensorFlow loads.
-    reads: str  # "features", "images", "text" or "its own targets"
+    reads: str  # "features", "images", "text", "labelled texts" or "its own targets"
+    crops_itself: bool = False  # Otherwise `cropping.py` crops its images, if the flags ask.
 
 
 MODELS = {
@@ -22,22 +24,28 @@ MODELS = {
     "cnn": Entry("fedsim.models.cnn:Cnn", "images"),
     "fedavg_cnn": Entry("fedsim.models.emnist:fedavg_cnn", "images"),
     "autoencoder": Entry("fedsim.models.emnist:autoencoder", "its own targets"),
-    "resnet18": Entry("fedsim.models.resnet:resnet18", "images"),
+    "resnet18": Entry("fedsim.models.resnet:resnet18", "images", crops_itself=True),
     "lstm": Entry("fedsim.models.language:LanguageModel", "text"),
     "gru": Entry("fedsim.models.language:LanguageModel", "text"),
     "rnn": Entry("fedsim.models.language:LanguageModel", "text"),
     "vae": Entry("fedsim.models.vae:Vae", "text"),
+    "bag_of_words": Entry("fedsim.models.bag_of_words:BagOfWords", "labelled texts"),
 }
 
+_DEFAULTS = {"features": "2nn", "text": "lstm", "labelled texts": "bag_of_words"}
 _SMALLEST_IMAGE_SIDE = 6  # The convolutions and the pooling of `cnn` leave one pixel of this.
 
 _OWN_FILE = Condition(
     "--model=path.py:function", lambda config: user_code.is_reference(config.model or "")
 )
-_RESNET = when("model", "resnet18")
+_DISTORTS = Condition("--distort_train_images", lambda config: config.distort_train_images)
 _VAE = when("model", "vae")
 _RECURRENT = Condition(
     "--model=lstm|gru|rnn|vae", lambda config: config.model in (None, "lstm", "gru", "rnn", "vae")
+)
+_EMBEDS = Condition(
+    f"{_RECURRENT.text}|bag_of_words",
+    lambda config: _RECURRENT.holds(config) or config.model == "bag_of_words",
 )
 
 
@@ -49,8 +57,9 @@ class ModelConfig(SeededConfig):
         None,
         "What to train: a linear model, McMahan et al.'s two hidden layers of 200 or fedavg_cnn, "
         "Reddi et al.'s cnn, autoencoder, ResNet-18 or character LSTM, the last with other cells "
-        "(gru, rnn) or as a sequence autoencoder (vae), or the Keras model that your function "
-        "returns. By default lstm for text, and otherwise 2nn.",
+        "(gru, rnn) or as a sequence autoencoder (vae), a bag_of_words, or the Keras model that "
+        "your function or class makes. By default lstm to predict text, bag_of_words for texts "
+        "with labels, and otherwise 2nn.",
         choices=MODELS,
         or_code=True,
     )
@@ -83,36 +92,83 @@ class ModelConfig(SeededConfig):
     )
     num_layers: int = option(2, "Recurrent layers.", at_least=1, at_most=64, only=_RECURRENT)
     embedding_size: int = option(
-        8, "Numbers that stand for a token.", at_least=1, at_most=16_384, only=_RECURRENT
+        8, "Numbers that stand for a token.", at_least=1, at_most=16_384, only=_EMBEDS
     )
     latent_size: int = option(32, "Dimensions of the latent.", at_least=1, at_most=4096, only=_VAE)
     kl_warmup_rounds: int = option(
         50, "Rounds in which the weight of the KL term rises evenly to 1.", at_least=0, only=_VAE
     )
     crop_height: int | None = option(
-        None, "Cut images down to this height, about their centre.", at_least=1, only=_RESNET
+        None, "Cut images down to this height, about their centre.", at_least=1
     )
-    crop_width: int | None = option(None, "And to this width.", at_least=1, only=_RESNET)
+    crop_width: int | None = option(None, "And to this width.", at_least=1)
     distort_train_images: bool = option(
-        False, "In training, crop each image at a random place, and mirror half.", only=_RESNET
+        False, "In training, crop each image at a random place, and mirror half."
     )
+    crop_padding: int = option(
+        0,
+        "Add this many zero pixels to each side before that random crop, such as 4 for CIFAR.",
+        at_least=0,
+        only=_DISTORTS,
+    )
+    mirror: bool = option(
+        True, "Mirror half of those images; --nomirror only crops, as for digits.", only=_DISTORTS
+    )
+
+    @property
+    def cropping_flags(self) -> list[str]:
+        """The flags that ask for images to be cropped."""
+        names = ("distort_train_images", "crop_height", "crop_width")
+        return [f"--{name}" for name in names if getattr(self, name)]
 
 
 def choose_model(config: ModelConfig, task: Task) -> str:
     """Returns the name of the model to train, which is one that can read the task's examples."""
     _refuse_ignored_declarations(config, task)
     readable = _ways_to_read(task)
-    name = config.model or ("lstm" if task.kind == "text" else "2nn")
-    if user_code.is_reference(name) or MODELS[name].reads in readable:
-        return name
-    if name == "autoencoder":
-        raise InputError("--model=autoencoder reproduces its inputs. Add --reconstruct=inputs.")
-    examples = "text" if task.kind == "text" else f"numbers of shape {task.input_shape}"
-    suitable = [other for other, entry in MODELS.items() if entry.reads in readable]
-    raise InputError(
-        f"--model={name} reads {MODELS[name].reads}, but the examples are {examples}. "
-        f"Choose from: {', '.join(suitable)}."
-    )
+    name = config.model or next(_DEFAULTS[way] for way in readable if way in _DEFAULTS)
+    if name in MODELS and MODELS[name].reads not in readable:
+        if name == "autoencoder" and "features" in readable:
+            raise InputError("--model=autoencoder reproduces its inputs. Add --reconstruct=inputs.")
+        suitable = [other for other, entry in MODELS.items() if entry.reads in readable]
+        raise InputError(
+            f"--model={name} reads {MODELS[name].reads}, but the examples are "
+            f"{_examples_in_words(task)}. Choose from: {', '.join(suitable)}."
+        )
+    if config.cropping_flags:
+        _check_cropping(config, task, name)
+    return name
+
+
+def _check_cropping(config: ModelConfig, task: Task, name: str) -> None:
+    flag = config.cropping_flags[0]
+    if "images" not in _ways_to_read(task):
+        raise InputError(
+            f"{flag} is for images, but the examples are {_examples_in_words(task)}. Remove it."
+        )
+    if getattr(config, "reconstruct", None):  # Only a run's config has this option.
+        raise InputError(
+            f"{flag} would change the images, but not the targets of --reconstruct. Remove one."
+        )
+    height, width = task.input_shape[:2]
+    cropped = (config.crop_height or height, config.crop_width or width)
+    if cropped[0] > height or cropped[1] > width:
+        raise InputError(
+            f"--crop_height and --crop_width must fit the images, which are {height} by {width}."
+        )
+    if config.crop_padding >= min(height, width):
+        raise InputError(
+            f"--crop_padding must be less than the images' sides, which are {height} by {width}."
+        )
+    if not config.mirror and not config.crop_padding and cropped == (height, width):
+        raise InputError(
+            "--distort_train_images with --nomirror would change nothing. Add --crop_padding, or "
+            "a smaller --crop_height or --crop_width."
+        )
+    if name == "cnn" and min(cropped) < _SMALLEST_IMAGE_SIDE:
+        raise InputError(
+            f"--model=cnn needs a --crop_height and --crop_width of {_SMALLEST_IMAGE_SIDE} or more."
+        )
 
 
 def _refuse_ignored_declarations(config: ModelConfig, task: Task) -> None:
@@ -129,10 +185,20 @@ def _refuse_ignored_declarations(config: ModelConfig, task: Task) -> None:
 
 def _ways_to_read(task: Task) -> set[str]:
     """Returns the values of `Entry.reads` that suit the task's examples."""
-    ways = {"text"} if task.kind == "text" else {"features"}
+    if task.kind == "text":
+        return {"text"}
+    if task.vocabulary_size:
+        return {"labelled texts"}
+    ways = {"features"}
     shape = task.input_shape
     if len(shape) in (2, 3) and min(shape[:2]) >= _SMALLEST_IMAGE_SIDE:
         ways.add("images")
-    if task.kind == "regression" and task.label_shape:
+    if task.kind == "regression" and task.label_shape == (math.prod(shape),):
         ways.add("its own targets")
     return ways
+
+
+def _examples_in_words(task: Task) -> str:
+    if task.kind == "text":
+        return "text"
+    return "labelled texts" if task.vocabulary_size else f"numbers of shape {task.input_shape}"

@@ -6,11 +6,11 @@ Like TFF's, it normalises before each convolution, and only its stem reduces the
 import tensorflow as tf
 import tf_keras
 
-from fedsim.base.errors import InputError
 from fedsim.base.model import Model
 from fedsim.base.task import Task
 from fedsim.models import layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.cropping import DRAWS_PER_IMAGE, Cropping
 from fedsim.models.keras.adapter import KerasModel
 
 _BLOCK_FILTERS = (64, 64, 128, 128, 256, 256, 512, 512)
@@ -20,17 +20,11 @@ _WEIGHT_DECAY = tf_keras.regularizers.L2(1e-4)
 def resnet18(task: Task, config: ModelConfig) -> Model:
     """Builds ResNet-18 behind a layer that crops the images."""
     image_shape = layers.image_shape(task)
-    height, width, _ = image_shape
-    crop_height = config.crop_height or height
-    crop_width = config.crop_width or width
-    if crop_height > height or crop_width > width:
-        raise InputError(
-            f"--crop_height and --crop_width must fit the images, which are {height} by {width}."
-        )
+    cropping = Cropping.of(config, task)
 
     def build() -> tf_keras.Model:
         images = tf_keras.Input(image_shape, dtype=task.input_dtype)
-        x = Crop(crop_height, crop_width, config.distort_train_images)(images)
+        x = Crop(cropping)(images)
         x = _stem(x)
         for number, filters in enumerate(_BLOCK_FILTERS, start=1):
             x = _residual_block(x, filters, f"block_{number}", follows_stem=number == 1)
@@ -40,38 +34,22 @@ def resnet18(task: Task, config: ModelConfig) -> Model:
 
 
 class Crop(tf_keras.layers.Layer):
-    """Cuts out the centre of each image, and standardises it.
+    """Crops each image, and then standardises it."""
 
-    With `distort`, training cuts out a random part instead, and mirrors half of the images.
-    """
-
-    def __init__(self, height: int, width: int, distort: bool):
+    def __init__(self, cropping: Cropping):
         super().__init__()
-        self._height = height
-        self._width = width
-        self._distort = distort
+        self._cropping = cropping
 
     def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        cropping = self._cropping
         images = tf.cast(images, tf.float32)
-        spare_rows = images.shape[1] - self._height
-        spare_columns = images.shape[2] - self._width
-        if training and self._distort:
-            images = self._random_crop(images, spare_rows, spare_columns)
+        if training and cropping.distort:
+            draws = tf.random.uniform([tf.shape(images)[0], DRAWS_PER_IMAGE])
+            images = cropping.at_random(images, draws)
         else:
-            top = spare_rows // 2
-            left = spare_columns // 2
-            images = images[:, top : top + self._height, left : left + self._width]
-        images = tf.ensure_shape(images, [None, self._height, self._width, None])
+            images = cropping.centred(images)
+        images = tf.ensure_shape(images, [None, cropping.height, cropping.width, None])
         return tf.image.per_image_standardization(images)
-
-    def _random_crop(self, images: tf.Tensor, spare_rows: int, spare_columns: int) -> tf.Tensor:
-        num_choices = [spare_rows + 1, spare_columns + 1, 2]
-        choices = tf.random.uniform([tf.shape(images)[0], 3]) * num_choices
-        # A GPU cannot split int32, so the cast comes second.
-        top, left, mirror = (tf.cast(part, tf.int32) for part in tf.split(choices, 3, axis=1))
-        columns = tf.where(mirror > 0, tf.range(self._width)[::-1], tf.range(self._width))
-        images = tf.gather(images, top + tf.range(self._height), axis=1, batch_dims=1)
-        return tf.gather(images, left + columns, axis=2, batch_dims=1)
 
 
 def _stem(images: tf.Tensor) -> tf.Tensor:

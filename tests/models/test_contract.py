@@ -19,6 +19,7 @@ TASKS = {
     "features": Task("classification", (3, 4), "float32", 4),
     "images": Task("classification", (8, 7, 3), "uint8", 4),
     "text": Task("text", (5,), "int32", 11),
+    "labelled texts": Task("classification", (5,), "int32", 3, vocabulary_size=11),
     "its own targets": Task("regression", (3, 4), "float32", 12),
 }
 NUM_EXAMPLES = 5
@@ -39,7 +40,7 @@ def examples_of(task):
     shape = (NUM_EXAMPLES, *task.input_shape)
     if task.input_dtype == "float32":
         return rng.standard_normal(shape, np.float32)
-    end = task.num_outputs if task.kind == "text" else 256
+    end = task.num_outputs if task.kind == "text" else task.vocabulary_size or 256
     return rng.integers(1, end, shape).astype(task.input_dtype)
 
 

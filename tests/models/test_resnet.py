@@ -8,6 +8,7 @@ from tensorflow_federated.python.simulation.models import resnet_models
 
 from fedsim.base.model import Place
 from fedsim.base.task import Task
+from fedsim.models.cropping import Cropping
 from fedsim.models.loading import build_model
 from fedsim.models.resnet import Crop
 from tests.support import config_of
@@ -34,6 +35,8 @@ def test_distortion_gives_every_crop_and_its_mirror_image():
         image[i : i + 2, j : j + 2][:, ::k] for i in (0, 1) for j in (0, 1, 2) for k in (1, -1)
     ]
     expected = tf.image.per_image_standardization(np.stack(parts)).numpy()
-    found = Crop(2, 2, distort=True)(np.tile(image, (600, 1, 1, 1)), training=True).numpy()
+    found = Crop(Cropping(2, 2, distort=True))(
+        np.tile(image, (600, 1, 1, 1)), training=True
+    ).numpy()
     matches = np.abs(found[:, None] - expected).max((2, 3, 4)) < 1e-5
     assert matches.any(0).all() and matches.any(1).all()

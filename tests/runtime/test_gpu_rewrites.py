@@ -43,6 +43,7 @@ CASES = {
     **{name: {"model": name} for name in MODELS if name != "linear"},
     **{name: {"algorithm": name} for name in ALGORITHMS},
     **{name: {"aggregator": name} for name in AGGREGATORS},
+    "cropped": {"distort_train_images": True, "crop_padding": 1},
     "compressed": {"top_k_fraction": 0.5, "quantization_bits": 4, "attacker_fraction": 0.2},
     "private": {"update_clip": 0.1, "update_clip_quantile": 0.5, "noise_multiplier": 2.0},
     "scheduled": {
@@ -113,6 +114,9 @@ def corpus_for(model):
         split = ArraySplit(["a", "b"], np.array([5, 4]), tokens[:, :-1], labels)
         return Corpus(Task("text", (6,), "int32", 5), split, split, digest="test")
     corpus = corpus_of([5, 4], shape=(8, 8))
+    if reads == "labelled texts":  # Only its task is read.
+        task = Task("classification", (6,), "int32", 3, vocabulary_size=5)
+        return dataclasses.replace(corpus, task=task)
     if reads == "its own targets":  # Only its task is read.
         return dataclasses.replace(corpus, task=Task("regression", (8, 8), "float32", 64))
     return corpus

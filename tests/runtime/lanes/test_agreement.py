@@ -73,6 +73,11 @@ def test_built_in_models_agree(name):
         case "text":
             corpus = text_corpus()
             options |= {"rnn_size": 6, "client_learning_rate": 0.5}
+        case "labelled texts":
+            corpus = text_corpus()
+            corpus.train.y = corpus.train.x[:, 0] % 3
+            task = Task("classification", (5,), "int32", 3, vocabulary_size=7)
+            corpus = dataclasses.replace(corpus, task=task)
         case "its own targets":
             corpus = corpus_of(SIZES, shape=(6, 6))
             for split in (corpus.train, corpus.test):
@@ -80,6 +85,8 @@ def test_built_in_models_agree(name):
             corpus = dataclasses.replace(corpus, task=RECONSTRUCTION)
         case _:
             corpus = corpus_of((7, 0, 3), shape=(8, 8, 3))
+    if name == "2nn":
+        options |= {"distort_train_images": True, "crop_padding": 2, "crop_width": 7}
     if name == "resnet18":
         options |= {"distort_train_images": True, "crop_height": 6, "client_learning_rate": 1e-4}
     assert_lanes_agree(corpus, **options)

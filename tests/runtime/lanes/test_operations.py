@@ -1,5 +1,8 @@
 """Each operation and its gradient against TensorFlow's, with NaN in the padding."""
 
+import importlib
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +19,7 @@ from fedsim.runtime.compiler.plan import CannotLowerError
 from fedsim.runtime.lanes.interpreter import Interpreter, check_operations
 from fedsim.runtime.lanes.operations.matmul import MatmulPrecision
 from fedsim.runtime.lanes.padded import Tensor
+from tests.models.keras import test_named
 from tests.runtime.lanes import layers
 from tests.support import config_of
 
@@ -73,10 +77,30 @@ def random_crop(x):
     return nn.avg_pool2d(x[:, corner : corner + 4], 2, 1, "VALID")
 
 
+def counts_in_bins(x):
+    """The ways in which a metric may count, as for a confusion matrix or a curve."""
+    scores = tf.stop_gradient(x[:, 0, 0])
+    labels = tf.argmax(x[:, 1, 1], 1, tf.int32)
+    is_right = tf.cast(tf.math.in_top_k(labels, scores, 2), tf.float32)
+    bins = tf.searchsorted([-0.5, 0.0, 0.5], scores[:, 0])
+    counts = [
+        tf.math.bincount(labels, is_right, 4, 4),
+        tf.cast(tf.math.bincount(bins, minlength=4, maxlength=4), tf.float32),
+        tf.math.unsorted_segment_sum(is_right, bins, 4),
+        tf.tensor_scatter_nd_update(tf.zeros(4), labels[:, None], tf.ones_like(is_right)),
+        tf.tensor_scatter_nd_add(tf.zeros(4), bins[:, None], is_right),
+    ]
+    return tf.stack(counts)
+
+
 FUNCTIONS = {
     "activations": lambda x: nn.elu(x) + nn.selu(x) + nn.softplus(x) + nn.relu6(3 * x),
     "more activations": lambda x: nn.gelu(x) + nn.leaky_relu(x) + nn.softsign(x) + tf.sigmoid(x),
     "moments over examples": lambda x: (x - tf.reduce_mean(x, 0)) / tf.math.reduce_std(x, [0, 1]),
+    "parts of losses": lambda x: nn.sigmoid_cross_entropy_with_logits(
+        tf.minimum(tf.abs(x) ** 1.5, 1.0), tf.math.log_sigmoid(x)
+    ),
+    "counts in bins": counts_in_bins,
     "extremes": lambda x: tf.reduce_max(x, 0) + tf.reduce_min(x) * tf.reduce_logsumexp(x, 0),
     "softmax over examples": lambda x: nn.softmax(x, 0) + nn.log_softmax(x, 0),
     "products over examples": lambda x: tf.matmul(flat(x), flat(x), transpose_a=True),
@@ -191,6 +215,54 @@ def test_the_gradients_of_common_keras_layers_are_tensorflows(name):
     expected_gradients = traced(IMAGES[:3])
     assert any(np.any(gradient) for gradient in expected_gradients)
     for found, expected in zip(as_lanes(function, [3])[0], expected_gradients, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-5)
+
+
+def test_a_keras_model_with_named_inputs_and_outputs_gives_tensorflows_gradients():
+    model = build_model(config_of(model=test_named.hospital), test_named.SEVERAL)
+
+    def with_gradients(x):
+        weights = model.initial_weights(0)
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            outputs = model.forward(weights, [], tf.sigmoid(flat(x)[:, :9]), None).outputs
+        return [outputs, *tape.gradient(outputs, weights, tf.cos(outputs))]
+
+    function, traced = lowered(with_gradients)
+    for found, expected in zip(as_lanes(function, [3])[0], traced(IMAGES[:3]), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-5)
+
+
+LOSSES = (
+    *("BinaryCrossentropy", "BinaryFocalCrossentropy", "CategoricalCrossentropy"),
+    *("CategoricalFocalCrossentropy", "CategoricalHinge", "CosineSimilarity", "Hinge", "Huber"),
+    *("KLDivergence", "LogCosh", "MeanAbsoluteError", "MeanAbsolutePercentageError"),
+    *("MeanSquaredError", "MeanSquaredLogarithmicError", "Poisson", "SquaredHinge"),
+    "SparseCategoricalCrossentropy",
+)
+
+
+@pytest.mark.parametrize("version", ["keras", "tf_keras"])
+def test_keras_losses_and_their_gradients_are_tensorflows(version):
+    losses = importlib.import_module(version).losses
+
+    def all_losses(x):
+        logits = x[:, 0, 0]
+        labels = tf.argmax(x[:, 1, 1], 1)
+        results = []
+        for name, from_logits in itertools.product(LOSSES, (False, True)):
+            if from_logits and "Crossentropy" not in name:
+                continue
+            loss = getattr(losses, name)(**{"from_logits": True} if from_logits else {})
+            y = labels if name.startswith("Sparse") else tf.one_hot(labels, 4)
+            with tf.GradientTape() as tape:
+                tape.watch(logits)
+                value = loss(y, logits if from_logits else 0.9 * nn.softmax(logits))
+            results += [value, tape.gradient(value, logits)]
+        return results
+
+    function, traced = lowered(all_losses)
+    for found, expected in zip(as_lanes(function, [3])[0], traced(IMAGES[:3]), strict=True):
         np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-5)
 
 

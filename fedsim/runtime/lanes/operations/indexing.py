@@ -9,7 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from fedsim.runtime.lanes.operations.table import operation
-from fedsim.runtime.lanes.padded import Array, Tensor, entries, layout, require, select_lengths
+from fedsim.runtime.lanes.padded import (
+    Array,
+    Tensor,
+    entries,
+    layout,
+    require,
+    require_unpadded,
+    select_lengths,
+)
 
 _MAX_ONE_HOT_ENTRIES = 1 << 22
 
@@ -91,6 +99,32 @@ def segment_sum(x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
         membership = jax.nn.one_hot(segment_ids, num_segments, dtype=x.dtype, axis=0)
         return Tensor(jnp.tensordot(membership, rows, 1, precision="highest"), lengths)
     return Tensor(jax.ops.segment_sum(rows, segment_ids, num_segments), lengths)
+
+
+@operation("Bincount")
+def bincount(bins: Tensor, count: Tensor, weights: Tensor) -> Tensor:
+    """Counts each number below `count`, or adds up its weights if there are any."""
+    if not math.prod(weights.shape):
+        weights = bins.with_array(jnp.ones(bins.shape, weights.dtype))
+    return segment_sum(weights, bins, count)
+
+
+@operation("DenseBincount")
+def dense_bincount(bins: Tensor, count: Tensor, weights: Tensor, *, binary_output: bool) -> Tensor:
+    require(bins.rank == 1 and not binary_output, "a bincount by row, or a binary one")
+    return bincount(bins, count, weights)
+
+
+def _search_sorted(side: str, edges: Tensor, values: Tensor, *, out_type: str) -> Tensor:
+    """Finds where the values of each row would go among that row's sorted edges."""
+    require_unpadded(edges, 0, 1)
+    require_unpadded(values, 0)
+    search = functools.partial(jnp.searchsorted, side=side)
+    return values.with_array(jax.vmap(search)(edges.array, values.array).astype(out_type))
+
+
+operation("LowerBound")(functools.partial(_search_sorted, "left"))
+operation("UpperBound")(functools.partial(_search_sorted, "right"))
 
 
 @operation("OneHot")

@@ -15,6 +15,7 @@ from fedsim.runtime.lanes.padded import (
     array_module,
     crop_to_broadcast,
     dtype_bounds,
+    require_unpadded,
     select_lengths,
 )
 
@@ -104,6 +105,19 @@ def top_k(x: Tensor, k: Tensor, *, index_type: str) -> list[Tensor]:
     masked = x.masked([last_axis], _neutral_value("max", x.dtype))
     values, indices = jax.lax.top_k(masked, min(int(k.bounds.upper), x.shape[last_axis]))
     return [Tensor(values, lengths), Tensor(indices.astype(index_type), lengths)]
+
+
+@operation("InTopKV2")
+def in_top_k(scores: Tensor, labels: Tensor, k: Tensor) -> Tensor:
+    """Whether fewer than `k` classes score more than the label. A row that is not finite fails."""
+    label_column = labels.with_array(labels.array[:, None])
+    (scores, label_column), lengths = crop_to_broadcast([scores, label_column])
+    require_unpadded(scores, 1)
+    is_label = label_column.array == jnp.arange(scores.shape[1])
+    of_label = jnp.sum(jnp.where(is_label, scores.array, 0), 1, keepdims=True)
+    is_valid = is_label.any(1) & jnp.isfinite(scores.array).all(1)
+    is_in = is_valid & (jnp.sum(scores.array > of_label, 1) < k.array)
+    return Tensor(is_in, select_lengths(lengths, [0]))
 
 
 @operation("Cumsum")
