@@ -146,6 +146,8 @@ def _map_paths(name: str, value: Any, change: Callable[[str], str]) -> Any:
         return value
     if isinstance(value, tuple | list):
         return tuple(_map_paths(name, item, change) for item in value)
+    if user_code.is_object_reference(value):
+        return value
     if takes_code and not user_code.is_file_reference(value):
         return value
     return change(value)

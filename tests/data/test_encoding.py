@@ -197,6 +197,15 @@ def test_named_arrays_are_found_in_any_order(tmp_path, load, check):
         encoder_of(corpus).encode({"age": [1]})
 
 
+def test_a_format_with_labels_is_read_by_its_own_reader(write, load, check):
+    def leaf(pixels):
+        users = {"ann": {"x": pixels.reshape(len(pixels), -1).tolist(), "y": [0, 1] * 2}}
+        return json.dumps({"user_data": users})
+
+    folder = write({"train.json": leaf(PIXELS[:4]), "test.json": leaf(PIXELS[4:8])})
+    check(load(folder), folder / "test.json")
+
+
 def test_a_later_description_is_refused(folder, load):
     with pytest.raises(InputError, match="later fedsim"):
         Encoder(describe(load(folder)) | {"version": 2})

@@ -1,12 +1,14 @@
 """Data that is given from Python as objects."""
 
 import copy
+import dataclasses
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import fedsim
 from fedsim.base.errors import InputError
 from fedsim.data.building.finding import with_stored_data
 from fedsim.data.config import CorpusConfig
@@ -52,6 +54,18 @@ def test_the_content_is_the_identity_and_the_option_a_short_text():
     assert load_corpus(config).digest != digest
     with pytest.raises(InputError, match="was a Python object"):
         load_corpus(CorpusConfig.from_json(dict(config.to_json(), data="<DataFrame>")))
+
+
+@pytest.mark.usefixtures("runtime")
+def test_a_run_resumes_with_equal_data_and_refuses_other_data(tmp_path):
+    config = fedsim.RunConfig(
+        data=FRAME, **COLUMNS, experiment_name="a", root_output_dir=tmp_path, total_rounds=0
+    )
+    fedsim.run(config, quiet=True)
+    config = dataclasses.replace(config, data=FRAME.copy(), resume=True, total_rounds=1)
+    assert fedsim.run(config, quiet=True).results.round_num.tolist() == [0, 1]
+    with pytest.raises(InputError, match="are not those that the run began with"):
+        fedsim.run(dataclasses.replace(config, data=FRAME[1:]), quiet=True)
 
 
 def test_a_config_can_name_the_stored_corpus_in_place_of_the_objects():

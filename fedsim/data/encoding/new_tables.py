@@ -193,7 +193,8 @@ def _lacking(columns: Iterable[str], inputs: list[str]) -> list[str]:
 
 def _require_inputs(columns: list[str], description: Description, source: Input) -> None:
     if lacking := _lacking(columns, description["inputs"]):
-        spare = _lacking(description["inputs"], columns)
+        known = description["table"]["columns"] if description["table"] else []
+        spare = _lacking([*known, *description["inputs"]], columns)
         raise InputError(
             f"The model needs the column{'s' * (len(lacking) > 1)} {names.quoted(lacking)}, which "
             f"{source.path} lacks. Its columns are: {names.listed(columns)}."
