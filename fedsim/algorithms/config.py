@@ -6,6 +6,7 @@ from typing import Any
 
 from fedsim.algorithms.aggregation_config import AggregationConfig
 from fedsim.algorithms.optimizer_config import OptimizerConfig
+from fedsim.base import user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import Condition, SeededConfig, option, when, when_given
 
@@ -85,6 +86,14 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
         "The federated algorithm, a baseline without federation, or your own.",
         choices=ALGORITHMS,
         or_code=True,
+    )
+    algorithm_arg: tuple[str, ...] = option(
+        (),
+        "NAME=VALUE, a keyword argument for your own --algorithm. Repeat it for each.",
+        is_keywords=True,
+        only=Condition(
+            "an --algorithm of your own", lambda config: user_code.is_reference(config.algorithm)
+        ),
     )
     client_epochs_per_round: int = option(
         1,

@@ -2,10 +2,13 @@
 
 Each computation takes weights at the server and data at clients. It returns a row for each client,
 in no set order, which `ClientScores` reads: the metrics' packed sums, and then the client's number.
+If some metric is a streaming one, the clients' labels and the model's outputs follow, in that order
+of clients.
 """
 
 import dataclasses
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -20,17 +23,19 @@ from fedsim.algorithms.setup import Setup, client_data_type
 from fedsim.algorithms.vectors import Weights
 from fedsim.base import seeds
 from fedsim.base.model import ClientData, Model
-from fedsim.metrics import losses
 from fedsim.metrics.metric_set import MetricSet
+
+# A client's row as a matrix, perhaps followed by its labels and outputs.
+Score: TypeAlias = tf.Tensor | tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 
 
 def of_global_model(model: Model, metrics: MetricSet, weights_type: tff.Type) -> tff.Computation:
     """Scores the server's weights. A client's input is its data."""
 
-    def score(weights: tff.learning.models.ModelWeights, data: ClientData) -> tf.Tensor:
+    def score(weights: tff.learning.models.ModelWeights, data: ClientData) -> Score:
         return _score(model, metrics, weights.trainable, weights.non_trainable, data)
 
-    return _on_every_client(score, weights_type, client_data_type(metrics.task))
+    return _on_every_client(score, weights_type, client_data_type(metrics.objective))
 
 
 def of_own_models(
@@ -41,7 +46,7 @@ def of_own_models(
 
     def score(
         weights: tff.learning.models.ModelWeights, inputs: tuple[ClientData, tuple[tf.Tensor]]
-    ) -> tf.Tensor:
+    ) -> Score:
         data, (memory,) = inputs
         client = _client(setup, weights, data)
         shapes = algorithm.memory_like(client.weights, client.statistics)
@@ -51,7 +56,8 @@ def of_own_models(
         return _score(setup.model, metrics, client.weights, non_trainable, data)
 
     memory_type = tff.TensorType(np.float32, [memory_size])
-    return _on_every_client(score, weights_type, (client_data_type(setup.task), (memory_type,)))
+    data_type = client_data_type(metrics.objective)
+    return _on_every_client(score, weights_type, (data_type, (memory_type,)))
 
 
 def after_finetuning(setup: Setup, metrics: MetricSet, weights_type: tff.Type) -> tff.Computation:
@@ -60,15 +66,15 @@ def after_finetuning(setup: Setup, metrics: MetricSet, weights_type: tff.Type) -
 
     def score(
         weights: tff.learning.models.ModelWeights, inputs: tuple[ClientData, tuple[tf.Tensor, ...]]
-    ) -> tf.Tensor:
+    ) -> Score:
         test_data, training_data = inputs
         client = _client(setup, weights, ClientData(*training_data))
         trained = client.train()
         non_trainable = client.non_trainable(trained.statistics)
         return _score(setup.model, metrics, trained.weights, non_trainable, test_data)
 
-    data_type = client_data_type(setup.task)
-    return _on_every_client(score, weights_type, (data_type, tuple(data_type)))
+    data_type = client_data_type(metrics.objective)
+    return _on_every_client(score, weights_type, (data_type, tuple(setup.training_data_type)))
 
 
 def _client(setup: Setup, weights: tff.learning.models.ModelWeights, data: ClientData) -> Client:
@@ -79,31 +85,33 @@ def _client(setup: Setup, weights: tff.learning.models.ModelWeights, data: Clien
 
 def _score(
     model: Model, metrics: MetricSet, weights: Weights, non_trainable: Weights, data: ClientData
-) -> tf.Tensor:
-    """Returns one client's row, as a matrix."""
-
-    def add_window(start: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+) -> Score:
+    def add_window(start: tf.Tensor, sums: tf.Tensor, *kept: tf.Tensor) -> tuple[tf.Tensor, ...]:
         end = start + data.window
         x = slice_rows(data.x, start, end)
         y = slice_rows(data.y, start, end)
         forward = model.forward(list(weights), list(non_trainable), x, None)
-        loss = losses.compute(metrics.task, forward.outputs, y)
-        return end, sums + metrics.measure(loss, y, forward.kl)
+        loss = metrics.objective.compute(forward.outputs, y)
+        rows = (start + tf.range(tf.shape(y)[0]))[:, None] if kept else None
+        outputs = [tf.tensor_scatter_nd_update(array, rows, forward.outputs) for array in kept]
+        return end, sums + metrics.measure(loss, y, forward.kl), *outputs
 
     num_examples = tf.shape(data.y)[0]
-    _, sums = tf.while_loop(
-        lambda start, _: start[0] < num_examples,
+    kept = [tf.zeros([num_examples, *metrics.task.output_shape])] if metrics.streaming else []
+    _, sums, *outputs = tf.while_loop(
+        lambda start, *_: start[0] < num_examples,
         add_window,
-        (tf.constant([0]), metrics.zeros()),
+        (tf.constant([0]), metrics.zeros(), *kept),
         parallel_iterations=1,
     )
     row = tf.concat([sums, [tf.cast(data.number, tf.float64)]], 0)
     # With the length of its first axis hidden, it is concatenated and not added.
-    return tf.raw_ops.PlaceholderWithDefault(input=row[None], shape=[None, *row.shape])
+    row = tf.raw_ops.PlaceholderWithDefault(input=row[None], shape=[None, *row.shape])
+    return (row, data.y, *outputs) if outputs else row
 
 
 def _on_every_client(
-    score: Callable[..., tf.Tensor], weights_type: tff.Type, input_type: object
+    score: Callable[..., Score], weights_type: tff.Type, input_type: object
 ) -> tff.Computation:
     on_client = tff.tensorflow.computation(score, weights_type, input_type)
 

@@ -8,7 +8,6 @@ import tensorflow as tf
 from fedsim.algorithms import vectors
 from fedsim.algorithms.vectors import Weights
 from fedsim.base.model import Model, Place
-from fedsim.metrics import losses
 from fedsim.metrics.metric_set import MetricSet
 
 
@@ -42,7 +41,7 @@ def at_once(model: Model, metrics: MetricSet) -> GradientFunction:
         with tf.GradientTape() as tape:
             tape.watch(weights)
             forward = model.forward(weights, non_trainable, batch.x, batch.place)
-        loss = losses.compute(metrics.task, forward.outputs, batch.y)
+        loss = metrics.objective.compute(forward.outputs, batch.y)
         metric_sums = metrics.measure(loss, batch.y, forward.kl)
 
         # Backpropagation starts from each of the model's results, with the objective's gradient.

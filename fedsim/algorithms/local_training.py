@@ -14,7 +14,6 @@ from fedsim.algorithms.schedules import Rates
 from fedsim.algorithms.setup import Setup
 from fedsim.algorithms.vectors import Weights
 from fedsim.base.model import ClientData, Place
-from fedsim.metrics import losses
 
 # From the current weights to a term that is added to their gradient.
 Correction = Callable[[Weights], Weights]
@@ -143,6 +142,7 @@ class Client:
     ) -> Trained:
         """Goes once over the examples, or until `last_step` steps have been taken in all."""
         optimizer = self._optimizer
+        objective = self._setup.metrics.objective
         num_examples = tf.shape(self.data.y)[0]
         order = None
         if self._setup.config.setting("shuffle"):
@@ -158,7 +158,7 @@ class Client:
                 x,
                 y,
                 Place(self.key, state.steps, row=tf.constant(0)),
-                per_label=tf.math.divide_no_nan(scale, losses.count_labels(self._setup.task, y)),
+                per_label=tf.math.divide_no_nan(scale, objective.count_labels(y)),
                 per_example=scale / tf.cast(batch_examples, tf.float32),
                 kl_weight=self._kl_weight,
             )

@@ -31,6 +31,7 @@ def _declare(side: Side) -> dict[str, Any]:
     tau = f"{side}_momentum_time_constant"
     adaptive = when(optimizer, "adam", "yogi")
     decaying = when(schedule, *DECAYS)
+    cosine = when(schedule, "cosine")
     fixed_momentum = Condition(
         f"--{optimizer}=momentum and no --{tau}",
         lambda config: config.setting(optimizer) == "momentum" and not getattr(config, tau),
@@ -85,16 +86,32 @@ def _declare(side: Side) -> dict[str, Any]:
         "gradient_clip": option(
             None, f"Scale the {side}'s gradient down to at most this global norm.", above=0
         ),
+        "weight_decay": option(
+            None,
+            "Pulls the weights towards 0. sgd and momentum add this times the weights to the "
+            "gradient; others shrink the weights by this times the learning rate, as in AdamW.",
+            at_least=0,
+        ),
         "lr_schedule": option(
             "constant",
             "How the learning rate changes after warm-up. With t the rounds since then over the "
             "decay steps, the decays multiply it by rate^t, 1/(1+rate*t) or 1/sqrt(1+rate*t).",
-            choices=("constant", *DECAYS, "piecewise"),
+            choices=("constant", *DECAYS, "cosine", "piecewise"),
         ),
         "lr_warmup_steps": option(0, "Rounds over which the rate rises linearly.", at_least=0),
         "lr_decay_steps": option(100, "Rounds in one unit of decay.", at_least=1, only=decaying),
         "lr_decay_rate": option(0.1, "The rate in the decay's formula.", above=0, only=decaying),
         "lr_staircase": option(False, "Round t down, so as to decay in steps.", only=decaying),
+        "lr_cosine_rounds": option(
+            None,
+            "The rounds, warm-up included, after which the cosine has fallen to its floor; by "
+            "default --total_rounds.",
+            at_least=1,
+            only=cosine,
+        ),
+        "lr_floor": option(
+            0.0, "The share of the rate that the cosine ends at.", at_least=0, below=1, only=cosine
+        ),
         "lr_pieces": option(
             (),
             "Later learning rates: 100:0.05,200:0.01 is 0.05 after 100 rounds or samples, and "
@@ -130,11 +147,14 @@ class OptimizerOptions:
     epsilon: float
     initial_accumulator: float
     gradient_clip: float | None
+    weight_decay: float | None
     lr_schedule: str
     lr_warmup_steps: int
     lr_decay_steps: int
     lr_decay_rate: float
     lr_staircase: bool
+    lr_cosine_rounds: int | None
+    lr_floor: float
     lr_pieces: tuple[str, ...]
     schedule_unit: str
 
@@ -167,11 +187,14 @@ class OptimizerConfig(Config):
     client_epsilon: float | None = _CLIENT["epsilon"]
     client_initial_accumulator: float | None = _CLIENT["initial_accumulator"]
     client_gradient_clip: float | None = _CLIENT["gradient_clip"]
+    client_weight_decay: float | None = _CLIENT["weight_decay"]
     client_lr_schedule: str = _CLIENT["lr_schedule"]
     client_lr_warmup_steps: int = _CLIENT["lr_warmup_steps"]
     client_lr_decay_steps: int = _CLIENT["lr_decay_steps"]
     client_lr_decay_rate: float = _CLIENT["lr_decay_rate"]
     client_lr_staircase: bool = _CLIENT["lr_staircase"]
+    client_lr_cosine_rounds: int | None = _CLIENT["lr_cosine_rounds"]
+    client_lr_floor: float = _CLIENT["lr_floor"]
     client_lr_pieces: tuple[str, ...] = _CLIENT["lr_pieces"]
     client_schedule_unit: str = _CLIENT["schedule_unit"]
 
@@ -186,11 +209,14 @@ class OptimizerConfig(Config):
     server_epsilon: float | None = _SERVER["epsilon"]
     server_initial_accumulator: float | None = _SERVER["initial_accumulator"]
     server_gradient_clip: float | None = _SERVER["gradient_clip"]
+    server_weight_decay: float | None = _SERVER["weight_decay"]
     server_lr_schedule: str = _SERVER["lr_schedule"]
     server_lr_warmup_steps: int = _SERVER["lr_warmup_steps"]
     server_lr_decay_steps: int = _SERVER["lr_decay_steps"]
     server_lr_decay_rate: float = _SERVER["lr_decay_rate"]
     server_lr_staircase: bool = _SERVER["lr_staircase"]
+    server_lr_cosine_rounds: int | None = _SERVER["lr_cosine_rounds"]
+    server_lr_floor: float = _SERVER["lr_floor"]
     server_lr_pieces: tuple[str, ...] = _SERVER["lr_pieces"]
     server_schedule_unit: str = _SERVER["schedule_unit"]
 

@@ -1,4 +1,4 @@
-"""The optimizers of client and server, with scheduled rates and gradient clipping.
+"""The optimizers of client and server, with scheduled rates, gradient clipping and weight decay.
 
 TFF's own cannot drop the bias correction or add Adagrad's epsilon outside of the root, both of
 which Reddi et al. (2021) do.
@@ -57,6 +57,9 @@ class Optimizer:
             limit = self._options.gradient_clip * self.gradient_scale(rates)
             factor = tf.math.divide_no_nan(limit, tf.maximum(vectors.norm(gradients), limit))
             gradients = vectors.times(factor, gradients)
+        decay = self._options.weight_decay
+        if decay and self._options.optimizer == "momentum":  # It goes through the velocity.
+            gradients = vectors.plus(gradients, vectors.times(decay, weights))
         match self._options.optimizer:
             case "sgd":
                 state = ()
@@ -67,6 +70,8 @@ class Optimizer:
                 state, moves = self._adagrad(state, gradients, rates)
             case _:
                 state, moves = self._adam_or_yogi(state, gradients, rates)
+        if decay and self._options.optimizer != "momentum":
+            moves = vectors.plus(moves, vectors.times(decay * rates.learning_rate, weights))
         return state, vectors.minus(weights, moves)
 
     def _momentum(

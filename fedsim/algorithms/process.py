@@ -1,5 +1,7 @@
 """Chooses the algorithm, and places the steps of its round on the server and on clients."""
 
+import inspect
+
 import numpy as np
 import tensorflow_federated as tff
 
@@ -8,8 +10,8 @@ from fedsim.algorithms.config import ALGORITHMS
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.federated_sum import sum_or_concatenate
 from fedsim.algorithms.round import Round
-from fedsim.algorithms.setup import Setup, client_data_type
-from fedsim.base import parts
+from fedsim.algorithms.setup import Setup
+from fedsim.base import keywords, parts
 from fedsim.base.errors import InputError
 
 computation = tff.tensorflow.computation
@@ -19,7 +21,10 @@ def choose_algorithm(setup: Setup) -> FedAvg | tff.templates.IterativeProcess:
     """Builds what `--algorithm` names. A user's own may be a whole TFF process."""
     name = setup.config.algorithm
     with parts.blamed("algorithm", name):
-        algorithm = parts.load("algorithm", name, ALGORITHMS)(setup)
+        builder = parts.load("algorithm", name, ALGORITHMS)
+        for_setup = list(inspect.signature(builder).parameters)[:1]
+        arguments = keywords.bind("algorithm_arg", builder, setup.config.algorithm_arg, for_setup)
+        algorithm = builder(setup, **arguments)
     if not isinstance(algorithm, FedAvg | tff.templates.IterativeProcess):
         raise InputError(
             f"--algorithm={name} returned a {type(algorithm).__name__}. It must return a TFF "
@@ -103,7 +108,7 @@ def _train_computation(
     steps: Round, broadcast_type: tff.Type, setup: Setup, memory_size: int
 ) -> tff.Computation:
     """Returns a client's step. It gives (report,), or (report, memory) if clients keep state."""
-    data_type = client_data_type(setup.task)
+    data_type = setup.training_data_type
     if not memory_size:
         return computation(
             lambda message, data: steps.train(message, data)[:1], broadcast_type, data_type

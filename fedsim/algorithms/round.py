@@ -98,11 +98,11 @@ class Round:
 
     def initial_state(self) -> ServerState:
         """Returns the server's state before the first round."""
-        weights = self._model.initial_weights(self._config.seed)
-        non_trainable = self._model.initial_non_trainable(self._config.seed)
+        model_weights = self._setup.initial_weights()
+        weights = model_weights.trainable
         zero = tf.constant(0, tf.int64)
         return ServerState(
-            global_model_weights=learning.models.ModelWeights(weights, non_trainable),
+            global_model_weights=model_weights,
             optimizer=self._optimizer.initialize(weights),
             position=schedules.Position(rounds=zero, samples=zero),
             clip=tf.constant(self._config.update_clip or 0.0),

@@ -1,5 +1,6 @@
 """Learning rates and momentum time constants, as functions of how far a run has come."""
 
+import math
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -40,6 +41,8 @@ def rates(options: OptimizerOptions, position: Position) -> Rates:
         if options.lr_staircase:
             t = tf.floor(t)
         rate *= _DECAYS[options.lr_schedule](options.lr_decay_rate, t)
+    if options.lr_schedule == "cosine":
+        rate *= _cosine(options, position)
     time_constant = _piecewise(options.time_constants() or [(0, 0.0)], progress)
     return Rates(tf.cast(rate, tf.float32), tf.cast(time_constant, tf.float32))
 
@@ -47,6 +50,15 @@ def rates(options: OptimizerOptions, position: Position) -> Rates:
 def warm_up(position: Position, rounds: int) -> tf.Tensor:
     """Returns a factor that rises evenly, to 1 in the last of the first `rounds` rounds."""
     return tf.minimum((tf.cast(position.rounds, tf.float64) + 1) / max(rounds, 1), 1)
+
+
+def _cosine(options: OptimizerOptions, position: Position) -> tf.Tensor:
+    """Half a cosine wave after the warm-up (Loshchilov and Hutter, 2017), and then its floor."""
+    assert options.lr_cosine_rounds
+    length = max(options.lr_cosine_rounds - options.lr_warmup_steps, 1)
+    rounds_since_warm_up = tf.cast(position.rounds, tf.float64) - options.lr_warmup_steps
+    t = tf.minimum(tf.maximum(rounds_since_warm_up, 0) / length, 1)
+    return options.lr_floor + (1 - options.lr_floor) * (1 + tf.cos(math.pi * t)) / 2
 
 
 def _piecewise(pieces: Pieces, progress: tf.Tensor) -> tf.Tensor:

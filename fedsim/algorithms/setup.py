@@ -15,8 +15,8 @@ from fedsim.algorithms.vectors import Weights
 from fedsim.base.errors import InputError
 from fedsim.base.model import ClientData, Model
 from fedsim.base.task import NO_LABEL, Task
-from fedsim.metrics import losses
 from fedsim.metrics.metric_set import MetricSet
+from fedsim.metrics.objective import Objective
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Setup:
     _num_examples: int
     clients_per_round: int
     noise_multiplier: float = 0.0
+    _objective: Objective | None = None  # By default, the task's own loss.
+    # The trainable weights and the others, if the run starts from a published model.
+    _start: tuple[list[np.ndarray], list[np.ndarray]] | None = None
 
     @property
     def num_examples(self) -> int:
@@ -48,14 +51,28 @@ class Setup:
 
     @functools.cached_property
     def metrics(self) -> MetricSet:
-        """The metrics that clients measure as they train."""
-        return MetricSet(self.task, self.model.variational)
+        """The loss that clients minimise, and the metrics that they measure as they train."""
+        return MetricSet(self.task, self.model.variational, objective=self._objective)
+
+    @property
+    def training_data_type(self) -> tff.StructType:
+        """The TFF type of what one client trains on."""
+        return client_data_type(self.metrics.objective)
 
     @property
     def element_spec(self) -> tuple[tf.TensorSpec, tf.TensorSpec]:
         """A batch (x, y) of the datasets that a process over sequences is given."""
-        data = client_data_type(self.task)
+        data = self.training_data_type
         return tf.TensorSpec(data.x.shape, data.x.dtype), tf.TensorSpec(data.y.shape, data.y.dtype)
+
+    def initial_weights(self) -> tff.learning.models.ModelWeights:
+        """Returns the global model before the first round."""
+        if self._start:
+            trainable, non_trainable = ([*map(tf.constant, part)] for part in self._start)
+        else:
+            trainable = self.model.initial_weights(self.config.seed)
+            non_trainable = self.model.initial_non_trainable(self.config.seed)
+        return tff.learning.models.ModelWeights(trainable, non_trainable)
 
     def initial_optimizer_state(self, weights: Weights) -> OptimizerState:
         """Returns the state that the clients' optimizer starts from."""
@@ -66,15 +83,26 @@ class Setup:
         if self.model.statistics or self.model.variational:
             held = "a VAE's KL term" if self.model.variational else "batch norm"
             raise InputError(f"TFF's functional models cannot hold {held}. Use another --model.")
-        return _functional_model(self)
+        return self._functional_model
+
+    @property
+    def has_given_functional_model(self) -> bool:
+        """Whether an algorithm has asked for it, and so trains with the run's loss."""
+        return "_functional_model" in vars(self)
+
+    @functools.cached_property
+    def _functional_model(self) -> tff.learning.models.FunctionalModel:
+        return _as_functional_model(self)
 
 
-def client_data_type(task: Task) -> tff.StructType:
-    """Returns the TFF type of one client's input."""
+def client_data_type(objective: Objective) -> tff.StructType:
+    """Returns the TFF type of one client's input, with `y` as this objective takes it."""
+    task = objective.task
+    y = objective.y_spec
     return tff.to_type(
         ClientData(
             x=tff.TensorType(np.dtype(task.input_dtype), [None, *task.input_shape]),
-            y=tff.TensorType(np.dtype(task.label_dtype), [None, *task.label_shape]),
+            y=tff.TensorType(y.dtype.as_numpy_dtype, y.shape.as_list()),
             number=np.int64,
             batch_size=np.int32,
             window=np.int32,
@@ -82,11 +110,12 @@ def client_data_type(task: Task) -> tff.StructType:
     )
 
 
-def _functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
+def _as_functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
     model = setup.model
     # Like any model in a user's process, it knows only the standardised targets.
     task = dataclasses.replace(setup.task, target_mean=0.0, target_scale=1.0)
-    metrics = MetricSet(task, variational=False)
+    objective = dataclasses.replace(setup.metrics.objective, task=task)
+    metrics = MetricSet(task, variational=False, objective=objective)
 
     @tf.function(autograph=False)
     def predict(weights: tuple[Weights, Weights], x: tf.Tensor, training: bool = True) -> tf.Tensor:
@@ -94,6 +123,8 @@ def _functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
         return model.forward(list(trainable), list(non_trainable), x, None).outputs
 
     def loss(output: tf.Tensor, label: tf.Tensor, sample_weight: None = None) -> tf.Tensor:
+        if not objective.is_default or task.kind in ("multi_label", "multi_output"):
+            return objective.mean(output, label)
         if task.kind == "regression":
             return tf.reduce_mean(tf.square(tf.reshape(output, tf.shape(label)) - label))
         by_label = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(label, 0), output)
@@ -109,7 +140,7 @@ def _functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
         batch_output: tff.learning.models.BatchOutput,
         sample_weight: None = None,
     ) -> dict[str, tf.Tensor]:
-        sums = metrics.measure(losses.compute(task, batch_output.predictions, labels), labels)
+        sums = metrics.measure(objective.compute(batch_output.predictions, labels), labels)
         return type(state)(totals=state["totals"] + sums)
 
     def finalize_metrics(state: dict[str, tf.Tensor]) -> dict[str, Any]:
@@ -118,8 +149,7 @@ def _functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
             metrics.results(sums), num_examples=metrics.num_examples(sums)
         )
 
-    trainable = tuple(map(np.array, model.initial_weights(setup.config.seed)))
-    non_trainable = tuple(map(np.array, model.initial_non_trainable(setup.config.seed)))
+    trainable, non_trainable = (tuple(map(np.array, part)) for part in setup.initial_weights())
     return tff.learning.models.FunctionalModel(
         initial_weights=(trainable, non_trainable),
         predict_on_batch_fn=predict,

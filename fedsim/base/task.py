@@ -88,6 +88,11 @@ class Task:
         return (self.num_outputs,) if is_vector else ()
 
     @property
+    def output_shape(self) -> tuple[int, ...]:
+        """The shape of a model's outputs for one example."""
+        return (*self.input_shape, self.num_outputs) if self.kind == "text" else (self.num_outputs,)
+
+    @property
     def label_dtype(self) -> str:
         return "int32" if self.kind in ("classification", "text") else "float32"
 

@@ -16,17 +16,28 @@ Sums = Mapping[str, tf.Tensor]
 class Predictions:
     """A model's outputs on a batch, beside the labels.
 
-    | Task           | `outputs`               | `labels` and `losses` |
-    |----------------|-------------------------|-----------------------|
-    | classification | [examples, classes]     | [examples]            |
-    | text           | [tokens, vocabulary]    | [tokens]              |
-    | regression     | [examples, targets]     | [examples, targets]   |
+    | Task           | `outputs`               | `labels`            | `losses`            |
+    |----------------|-------------------------|---------------------|---------------------|
+    | classification | [examples, classes]     | [examples]          | [examples]          |
+    | text           | [tokens, vocabulary]    | [tokens]            | [tokens]            |
+    | regression     | [examples, targets]     | [examples, targets] | [examples, targets] |
+    | multi_label    | [examples, labels]      | [examples, labels]  | [examples]          |
     """
 
-    losses: tf.Tensor  # The loss that training minimises, for each label.
+    losses: tf.Tensor  # The run's loss, for each label.
     _outputs: tf.Tensor
     _labels: tf.Tensor
     _task: Task
+    _has_default_loss: bool = True
+
+    @property
+    def cross_entropy(self) -> tf.Tensor:
+        """Minus the log of each label's probability. It is `losses`, unless another was chosen."""
+        if self._has_default_loss:
+            return self.losses
+        return tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits(
+            features=self._outputs, labels=self._labels
+        ).loss
 
     @property
     def outputs(self) -> tf.Tensor:
@@ -35,7 +46,7 @@ class Predictions:
 
     @property
     def labels(self) -> tf.Tensor:
-        """The int32 classes, or a regression's targets as float64 in the data's own unit."""
+        """The int32 classes, float32 rows of 0 and 1, or targets in the form of `outputs`."""
         return self._in_own_unit(self._labels)
 
     @property
@@ -57,6 +68,7 @@ class Metric:
     """
 
     # The kinds of task that the metric makes sense for. On any other it is refused.
+    # "multi_label" is one more. Of several targets, it measures each one that it suits.
     tasks: tuple[str, ...] = ("classification", "regression", "text")
 
     def __init__(self, task: Task):

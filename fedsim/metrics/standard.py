@@ -11,8 +11,10 @@ from fedsim.metrics.metric import Metric, Predictions, Sums
 
 def for_task(task: Task, variational: bool) -> dict[str, Metric]:
     """Returns the metrics by the names of their columns."""
-    score = MeanAbsoluteError if task.kind == "regression" else Accuracy
-    metrics: dict[str, Metric] = {"loss": Loss(task), task.score_name: score(task)}
+    metrics: dict[str, Metric] = {"loss": Loss(task)}
+    if task.kind != "multi_output":  # Whose targets each have the metrics of their own kind.
+        score = MeanAbsoluteError if task.kind == "regression" else Accuracy
+        metrics[task.score_name] = score(task)
     if task.kind == "text":
         metrics["bits_per_character"] = BitsPerCharacter(task)
     if variational:
@@ -29,11 +31,14 @@ class Loss(Metric):
 
 
 class Accuracy(Metric):
-    """The share of labels that have the largest logit."""
+    """The share of labels that have the largest logit, or of several, a logit of the right sign."""
 
-    tasks = ("classification", "text")
+    tasks = ("classification", "text", "multi_label")
 
     def measure(self, predictions: Predictions) -> Mapping[str, tf.Tensor]:
+        if self.task.kind == "multi_label":
+            is_right = tf.equal(predictions.outputs > 0, predictions.labels > 0)
+            return {"correct": tf.reduce_mean(tf.cast(is_right, tf.float32), 1)}
         predicted = tf.argmax(predictions.outputs, 1, tf.int32)
         return {"correct": tf.equal(predicted, predictions.labels)}
 
@@ -54,13 +59,16 @@ class MeanAbsoluteError(Metric):
 
 
 class BitsPerCharacter(Metric):
-    """The loss in a unit that can be compared between vocabularies."""
+    """The cross-entropy in a unit that can be compared between vocabularies."""
 
     tasks = ("text",)
 
     def measure(self, predictions: Predictions) -> Mapping[str, tf.Tensor]:
         lengths = tf.constant(self.task.token_lengths or [1] * self.task.num_outputs, tf.float32)
-        return {"characters": tf.gather(lengths, predictions.labels)}
+        terms = {"characters": tf.gather(lengths, predictions.labels)}
+        if (cross_entropy := predictions.cross_entropy) is not predictions.losses:
+            terms["loss"] = cross_entropy  # For this metric, it takes the place of the run's loss.
+        return terms
 
     def result(self, sums: Sums) -> tf.Tensor:
         return _whole_loss(sums) / sums["characters"] / math.log(2)

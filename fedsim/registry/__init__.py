@@ -1,7 +1,7 @@
-"""The models that runs have published: finding, exporting, validating, matching and rating.
+"""The models that runs have published: loading, exporting, validating, matching and rating.
 
-Begin with `finding.py`, which turns a name such as "run:3" into a `Generation`, and `loading.py`,
-which gives that generation's model and corpus. The rest serves one command each:
+`training/outputs/registry.py` turns a name such as "run:3" into a `Generation`. Begin with
+`loading.py`, which gives that generation's model and corpus. The rest serves one command each:
 
 - `fedsim models export` is `exporting`.
 - `fedsim validate` is `validating`, which scores clients with `scoring`.

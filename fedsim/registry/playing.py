@@ -9,12 +9,12 @@ from pathlib import Path
 from fedsim.jobs.template import Template, to_yaml
 from fedsim.registry import matches, on_kubernetes, ratings_db
 from fedsim.registry.config import MatchConfig
-from fedsim.registry.finding import Registry
 from fedsim.registry.match_runner import MatchRunner
 from fedsim.registry.matches import LEGS, Game, IncomparableError, Pair, Tally
 from fedsim.reporting.statistics import estimate
 from fedsim.training import interrupts
 from fedsim.training.outputs.generations import Generation
+from fedsim.training.outputs.registry import Registry
 
 _log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ import numpy as np
 from fedsim.base.errors import InputError
 from fedsim.data.corpus import Corpus
 from fedsim.registry.config import ValidateConfig
-from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import tensorboard_log
 from fedsim.training.outputs.generations import Generation
+from fedsim.training.outputs.registry import Registry
 from fedsim.training.rows import Row, flatten
 
 _LONGEST_RUN_NAME = 180  # Leaves room for a suffix within the longest name that a log may have.

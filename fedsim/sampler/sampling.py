@@ -11,7 +11,6 @@ import tqdm
 
 from fedsim.base import user_code
 from fedsim.base.errors import InputError
-from fedsim.registry.finding import Registry
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.tensorflow_setup import tensorflow_loaded
 from fedsim.sampler import opencl, summary
@@ -20,6 +19,7 @@ from fedsim.sampler.config import SamplerConfig, identity
 from fedsim.sampler.store import Store
 from fedsim.training import interrupts
 from fedsim.training.outputs.generations import Generation
+from fedsim.training.outputs.registry import Registry
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,7 @@ from fedsim.data import inspection
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.loading import load_corpus
-from fedsim.metrics.config import column_name
+from fedsim.metrics.config import column_names
 from fedsim.sweeps.values import flag_text
 from fedsim.training import opening
 from fedsim.training.config import RunConfig, resolve
@@ -144,7 +144,7 @@ def metrics_of(config: RunConfig, corpus: Corpus) -> list[str]:
     metrics = [corpus.task.score_name, "loss"]
     if corpus.task.kind == "text":
         metrics.append("bits_per_character")
-    metrics += [column_name(metric) for metric in config.eval_metrics]
+    metrics += column_names(config.eval_metrics)
 
     first_split, *other_splits = splits
     columns = [f"{first_split}/{name}" for name in metrics]

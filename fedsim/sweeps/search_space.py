@@ -7,7 +7,7 @@ from typing import Any
 from fedsim.base import user_code
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import options_of
-from fedsim.metrics.config import column_name
+from fedsim.metrics.config import column_names
 from fedsim.sweeps import cells, values
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import VALIDATION_SPLITS, SweepConfig
@@ -63,7 +63,7 @@ class SearchSpace:
         # The cells agree on what follows, so the last one stands for all.
         metrics = cells.metrics_of(run_config, corpus)
         _refuse_unknown_metric(config, metrics)
-        if config.metric.partition("/")[2] in map(column_name, run_config.eval_metrics):
+        if config.metric.partition("/")[2] in column_names(run_config.eval_metrics):
             raise InputError(
                 f'--metric cannot be "{config.metric}": a sweep does not know which end of one of '
                 f"--eval_metrics is good. Use another column, such as {config.split}/loss."

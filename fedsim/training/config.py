@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from fedsim.algorithms.config import AlgorithmConfig
-from fedsim.base import specs, user_code
+from fedsim.base import keywords, specs, user_code
 from fedsim.base.errors import InputError
-from fedsim.base.options import Config, option, options_of
+from fedsim.base.options import Config, option, options_of, when_given
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.datasets import resolving
@@ -21,13 +21,16 @@ from fedsim.runtime.config import MachineConfig
 from fedsim.training.layout import Layout
 
 _DEFAULT_COHORT = 10
-_PATHS = ("data", "test_data", "client_ids")
+_PATHS = ("data", "test_data", "client_ids", "init_from")
 # What each would make the model depend on, and what to use in its place.
 _NOT_PRIVATE = {
     "client_schedule_unit": ("the cohorts' counts of examples", "Count its pieces in rounds"),
     "server_schedule_unit": ("the cohorts' counts of examples", "Count its pieces in rounds"),
     "server_momentum_time_constant": ("the cohort's count of examples", "Use --server_momentum"),
     "target_accuracy": ("the clients' test examples", "Remove it, and set --total_rounds"),
+    "target_value": ("the clients' test examples", "Remove it, and set --total_rounds"),
+    "early_stopping_rounds": ("the clients' examples", "Remove it, and set --total_rounds"),
+    "monitor": ("the clients' examples", "Remove it"),
 }
 
 
@@ -60,6 +63,33 @@ class LoopConfig(Config):
     target_accuracy: float | None = option(
         None, "Stop once evaluation reaches this accuracy, such as 0.97.", above=0, at_most=1
     )
+    monitor: str | None = option(
+        None,
+        "The metric, such as auc, that --early_stopping_rounds, the generation E:best and "
+        "--target_value go by. By default the loss.",
+    )
+    monitor_goal: str | None = option(
+        None,
+        "Which end of that metric is good. By default its name tells.",
+        choices=("max", "min"),
+        only=when_given("monitor"),
+    )
+    target_value: float | None = option(
+        None, "Stop once --monitor is this good on the test data.", only=when_given("monitor")
+    )
+    early_stopping_rounds: int | None = option(
+        None,
+        "Stop once --monitor has not improved on validation data for this many rounds.",
+        at_least=1,
+    )
+    init_from: str | None = option(
+        None,
+        "Start from a published model's weights: E:N, E:latest or E:best in this output folder, "
+        "or the path of its file.",
+    )
+    record_clients: bool = option(
+        False, "Write each cohort, and each client's scores, to E.by_client.csv.bz2."
+    )
     rounds_per_checkpoint: int = option(
         50,
         "Save this often, and also at the end and on Ctrl-C or SIGTERM.",
@@ -75,6 +105,9 @@ class LoopConfig(Config):
     resume: bool = option(
         False, "Go on from the newest checkpoint, or start if there is none.", defines_run=False
     )
+    overwrite: bool = option(
+        False, "Remove the experiment's earlier output, and start again.", defines_run=False
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,6 +119,8 @@ class RunConfig(
     def check(self) -> None:
         super().check()
         Layout.of(self.root_output_dir, self.experiment_name)  # It refuses a bad name or folder.
+        if self.resume and self.overwrite:
+            raise InputError("Give --resume or --overwrite, not both.")
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"resume": self.resume}
@@ -109,7 +144,8 @@ class RunConfig(
                 if cleaned != options[name].default:
                     identity[name] = anchored(name, cleaned)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
-        return {"experiment_name": f"model-{digest[:10]}", "resume": True} | given
+        resumes = not given.get("overwrite")
+        return {"experiment_name": f"model-{digest[:10]}", "resume": resumes} | given
 
 
 def anchored(name: str, value: Any) -> Any:
@@ -150,6 +186,8 @@ def _map_paths(name: str, value: Any, change: Callable[[str], str]) -> Any:
         return value
     if takes_code and not user_code.is_file_reference(value):
         return value
+    if isinstance(value, user_code.ObjectReference):  # Such as a DataFrame.
+        return value
     return change(value)
 
 
@@ -159,16 +197,45 @@ def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
     cohort = config.clients_per_round or min(_DEFAULT_COHORT, clients)
     if cohort > clients:
         raise InputError(f"--clients_per_round must be at most {clients}, the number of clients.")
-    if config.target_accuracy and corpus.task.kind == "regression":
-        raise InputError("--target_accuracy would be ignored: a regression has none. Remove it.")
     if config.is_private:
         _refuse_leaks(config)
+    _refuse_unsuitable_stopping(config, corpus)
     model = choose_model(config, corpus.task)
     defaults = resolving.training_defaults(config.data)  # Those of a named data set.
     unset: dict[str, Any] = {
         name: value for name, value in defaults.items() if getattr(config, name) is None
     }
+    for side in ("client", "server"):
+        name = f"{side}_lr_cosine_rounds"
+        if getattr(config, f"{side}_lr_schedule") == "cosine" and getattr(config, name) is None:
+            unset[name] = max(config.total_rounds, 1)
     return dataclasses.replace(config, model=model, clients_per_round=cohort, **unset)
+
+
+def validation_split(corpus: Corpus) -> str | None:
+    """Returns the name of the split by which a run's rounds are compared, if it has one."""
+    held_out = corpus.splits()
+    return next((name for name in ("validation", "unseen_validation") if name in held_out), None)
+
+
+def _refuse_unsuitable_stopping(config: RunConfig, corpus: Corpus) -> None:
+    if config.target_accuracy and corpus.task.kind in ("regression", "multi_output"):
+        raise InputError(
+            f"--target_accuracy would be ignored: a {corpus.task.kind} has none. Remove it, or use "
+            "--monitor with --target_value."
+        )
+    if validation_split(corpus):
+        return
+    if config.early_stopping_rounds:
+        raise InputError(
+            "--early_stopping_rounds goes by validation data, never by test data, and there is "
+            "none. Add --validation_fraction=0.1, or --unseen_validation_fraction."
+        )
+    if config.monitor and config.target_value is None:
+        raise InputError(
+            "--monitor would be ignored: there is no validation data to choose the best round by. "
+            "Add --validation_fraction=0.1, or a --target_value."
+        )
 
 
 def _refuse_leaks(config: RunConfig) -> None:
@@ -183,6 +250,11 @@ def _refuse_leaks(config: RunConfig) -> None:
                 f"--{name} cannot be private: it goes by {uses}, which the noise does not cover, "
                 f"so epsilon would be false. {fix}."
             )
+    if config.balances_classes:
+        raise InputError(
+            "--class_weight=balanced cannot be private: it goes by the clients' labels, which the "
+            "noise does not cover, so epsilon would be false. Give each class a weight of your own."
+        )
 
 
 def definition(config: RunConfig) -> dict[str, object]:
@@ -199,6 +271,11 @@ def definition(config: RunConfig) -> dict[str, object]:
 
 def hyperparameters(config: RunConfig, corpus: Corpus) -> dict[str, Any]:
     """Returns what a run records of itself. `inferred` names the values that the data decided."""
-    left_out = ("root_output_dir", "resume")
-    given = {name: value for name, value in config.effective().items() if name not in left_out}
+    options = options_of(RunConfig)
+    given: dict[str, Any] = {}
+    for name, value in config.effective().items():
+        if options[name].is_keywords:
+            given |= keywords.as_hyperparameters(name, value)
+        elif name not in ("root_output_dir", "resume", "overwrite"):
+            given[name] = value
     return given | corpus.inferred | {"inferred": tuple(corpus.inferred)}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from fedsim.training.client_state import ClientStates
 from fedsim.training.cohorts import ExtraInput, SplitCohort
 from fedsim.training.config import RunConfig
 from fedsim.training.health import NothingFitsError
-from fedsim.training.rows import ClientEvent, Outcome, Row, flatten
+from fedsim.training.rows import ClientEvent, ClientTable, Outcome, Row, flatten
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
 from fedsim.windows.out_of_memory import is_out_of_memory
@@ -37,6 +38,8 @@ _SPLITS = {
     "unseen_validation": "unseen_validation",
     "personalized": "test",
 }
+_VALUES_A_PASS = 2**22
+_MOST_VALUES_OF_A_CLIENT = 2**28
 
 
 def is_evaluation(column: str) -> bool:
@@ -85,9 +88,13 @@ class Evaluator:
         self._setup = setup
         self._weights_type = weights_type
         self._own_models = own_models
-        self._metrics = setup.metrics
-        if config.eval_metrics:
-            self._metrics = MetricSet(corpus.task, setup.model.variational, config.eval_metrics)
+        self.metrics = MetricSet(
+            corpus.task,
+            setup.model.variational,
+            config.eval_metrics,
+            setup.metrics.objective.for_evaluation(),
+            setup.model,
+        )
         self._splits: dict[str, Split] = {
             name: split
             for name, part in _SPLITS.items()
@@ -97,30 +104,65 @@ class Evaluator:
             del self._splits["personalized"]
         self.windows = {name: ClientWindows(config.min_window, share=True) for name in self._splits}
         self._numbers_in_training: dict[str, np.ndarray] = {}
+        self._passes = {name: self._plan_passes(split) for name, split in self._splits.items()}
 
     def evaluate(self, weights: tff.learning.models.ModelWeights) -> Outcome:
         """Runs every evaluation."""
         started = time.perf_counter()
-        row: Row = {"window/shrinks": 0}
-        events = []
-        for name, split in self._splits.items():
-            computation, cohort = self._call(name)
-            with self._own_metrics_blamed():
-                scores = ClientScores(self._metrics, computation(weights, cohort))
-            if len(cohort.windows.skipped) == np.count_nonzero(split.sizes):
-                raise NothingFitsError.of(self._config)
-            cohort.windows.finish()
-            row |= flatten({name: scores.summary()})
-            row["window/shrinks"] += len(cohort.windows.shrinks)
-            events += cohort.events(name)
-            for client in scores.non_finite_clients:
-                events.append(ClientEvent(name, split.ids[client], "non_finite_score"))
+        outcomes = [self._evaluate(name, weights) for name in self._splits]
+        row = {column: value for outcome in outcomes for column, value in outcome.row.items()}
+        row["window/shrinks"] = sum(outcome.row["window/shrinks"] for outcome in outcomes)
         row["time/eval_s"] = time.perf_counter() - started
-        return Outcome(row, events)
+        events = [event for outcome in outcomes for event in outcome.events]
+        return Outcome(row, events, sum((outcome.clients for outcome in outcomes), ()))
 
     def calls(self) -> list[tuple[tff.Computation, SplitCohort]]:
-        """Returns each computation that `evaluate` makes, with its cohort."""
-        return [self._call(name) for name in self._splits]
+        """Returns each computation that `evaluate` makes, with a cohort that it is given."""
+        return [self._call(name, passes[0]) for name, passes in self._passes.items()]
+
+    def _evaluate(self, name: str, weights: tff.learning.models.ModelWeights) -> Outcome:
+        split = self._splits[name]
+        scores = ClientScores(self.metrics)
+        events = []
+        num_shrinks = 0
+        for clients in self._passes[name]:
+            computation, cohort = self._call(name, clients)
+            with self._own_metrics_blamed():
+                scores.add(computation(weights, cohort))
+            cohort.windows.finish()
+            num_shrinks += len(cohort.windows.shrinks)
+            events += cohort.events(name)
+        if not len(scores.clients):
+            raise NothingFitsError.of(self._config)
+        for client in scores.non_finite_clients:
+            events.append(ClientEvent(name, split.ids[client], "non_finite_score"))
+        row: Row = {"window/shrinks": num_shrinks} | flatten({name: scores.summary()})
+        if not self._config.record_clients:
+            return Outcome(row, events)
+        table = ClientTable(
+            split="test" if name == "eval" else name,
+            ids=[split.ids[client] for client in scores.clients.tolist()],
+            num_examples=scores.by_client("num_examples"),
+            scores={column: scores.by_client(column) for column in self.metrics.named},
+        )
+        return Outcome(row, events, (table,))
+
+    def _plan_passes(self, split: Split) -> list[np.ndarray]:
+        """Returns the clients of each call, so that what one call returns is of bounded size."""
+        clients = np.flatnonzero(split.sizes)
+        if not self.metrics.chosen:
+            return [clients]
+        values = np.full(len(clients), self.metrics.size)
+        if self.metrics.streaming:
+            values += split.sizes[clients] * math.prod(self._corpus.task.output_shape)
+        if self.metrics.streaming and values.max(initial=0) > _MOST_VALUES_OF_A_CLIENT:
+            raise InputError(
+                f"The metric {next(iter(self.metrics.streaming))} needs all of a client's outputs, "
+                f"and those of {split.ids[clients[values.argmax()]]!r} are over 1 GiB. Remove it, "
+                "or write it as a fedsim.Metric."
+            )
+        number_of_pass = (values.cumsum() - values) // _VALUES_A_PASS
+        return np.split(clients, np.flatnonzero(np.diff(number_of_pass)) + 1)
 
     @contextlib.contextmanager
     def _own_metrics_blamed(self) -> Iterator[None]:
@@ -136,7 +178,7 @@ class Evaluator:
                 f"Evaluation with --eval_metrics={','.join(own)} failed as it ran: {cause}"
             ) from error
 
-    def _call(self, name: str) -> tuple[tff.Computation, SplitCohort]:
+    def _call(self, name: str, clients: np.ndarray) -> tuple[tff.Computation, SplitCohort]:
         extra_input = None
         if name == "personalized":
             computation = self._after_finetuning
@@ -146,18 +188,17 @@ class Evaluator:
             states = self._own_models.client_states
             numbers = self._number_in_training(name)
             extra_input = ExtraInput(
-                lambda clients: Vectors(states.load, numbers[clients]), states.bytes_a_client
+                lambda members: Vectors(states.load, numbers[members]), states.bytes_a_client
             )
         else:
             computation = self._of_global_model
         split = self._splits[name]
-        clients = np.flatnonzero(split.sizes)
         batching = Batching(self._config.eval_batch_size, self.windows[name])
         return computation, SplitCohort(split, self._corpus.task, clients, batching, extra_input)
 
     @functools.cached_property
     def _of_global_model(self) -> tff.Computation:
-        return evaluation.of_global_model(self._setup.model, self._metrics, self._weights_type)
+        return evaluation.of_global_model(self._setup.model, self.metrics, self._weights_type)
 
     @functools.cached_property
     def _of_own_models(self) -> tff.Computation:
@@ -165,12 +206,12 @@ class Evaluator:
         algorithm, states = self._own_models
         with parts.blamed("algorithm", self._config.algorithm):
             return evaluation.of_own_models(
-                algorithm, self._metrics, self._weights_type, states.size
+                algorithm, self.metrics, self._weights_type, states.size
             )
 
     @functools.cached_property
     def _after_finetuning(self) -> tff.Computation:
-        return evaluation.after_finetuning(self._setup, self._metrics, self._weights_type)
+        return evaluation.after_finetuning(self._setup, self.metrics, self._weights_type)
 
     @property
     def _mean_client_bytes(self) -> int:

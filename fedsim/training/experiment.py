@@ -15,13 +15,15 @@ from fedsim.runtime.interface import Runtime
 from fedsim.training import interrupts, loop, opening
 from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import hparams_file, status
+from fedsim.training.outputs import generations, hparams_file, status
+from fedsim.training.outputs.best_model import BestModel
+from fedsim.training.outputs.by_client import ByClientFile, Sizes
 from fedsim.training.outputs.checkpoints import Checkpoint, Checkpointer
 from fedsim.training.outputs.client_log import ClientLog
 from fedsim.training.outputs.hparams_tab import start_log
 from fedsim.training.outputs.output import Output
 from fedsim.training.outputs.progress import Progress
-from fedsim.training.outputs.publisher import Publisher
+from fedsim.training.outputs.publisher import Publisher, Source
 from fedsim.training.outputs.results import ResultsFile
 from fedsim.training.outputs.status import Status
 from fedsim.training.rows import Row
@@ -52,9 +54,12 @@ class Experiment:
             seen = inspection.inspect(self.corpus)
             progress.say(opening.headline(self.config, self.corpus, runtime.description))
             progress.say(opening.describe_data(self.config, self.corpus, seen))
-            simulation = Simulation(self.config, self.corpus, runtime, scratch=self.layout.root)
-            state = simulation.start(self.checkpoint)
-            outputs = self._open_outputs(simulation)
+            simulation = Simulation(
+                self.config, self.corpus, runtime, self.layout.root, self.checkpoint
+            )
+            state = simulation.start()
+            progress.show_metrics(simulation.trainer.eval_metrics.named)
+            outputs = self._open_outputs(simulation, state)
             self._introduce(simulation, seen, progress)
             with status.failure_recorded(self.layout), simulation.trainer.model.blamed():
                 state = loop.run_rounds(simulation, state, [*outputs, progress], should_prune)
@@ -66,39 +71,51 @@ class Experiment:
         arrays = [*weights.trainable, *weights.non_trainable]
         return weights, dict(zip([*names.trainable, *names.non_trainable], arrays, strict=True))
 
-    def _open_outputs(self, simulation: Simulation) -> list[Output]:
+    def _open_outputs(self, simulation: Simulation, state: RunState) -> list[Output]:
         """Starts the run's files, which hold the rounds up to the checkpoint and no later ones."""
         config = self.config
         layout = self.layout
         described = hyperparameters(config, self.corpus) | self.digests
         with interrupts.deferred():
+            if config.overwrite:  # Only now is it certain that the new run can start.
+                layout.remove()
             status.record(layout, Status("running"))
             hparams_file.write(layout, described)
             results = ResultsFile(layout.results, simulation.rows)
             tensorboard = start_log(layout.logdir, hparams_file.shown(described), simulation.rows)
             log_size = self.checkpoint.facts["client_log_size"] if self.checkpoint else 0
             client_log = ClientLog(layout.client_log, log_size)
+            by_client = self._open_by_client(simulation, state) if config.record_clients else None
 
         def take_checkpoint(state: RunState) -> Checkpoint:
+            best_model.save()
             taken = simulation.to_checkpoint(state)
             facts = self.digests | taken.facts | {"client_log_size": client_log.size}
+            if by_client:
+                facts["by_client_sizes"] = by_client.sizes
             return dataclasses.replace(taken, results=results.content, facts=facts)
 
         checkpointer = Checkpointer(
             layout.checkpoints, config.rounds_per_checkpoint, take_checkpoint, self.checkpoint
         )
-        outputs: list[Output] = [client_log, results, tensorboard, checkpointer]
-        if simulation.trainer.has_global_model:
-            publisher = Publisher(
-                config,
-                self.corpus,
-                self.digests,
-                checkpointer,
-                weights=simulation.weights,
-                participants=simulation.trainer.participants,
-            )
-            outputs.append(publisher)
-        return outputs
+        trainer = simulation.trainer
+        source = Source(simulation.weights, trainer.model.weight_names(), trainer.participants)
+        publisher = Publisher(config, self.corpus, self.digests, source, checkpointer.save)
+        best_model = BestModel(layout, config.rounds_per_eval, publisher.publish_best)
+        logs = [client_log, results, tensorboard, *([by_client] if by_client else [])]
+        if not trainer.has_global_model:
+            return [*logs, checkpointer]
+        return [*logs, best_model, checkpointer, publisher]
+
+    def _open_by_client(self, simulation: Simulation, state: RunState) -> ByClientFile:
+        trainer = simulation.trainer
+        metrics = list(trainer.eval_metrics.named)
+        file = ByClientFile(self.layout.by_client, metrics, trainer.attackers())
+        if self.checkpoint:
+            file.resume(Sizes(*self.checkpoint.facts["by_client_sizes"]), state)
+        else:
+            file.start()
+        return file
 
     def _introduce(
         self, simulation: Simulation, seen: inspection.Inspection, progress: Progress
@@ -106,6 +123,8 @@ class Experiment:
         trainer = simulation.trainer
         for note in trainer.model.notes:
             progress.say(opening.fact("Model", note))
+        for line in opening.describe_training(trainer):
+            progress.say(line)
         if trainer.accountant:
             progress.say(opening.describe_privacy(trainer.accountant, self.config, self.corpus))
         opening.warn(self.config, self.corpus, seen)
@@ -121,9 +140,14 @@ class Experiment:
             progress.say(f"Resuming after round {self.checkpoint.round_num}.")
 
     def _conclude(self, simulation: Simulation, state: RunState, progress: Progress) -> None:
-        if simulation.reached_target(state.row):
-            target = self.config.target_accuracy
-            progress.say(f"Reached an accuracy of {target} in round {state.round_num}.")
+        if reason := simulation.stopping.reason(state.row, state.best):
+            progress.say(reason)
+        if best := state.best:
+            sentence = f"Round {best.round_num} has the best {simulation.stopping.column}, "
+            sentence += f"{best.value:.4f}."
+            if model := generations.best(self.layout.models):
+                sentence += f" Its model is {model}."
+            progress.say(sentence)
         if accountant := simulation.trainer.accountant:
             progress.say(
                 f"Spent epsilon {accountant.epsilon(state.round_num):.4g} at delta "

@@ -56,7 +56,8 @@ def _one_class(
     return (
         f'The model predicts one class, "{corpus.classes[only]}", for every test example, so its '
         f"accuracy is only that class's share, {counts[only] / counts.sum():.1%}. Train for longer "
-        "or at another rate, and check the inputs' scale and the balance of the classes."
+        "or at another rate, and check the inputs' scale and the balance of the classes. For rare "
+        "classes, try --class_weight=balanced, and judge by --eval_metrics=auc,f1."
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -44,6 +45,10 @@ class Layout:
         return self.root / f"{self.name}.clients.jsonl"
 
     @property
+    def by_client(self) -> Path:
+        return self.root / f"{self.name}.by_client.csv.bz2"
+
+    @property
     def status(self) -> Path:
         return self.root / f"{self.name}.status.json"
 
@@ -61,10 +66,22 @@ class Layout:
 
     def existing(self) -> Path | None:
         """Returns one of the experiment's files, if it has any."""
-        folders = [self.logdir, self.checkpoints, self.models]
-        paths = [self.results, self.hparams, self.client_log, *folders]
         with files.writing(self.root):
-            return next((path for path in paths if path.exists()), None)
+            return next((path for path in self._outputs if path.exists()), None)
+
+    def remove(self) -> None:
+        """Removes the experiment's files, the checkpoints first, so that no remains can resume."""
+        with files.writing(self.root):
+            for path in [self.status, *reversed(self._outputs)]:
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink(missing_ok=True)
+
+    @property
+    def _outputs(self) -> list[Path]:
+        tables = [self.results, self.hparams, self.client_log, self.by_client]
+        return [*tables, self.logdir, self.models, self.checkpoints]
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 
+from fedsim.base.errors import DivergedError
 from fedsim.training import interrupts
 from fedsim.training.health import NothingFitsError
 from fedsim.training.outputs.output import Output
@@ -39,6 +40,10 @@ def run_rounds(
             if not state.is_last and should_prune(state.row):
                 break
         finish()
+    except DivergedError:
+        for output in outputs:
+            output.diverge()
+        raise
     except NothingFitsError:
         finish()
         raise

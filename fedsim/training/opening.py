@@ -1,8 +1,10 @@
 """What a run says before it trains: how it understood the data, and what epsilon covers."""
 
 import logging
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from fedsim.base.task import Task
 from fedsim.data import inspection
 from fedsim.data.corpus import Corpus
 from fedsim.data.names import listed
@@ -10,6 +12,7 @@ from fedsim.training.config import RunConfig
 
 if TYPE_CHECKING:
     from fedsim.algorithms.aggregation.privacy import Accountant
+    from fedsim.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ def describe_data(config: RunConfig, corpus: Corpus, seen: inspection.Inspection
         fact("Inputs", _inputs(corpus, seen) + origin("inputs")),
     ]
     if corpus.task.kind != "text" and not config.reconstruct:
-        lines.append(fact("Label", _label(corpus) + origin("label")))
+        lines.append(fact("Label", _label(corpus.task, corpus.classes) + origin("label")))
     lines.append(fact("Clients", _clients(config, corpus, origin("clients"))))
     lines.append(fact("Test", test))
     return "\n".join([*lines, *(fact("Note", note) for note in stored.notes)])
@@ -63,6 +66,8 @@ def _inputs(corpus: Corpus, seen: inspection.Inspection) -> str:
     task = corpus.task
     if task.kind == "text":
         return f"{task.input_shape[0]} tokens of a vocabulary of {task.num_outputs:,}"
+    if task.vocabulary_size:
+        return f"up to {task.input_shape[0]} words of a vocabulary of {task.vocabulary_size:,}"
     form = f"{task.input_dtype} {list(task.input_shape)}"
     extent = f"{seen.lowest:.4g} to {seen.highest:.4g}"
     if task.input_dtype == "uint8":
@@ -74,13 +79,16 @@ def _inputs(corpus: Corpus, seen: inspection.Inspection) -> str:
     return f"{form}, {scaling} ({extent}){categories}"
 
 
-def _label(corpus: Corpus) -> str:
-    if corpus.classes:
-        return f"{len(corpus.classes):,} classes ({listed(corpus.classes)})"
-    if "targets" in corpus.unscaled:
-        return "a number, not scaled"
-    task = corpus.task
-    return f"a number, standardised as (value - {task.target_mean:g}) / {task.target_scale:g}"
+def _label(task: Task, classes: Sequence[str]) -> str:
+    if task.heads:
+        return "; ".join(f"{name}, {_label(own, own.classes)}" for name, own in task.targets)
+    if classes:
+        noun = "labels, each yes or no" if task.kind == "multi_label" else "classes"
+        return f"{len(classes):,} {noun} ({listed(classes)})"
+    numbers = f"{task.num_outputs:,} numbers" if task.label_shape else "a number"
+    if (task.target_mean, task.target_scale) == (0, 1):
+        return f"{numbers}, not scaled"
+    return f"{numbers}, standardised as (value - {task.target_mean:g}) / {task.target_scale:g}"
 
 
 def _clients(config: RunConfig, corpus: Corpus, origin: str) -> str:
@@ -97,6 +105,24 @@ def _clients(config: RunConfig, corpus: Corpus, origin: str) -> str:
     return f"{dealt}; the data names none"
 
 
+def describe_training(trainer: "Trainer") -> list[str]:
+    """Returns a line each on where training starts, on its loss, and on the chosen metrics."""
+    lines = []
+    if trainer.start:
+        lines.append(fact("Start", f"{trainer.start}, from its round {trainer.start.round_num}"))
+    lines += [fact("Loss", note) for note in trainer.objective.notes]
+    notes = []
+    for named in trainer.eval_metrics.chosen:
+        task = named.metric.task
+        if task.is_binary and task.classes:
+            positive = f'"{task.classes[task.positive_class]}" is the positive class'
+            choice = f" of {named.head.name}" if named.head else "; --positive_class changes that"
+            notes.append(positive + choice)
+        if note := getattr(named.metric, "note", ""):
+            notes.append(f"{named.column} {note}")
+    return lines + [fact("Metrics", note) for note in dict.fromkeys(notes)]
+
+
 def describe_privacy(accountant: "Accountant", config: RunConfig, corpus: Corpus) -> str:
     """Epsilon holds only given what is taken for public, so that is named beside it."""
     assert corpus.origin
@@ -110,6 +136,7 @@ def describe_privacy(accountant: "Accountant", config: RunConfig, corpus: Corpus
         "the vocabulary": corpus.vocabulary,
         "the means that fill gaps": encoding and not is_scaled,
         "the means and deviations of --scaling": is_scaled,
+        "the weights of --init_from": config.init_from,
     }
     spent = (
         f"epsilon {accountant.epsilon(config.total_rounds):.4g} at delta {accountant.delta:g} "
@@ -122,9 +149,9 @@ def describe_privacy(accountant: "Accountant", config: RunConfig, corpus: Corpus
 
 def _is_standardised(corpus: Corpus) -> bool:
     assert corpus.origin
-    return (corpus.origin.inputs or {}).get(
-        "deviation"
-    ) is not None or corpus.task.target_scale != 1
+    targets = [corpus.task, *(head.task for head in corpus.task.heads)]
+    has_scaled_inputs = (corpus.origin.inputs or {}).get("deviation") is not None
+    return has_scaled_inputs or any(task.target_scale != 1 for task in targets)
 
 
 def warn(config: RunConfig, corpus: Corpus, seen: inspection.Inspection) -> None:

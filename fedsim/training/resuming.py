@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fedsim.base import user_code
+from fedsim.base import keywords, user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
+from fedsim.training import initial_model
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import checkpoints, generations, hparams_file
@@ -28,6 +30,8 @@ def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
         "config_digest": hashlib.sha256(text.encode()).hexdigest(),
         "corpus_digest": corpus.digest,
     }
+    if start := initial_model.find(config):
+        found["init_from_digest"] = start.id
     for name, value in changed.items():
         for reference in options[name].references(value):
             for key, digest in user_code.digests(name, reference).items():
@@ -36,11 +40,12 @@ def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
 
 
 def refuse_overwriting(config: RunConfig, layout: Layout) -> None:
-    """Refuses an experiment that has output, unless it is to be resumed."""
-    if not config.resume and (path := layout.existing()):
+    """Refuses an experiment that has output, unless it is to be resumed or overwritten."""
+    if not (config.resume or config.overwrite) and (path := layout.existing()):
         raise InputError(
             f'The experiment "{layout.name}" already has output ({path}). '
-            "Pass --resume to go on with it, or choose another --experiment_name."
+            "Pass --resume to go on with it, or choose another --experiment_name. To replace it, "
+            "pass --overwrite."
         )
 
 
@@ -49,6 +54,8 @@ def starting_point(
 ) -> checkpoints.Checkpoint | None:
     """Returns the checkpoint to go on from, or None to start from the beginning."""
     refuse_overwriting(config, layout)
+    if config.overwrite:
+        return None
     expected = digests(config, corpus)
     checkpoint = checkpoints.load_newest(layout.checkpoints)
     if checkpoint is None:
@@ -59,6 +66,11 @@ def starting_point(
         raise InputError(
             "Cannot resume: the examples in --data or --test_data are not those that the run "
             "began with. Give the original data, or choose another --experiment_name."
+        )
+    if expected.get("init_from_digest") != checkpoint.facts.get("init_from_digest"):
+        raise InputError(
+            "Cannot resume: --init_from is not the model that the run began with. Give that one, "
+            "by its number, or choose another --experiment_name."
         )
     _check_code(config, expected, checkpoint.facts)
     if config.total_rounds < checkpoint.round_num:
@@ -83,13 +95,27 @@ def _check_options(config: RunConfig, saved: dict[str, object]) -> None:
     changes = []
     for name, value in definition(config).items():
         before = options[name].clean(saved.get(name, options[name].default))
-        if placeless(before) != placeless(getattr(config, name)):
+        if options[name].is_keywords:
+            changes += _changed_arguments(name, before, getattr(config, name))
+        elif name == "init_from":  # A model has several names, and its digest is compared.
+            continue
+        elif placeless(before) != placeless(getattr(config, name)):
             changes.append(f"--{name} was {saved.get(name, before)} and is now {value}")
     if changes:
         raise InputError(
             f"Cannot resume: {'; '.join(changes)}. "
             "Give the original flags, or choose another --experiment_name."
         )
+
+
+def _changed_arguments(flag: str, before: Sequence[str], now: Sequence[str]) -> list[str]:
+    old = keywords.as_hyperparameters(flag, before)
+    new = keywords.as_hyperparameters(flag, now)
+    return [
+        f"--{name} was {old.get(name, 'not given')} and is now {new.get(name, 'not given')}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
 
 
 def _check_code(config: RunConfig, expected: dict[str, str], saved: dict[str, object]) -> None:

@@ -1,6 +1,6 @@
 """What a round adds to the record of a run: a row of results, and events that befell clients."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +18,21 @@ class ClientEvent(NamedTuple):
     window: int | None = None
 
 
+class ClientTable(NamedTuple):
+    """What `--record_clients` keeps of a cohort, or of the clients of one evaluation."""
+
+    split: str
+    ids: Sequence[str]
+    num_examples: np.ndarray
+    scores: Mapping[str, np.ndarray]  # By metric. A cohort has none.
+
+
 class Outcome(NamedTuple):
     """What came of training or of evaluating in one round."""
 
     row: Row
     events: list[ClientEvent]
+    clients: tuple[ClientTable, ...] = ()
 
 
 def flatten(metrics: object, prefix: str = "") -> Row:

@@ -1,5 +1,6 @@
 """Takes a run from one state to the next, and to and from a checkpoint. It writes no output."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from fedsim.training.outputs import results
 from fedsim.training.outputs.checkpoints import Checkpoint
 from fedsim.training.rows import Outcome, Row
 from fedsim.training.run_state import NOT_STARTED, RunState
+from fedsim.training.stopping import Best, Stopping
 from fedsim.training.trainer import Trainer
 
 # What a run has learnt about its windows holds only while these stay the same.
@@ -24,21 +26,32 @@ _MEMORY_OPTIONS = ("device", "memory_limit_mb", "min_window", "window_mode")
 class Simulation:
     """One run's rounds. `scratch` is the folder for what clients keep between them."""
 
-    def __init__(self, config: RunConfig, corpus: Corpus, runtime: Runtime, scratch: Path):
+    def __init__(
+        self,
+        config: RunConfig,
+        corpus: Corpus,
+        runtime: Runtime,
+        scratch: Path,
+        checkpoint: Checkpoint | None,
+    ):
+        self._checkpoint = checkpoint
+        # A run goes on as it began, and early releases ignored what a model was compiled with.
+        self._uses_compile = checkpoint is None or checkpoint.facts.get("uses_compile", False)
         self._config = config
         self._corpus = corpus
         self._runtime = runtime
         self._memory_options = {name: getattr(config, name) for name in _MEMORY_OPTIONS}
-        self.trainer = Trainer(config, corpus, scratch)
+        self.trainer = Trainer(config, corpus, scratch, self._uses_compile)
+        self.stopping = Stopping(config, corpus, list(self.trainer.eval_metrics.named))
         self.rows: list[Row] = []  # Of every round so far.
 
-    def start(self, checkpoint: Checkpoint | None) -> RunState:
+    def start(self) -> RunState:
         """Returns the state to begin from, once the runtime has agreed to the computations."""
         server_state = self.trainer.process.initialize()
         with self.trainer.model.blamed():
             self._runtime.check_runnable(self.trainer.calls(server_state))
-        if checkpoint:
-            return self._restore(checkpoint)
+        if self._checkpoint:
+            return self._restore(self._checkpoint)
         return RunState(NOT_STARTED, server_state)
 
     def next_round(self, state: RunState) -> RunState:
@@ -55,12 +68,15 @@ class Simulation:
         if self._evaluates_in(round_num):
             outcome = _merge(outcome, self.trainer.evaluate(server_state))
         row = {"round_num": round_num, **outcome.row}
+        best = self.stopping.best_after(state.best, row)
         return RunState(
             round_num,
             server_state,
             row,
             outcome.events,
-            is_last=self._is_last(row),
+            outcome.clients,
+            best,
+            is_last=self._is_last(row, best),
             health=run_health,
             windows={phase: windows.to_json() for phase, windows in self.trainer.windows.items()},
         )
@@ -89,11 +105,6 @@ class Simulation:
         """Returns the global model as NumPy arrays."""
         return tf.nest.map_structure(np.array, self.trainer.weights(state.server_state))
 
-    def reached_target(self, row: Row) -> bool:
-        """Whether this row has the accuracy of `--target_accuracy`."""
-        target = self._config.target_accuracy
-        return target is not None and row.get(f"eval/{self._corpus.task.score_name}", 0) >= target
-
     def to_checkpoint(self, state: RunState) -> Checkpoint:
         """Returns all that `start` needs to go on from here, but for the outputs' own part."""
         client_states = self.trainer.client_states
@@ -106,6 +117,7 @@ class Simulation:
                 "non_finite_rounds": state.health.non_finite_rounds,
                 "memory_options": self._memory_options,
                 "windows": state.windows,
+                "uses_compile": self._uses_compile,
             },
             client_states=client_states.items() if client_states else (),
         )
@@ -120,16 +132,21 @@ class Simulation:
                 windows.restore(checkpoint.facts["windows"][phase])
         # With --total_rounds changed, the saved round may have become, or ceased to be, the last.
         *earlier_rows, row = results.parse(checkpoint.results)
+        evaluated = Outcome({}, [])
         if not self._evaluates_in(checkpoint.round_num):
             row = {column: value for column, value in row.items() if not is_evaluation(column)}
         elif "eval/loss" not in row:
-            row = trainer.evaluate(server_state).row | row
+            evaluated = trainer.evaluate(server_state)
+            row = evaluated.row | row
         self.rows = [*earlier_rows, row]
+        best = functools.reduce(self.stopping.best_after, self.rows, None)
         return RunState(
             checkpoint.round_num,
             server_state,
             row,
-            is_last=self._is_last(row),
+            clients=evaluated.clients,
+            best=best,
+            is_last=self._is_last(row, best),
             health=health.Health(checkpoint.facts["non_finite_rounds"]),
         )
 
@@ -137,8 +154,9 @@ class Simulation:
         config = self._config
         return round_num % config.rounds_per_eval == 0 or round_num == config.total_rounds
 
-    def _is_last(self, row: Row) -> bool:
-        return row["round_num"] >= self._config.total_rounds or self.reached_target(row)
+    def _is_last(self, row: Row, best: Best | None) -> bool:
+        is_finished = row["round_num"] >= self._config.total_rounds
+        return is_finished or self.stopping.reason(row, best) is not None
 
     def _divergence(self, state: RunState) -> str | None:
         """Returns why there is no use in going on, if there is none."""
@@ -156,4 +174,4 @@ class Simulation:
 def _merge(trained: Outcome, evaluated: Outcome) -> Outcome:
     shrinks = trained.row["window/shrinks"] + evaluated.row["window/shrinks"]
     row = trained.row | evaluated.row | {"window/shrinks": shrinks}
-    return Outcome(row, trained.events + evaluated.events)
+    return Outcome(row, trained.events + evaluated.events, trained.clients + evaluated.clients)

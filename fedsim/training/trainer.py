@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow_federated as tff
 
+from fedsim.algorithms.aggregation.attack import is_attacker
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.process import choose_algorithm
 from fedsim.algorithms.setup import Setup
+from fedsim.data.class_counts import class_counts
 from fedsim.data.corpus import Corpus, Split
+from fedsim.metrics.choosing_loss import choose_objective
 from fedsim.models.loading import build_model
+from fedsim.training import initial_model
 from fedsim.training.client_state import ClientStates
 from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, sampling_rate
 from fedsim.training.cohorts import SplitCohort
 from fedsim.training.config import RunConfig, resolve
 from fedsim.training.evaluator import Evaluator, OwnModels
 from fedsim.training.fedavg_process import FedAvgDriver
-from fedsim.training.rows import ClientEvent, Outcome
+from fedsim.training.rows import ClientEvent, ClientTable, Outcome
 from fedsim.training.user_process import UserProcessDriver
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
@@ -37,11 +41,23 @@ class Trainer:
     The `state` that its methods take is that of the TFF process, of whatever structure that has.
     """
 
-    def __init__(self, config: RunConfig, corpus: Corpus, scratch: Path | None = None):
+    def __init__(
+        self,
+        config: RunConfig,
+        corpus: Corpus,
+        scratch: Path | None = None,
+        uses_compile: bool = True,
+    ):
         config = resolve(config, corpus)
+        self._config = config
         self._corpus = corpus
         self.accountant = _accountant(config, corpus)
         self.model = build_model(config, corpus.task)
+        if not uses_compile:
+            self.model.compiled = ()
+        counts = _class_counts(corpus) if config.balances_classes else None
+        self.objective = choose_objective(config, corpus.task, self.model, counts)
+        self.start = initial_model.find(config)
         setup = Setup(
             config,
             self.model,
@@ -50,6 +66,8 @@ class Trainer:
             _num_examples=int(corpus.train.sizes.sum()),
             clients_per_round=config.clients_per_round or 0,
             noise_multiplier=self.accountant.noise_multiplier if self.accountant else 0,
+            _objective=self.objective,
+            _start=initial_model.weights(self.start, self.model, corpus) if self.start else None,
         )
         algorithm = choose_algorithm(setup)
         windows = ClientWindows(config.min_window, share=config.window_mode == "accumulate")
@@ -66,10 +84,11 @@ class Trainer:
             if algorithm.pools_examples:
                 self._sampler = ExamplePool(config, corpus.train)
         else:
-            self._driver = UserProcessDriver(algorithm, setup)
+            self._driver = UserProcessDriver(algorithm, setup, config)
         self.process = self._driver.process
         self.has_global_model = own_models is None
         self._evaluator = Evaluator(config, corpus, setup, self._driver.weights_type, own_models)
+        self.eval_metrics = self._evaluator.metrics
         self.windows = {"train": windows, **self._evaluator.windows}
 
     def round(self, state: Any, round_num: int) -> tuple[Any, Outcome]:
@@ -80,7 +99,11 @@ class Trainer:
         if self.accountant:
             row["privacy/epsilon"] = self.accountant.epsilon(round_num)
             row["privacy/noise_multiplier"] = self.accountant.noise_multiplier
-        return state, Outcome(row, outcome.events)
+        if not self._config.record_clients:
+            return state, Outcome(row, outcome.events)
+        ids = [draw.split.ids[client] for client in draw.clients.tolist()]
+        cohort = ClientTable("train", ids, draw.split.sizes[draw.clients], scores={})
+        return state, Outcome(row, outcome.events, (cohort,))
 
     def train(
         self, state: Any, clients: np.ndarray, round_num: int = 1, split: Split | None = None
@@ -106,6 +129,12 @@ class Trainer:
         """Returns the clients that took part in any of these rounds."""
         return self._sampler.participants(rounds)
 
+    def attackers(self) -> list[str]:
+        """Returns the ids of the clients that attack."""
+        train = self._corpus.train
+        numbers = np.flatnonzero(is_attacker(self._config, len(train.sizes)))
+        return [train.ids[number] for number in numbers.tolist()]
+
     def calls(self, state: Any) -> Iterator[tuple[tff.Computation, tuple[Any, SplitCohort]]]:
         """Yields each computation over clients that the run makes, with arguments like its own."""
         draw = self._sampler.draw(1)
@@ -121,6 +150,14 @@ class Trainer:
         if self.model.mixes_examples and config.window_mode == "accumulate":
             return "whole"
         return config.window_mode
+
+
+def _class_counts(corpus: Corpus) -> np.ndarray | None:
+    """Returns the training examples of each class, or those without and with each label."""
+    if corpus.task.kind not in ("classification", "multi_label"):
+        return None
+    counts, num_examples = class_counts(corpus)
+    return np.stack([num_examples - counts, counts]) if corpus.task.label_shape else counts
 
 
 def _accountant(config: RunConfig, corpus: Corpus) -> "Accountant | None":

@@ -14,28 +14,27 @@ from fedsim.base import parts, seeds
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Split
+from fedsim.training.config import RunConfig
 from fedsim.training.rows import Outcome, Row, flatten
 
 
 class UserProcessDriver:
     """It has the methods of `FedAvgDriver`. Its state has whatever structure the user chose."""
 
-    def __init__(self, process: tff.templates.IterativeProcess, setup: Setup):
+    def __init__(self, process: tff.templates.IterativeProcess, setup: Setup, config: RunConfig):
         self.process = process
-        self._config = setup.config
+        self._config = config
         self._task = setup.task
         self._flag = f"--algorithm={self._config.algorithm}"
         self._refuse_aggregation_flags()
+        if not setup.has_given_functional_model:
+            self._refuse_loss_flags()
         self._batch_type = self._find_batch_type()
 
-        @tff.tensorflow.computation
-        def initial_weights() -> tff.learning.models.ModelWeights:
-            seed = self._config.seed
-            return tff.learning.models.ModelWeights(
-                setup.model.initial_weights(seed), setup.model.initial_non_trainable(seed)
-            )
-
+        initial_weights = tff.tensorflow.computation(lambda: setup.initial_weights())
         self.weights_type = initial_weights.type_signature.result
+        if config.init_from:
+            self._check_start(setup.initial_weights())
 
     def step(
         self, state: Any, split: Split, clients: np.ndarray, round_num: int
@@ -76,6 +75,22 @@ class UserProcessDriver:
                     f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
                     "aggregation. Remove it, or subclass fedsim.FedAvg."
                 )
+
+    def _refuse_loss_flags(self) -> None:
+        for name in ("loss", "class_weight", "weight_column", "label_smoothing"):
+            if getattr(self._config, name):
+                raise InputError(
+                    f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
+                    "loss. Remove it, or build the process from setup.functional_model()."
+                )
+
+    def _check_start(self, expected: tff.learning.models.ModelWeights) -> None:
+        found = self.weights(self.process.initialize())
+        if not all(map(np.array_equal, tf.nest.flatten(found), tf.nest.flatten(expected))):
+            raise InputError(
+                f"--init_from would be ignored: {self._flag} starts from weights of its own. "
+                "Remove it, or build the process from setup.functional_model()."
+            )
 
     def _find_batch_type(self) -> tff.StructType:
         """Returns the type of an element of the clients' datasets, which must be (x, y)."""

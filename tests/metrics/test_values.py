@@ -10,17 +10,22 @@ import sklearn.metrics
 import tensorflow as tf
 
 import fedsim
+from fedsim.base import parts
 from fedsim.base.task import Task
 from fedsim.cli.main import main
 from fedsim.metrics.client_scores import ClientScores
+from fedsim.metrics.config import METRICS, goal_of
 from fedsim.metrics.metric_set import MetricSet
-from tests.metrics.test_contract import TASKS, examples, sums_of
+from fedsim.metrics.streaming import Scored
+from tests.metrics.test_contract import TASKS, examples, scores_of, sums_of
+from tests.metrics.test_contract import results_of as values_of
 from tests.support import config_of, results_of
 
 
 def results(kind, *chosen):
-    metrics = MetricSet(TASKS[kind], False, config_of(eval_metrics=chosen).eval_metrics)
-    return metrics.results(sums_of(metrics, *examples(kind)))
+    task = TASKS.get(kind, kind)
+    metrics = MetricSet(task, False, config_of(eval_metrics=chosen).eval_metrics)
+    return values_of(metrics, *examples(task))
 
 
 @pytest.mark.parametrize("kind", ["classification", "text"])
@@ -37,6 +42,139 @@ def test_those_of_classes_equal_scikit_learns(kind):
     if kind == "text":
         expected["bits_per_character"] = loss / np.log(2)
     assert results(kind, "perplexity", "top_5_accuracy") == pytest.approx(expected, rel=1e-5)
+
+
+def binary(positive_class):
+    return Task("classification", (6,), "float32", 2, positive_class=positive_class)
+
+
+@pytest.mark.parametrize("task", [binary(0), binary(1), "classification", "multi_label"])
+def test_those_of_counts_and_of_ranks_equal_scikit_learns(task):
+    task = TASKS.get(task, task)
+    outputs, y = examples(task)
+    outputs = outputs.round(1)  # So that scores tie.
+    if task.kind == "multi_label":
+        truth, scores, predicted = y, outputs, outputs > 0
+    else:
+        truth, predicted = np.eye(task.num_outputs)[y], outputs.argmax(1)
+        scores = scipy.special.log_softmax(outputs.astype(float), 1)
+    options = {"average": "macro", "zero_division": 0}
+    if task.is_binary:
+        options = {"pos_label": task.positive_class}
+        truth = truth[:, task.positive_class]
+        scores = np.diff(outputs.astype(float))[:, 0] * (1 if task.positive_class else -1)
+    expected = {
+        "auc": sklearn.metrics.roc_auc_score(truth, scores),
+        "average_precision": sklearn.metrics.average_precision_score(truth, scores),
+        "f1": sklearn.metrics.f1_score(y, predicted, **options),
+        "precision": sklearn.metrics.precision_score(y, predicted, **options),
+        "recall": sklearn.metrics.recall_score(y, predicted, **options),
+    }
+    if task.kind == "classification":
+        expected["balanced_accuracy"] = sklearn.metrics.balanced_accuracy_score(y, predicted)
+    found = values_of(MetricSet(task, False, list(expected)), outputs, y)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("order", ["shuffled", "best first", "worst first", "by class"])
+def test_ranks_stay_right_in_bounded_memory_with_rare_positives_and_crowded_scores(order):
+    rng = np.random.default_rng(0)
+    y = (rng.random(600_000) < 0.01).astype(np.int32)
+    scores = (-9 + 1e-3 * (rng.normal(size=len(y)) + 2 * y)) + rng.normal(size=len(y)) * 1e-4
+    rows = {"best first": -scores, "worst first": scores, "by class": y}.get(
+        order, np.zeros(len(y))
+    )
+    for name, reference in [
+        ("auc", "roc_auc_score"),
+        ("average_precision", "average_precision_score"),
+    ]:
+        tally = parts.load("eval_metrics", name, METRICS)(binary(1)).start()
+        for part in np.array_split(np.argsort(rows, kind="stable"), 8):
+            logits = np.stack([np.zeros(len(part)), scores[part]], 1)
+            tally.add(Scored(y[part], logits, np.zeros(len(part), int)))
+            assert len(tally.by_class[0].scores) <= len(part) + 2**16
+        expected = getattr(sklearn.metrics, reference)(y, scores)
+        assert tally.result() == pytest.approx(expected, abs=2e-4)
+
+
+def test_a_client_of_one_class_has_no_auc_and_is_left_out_of_the_spread():
+    outputs, y = examples(binary(1))
+    clients = [np.flatnonzero(y[:10] == 0), np.arange(10, 25), np.arange(25, 40)]
+    scores = scores_of(MetricSet(binary(1), False, ["auc"]), outputs, y, [clients])
+    own = [sklearn.metrics.roc_auc_score(y[rows], np.diff(outputs[rows])) for rows in clients[1:]]
+    assert scores.by_client("auc") == pytest.approx([np.nan, *own], nan_ok=True)
+    spread = {"mean": np.mean(own), "min": min(own), "max": max(own)}
+    assert scores.summary()["by_client"]["auc"] == pytest.approx(spread)
+
+
+def test_a_client_whose_loss_is_not_finite_is_left_out_of_the_auc():
+    outputs, y = examples(binary(1))
+    outputs[3] = np.nan
+    metrics = MetricSet(binary(1), False, ["auc"])
+    found = values_of(metrics, outputs, y, [[slice(0, 10), slice(10, 40)]])["auc"]
+    assert found == pytest.approx(sklearn.metrics.roc_auc_score(y[10:], np.diff(outputs[10:])))
+    assert np.isnan(values_of(metrics, outputs, y)["auc"])
+
+
+@pytest.mark.parametrize("width, mean", [(1, 1e9), (3, 0.0)])
+def test_r2_equals_scikit_learns_even_far_from_zero(width, mean):
+    task = Task("regression", (6,), "float32", width, target_mean=mean)
+    predicted, targets = (part.astype(float) for part in examples(task))
+    expected = sklearn.metrics.r2_score(targets, predicted)
+    assert results(task, "r2")["r2"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_keras_metrics_and_functions_are_given_what_they_expect():
+    import keras
+
+    outputs, y = examples(binary(0))
+    is_positive, predicted = y == 0, outputs.argmax(1) == 0
+    found = results(
+        binary(0),
+        "auc",
+        "keras:AUC",
+        "keras:Recall",
+        "keras:Accuracy",
+        "keras:F1Score",
+        keras.metrics.Precision(name="of_keras_3"),
+        keras.metrics.MeanIoU(2),
+        keras.metrics.sparse_categorical_crossentropy,
+        sklearn.metrics.matthews_corrcoef,
+        sklearn.metrics.roc_auc_score,
+    )
+    assert found.pop("keras_auc") == pytest.approx(found["auc"], abs=5e-3)
+    expected = {
+        "recall": sklearn.metrics.recall_score(is_positive, predicted),
+        "accuracy": np.mean(is_positive == predicted),
+        "f1_score": sklearn.metrics.f1_score(is_positive, predicted, average="macro"),
+        "of_keras_3": sklearn.metrics.precision_score(is_positive, predicted),
+        "mean_iou": sklearn.metrics.jaccard_score(is_positive, predicted, average="macro"),
+        "sparse_categorical_crossentropy": found["loss"],
+        "matthews_corrcoef": sklearn.metrics.matthews_corrcoef(is_positive, predicted),
+        "roc_auc_score": found["auc"],
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-5)
+
+
+def test_each_of_several_targets_has_the_metrics_that_suit_it():
+    targets = (("sick", binary(1)), ("age", TASKS["regression"]))
+    task = Task("multi_output", (6,), "float32", 3, targets=targets)
+    outputs, y = map(np.column_stack, zip(*(examples(own) for _, own in targets), strict=True))
+    found = values_of(MetricSet(task, False, ["auc", "rmse"]), outputs, y.astype(np.float32))
+    expected = {f"sick/{name}": value for name, value in results(binary(1), "auc").items()}
+    expected |= {f"age/{name}": value for name, value in results("regression", "rmse").items()}
+    assert found == pytest.approx(expected | {"loss": expected["sick/loss"] + expected["age/loss"]})
+
+
+def test_a_metrics_name_tells_which_end_is_good():
+    expected = {
+        "auc": "max",
+        "age/r2": "max",
+        "rmse": "min",
+        "false_negatives": "min",
+        "mine": None,
+    }
+    assert {name: goal_of(name) for name in expected} == expected
 
 
 def test_a_model_that_cannot_tell_classes_apart_is_not_always_in_the_top_five():
@@ -136,6 +274,9 @@ class Loss(MeanPrediction):
         (Misspelt, "--eval_metrics=<Misspelt> failed: KeyError: 'totl'"),
         (Loss, 'already a column "loss"'),
         (repr, "Make it a subclass of fedsim.Metric"),
+        ("keras:MeanSquareError", 'Did you mean "MeanSquaredError"'),
+        ("keras:MeanIoU", "missing 1 required positional argument: 'num_classes'"),
+        (sklearn.metrics.f1_score, "It is given the targets and the predictions"),
         ("rsme", 'Did you mean "rmse"'),
     ],
 )

@@ -12,10 +12,10 @@ from scipy import special, stats
 from fedsim.data.config import CorpusConfig
 from fedsim.data.loading import load_corpus
 from fedsim.registry import holdouts, ratings_db
-from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of
 from fedsim.registry.matches import Game, Pair
 from fedsim.training.outputs.generations import Generation
+from fedsim.training.outputs.registry import Registry
 from tests.support import sentences, write_texts
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from fedsim.base.errors import InputError
 from fedsim.cli.main import main
-from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of, model_of
 from fedsim.training import cohort_sampling
+from fedsim.training.outputs.registry import Registry
 from tests.support import assert_close, sentences, write_texts
 
 OWN = """

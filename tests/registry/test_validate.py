@@ -3,9 +3,9 @@ import pytest
 from scipy.special import log_softmax
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fedsim.registry.finding import Registry
 from fedsim.registry.loading import corpus_of
 from fedsim.training import cohort_sampling
+from fedsim.training.outputs.registry import Registry
 
 
 @pytest.mark.parametrize("part, fraction", [("test", 0), ("validation", 0.3)])

@@ -1,9 +1,11 @@
 """Clients that work against the model, to test the robust aggregators."""
 
+import numpy as np
 import tensorflow as tf
 
 from fedsim.algorithms import vectors
 from fedsim.algorithms.aggregation_config import ATTACKS
+from fedsim.algorithms.config import AlgorithmConfig
 from fedsim.algorithms.setup import Setup
 from fedsim.algorithms.vectors import Weights
 from fedsim.base import parts, seeds
@@ -30,25 +32,32 @@ class Attack:
         return change
 
 
+def is_attacker(config: AlgorithmConfig, num_clients: int) -> np.ndarray:
+    """Returns for each training client whether it attacks."""
+    order = seeds.generator(config.seed, "attackers").permutation(num_clients)
+    return order < round((config.attacker_fraction or 0) * num_clients)
+
+
 class Attackers:
     """Applies `--attack` to the clients that attack, which are the same throughout a run."""
 
     def __init__(self, setup: Setup):
         self._config = setup.config
         self._attack = None
-        if fraction := self._config.attacker_fraction:
+        self._objective = setup.metrics.objective
+        if self._config.attacker_fraction:
             self._attack = parts.build("attack", self._config.attack, ATTACKS, Attack, setup)
-            order = seeds.generator(self._config.seed, "attackers").permutation(setup.num_clients)
-            self._is_attacker = order < round(fraction * setup.num_clients)
+            self._is_attacker = is_attacker(self._config, setup.num_clients)
 
     def poison_data(self, data: ClientData, round_key: tf.Tensor) -> ClientData:
         """Returns the data that a client trains on."""
         if self._attack is None:
             return data
+        labels = self._objective.labels(data.y)
         with parts.blamed("attack", self._config.attack):
-            poisoned = self._attack.poison_data(data.x, data.y, self._key(data, round_key))
-            x, y = self._choose(data, list(poisoned), [data.x, data.y])
-        return data._replace(x=x, y=y)
+            poisoned = self._attack.poison_data(data.x, labels, self._key(data, round_key))
+            x, labels = self._choose(data, list(poisoned), [data.x, labels])
+        return data._replace(x=x, y=self._objective.with_labels(data.y, labels))
 
     def poison_change(self, change: Weights, data: ClientData, round_key: tf.Tensor) -> Weights:
         """Returns the change that a client sends."""
@@ -64,9 +73,9 @@ class Attackers:
 
     def _choose(self, data: ClientData, poisoned: Weights, honest: Weights) -> Weights:
         """Every client runs the same graph, so it computes both, and keeps one."""
-        is_attacker = tf.gather(self._is_attacker, data.number)
+        attacks = tf.gather(self._is_attacker, data.number)
         chosen = []
         for bad, good in zip(poisoned, honest, strict=True):
             bad.shape.assert_is_compatible_with(good.shape)
-            chosen.append(good if bad is good else tf.where(is_attacker, bad, good))
+            chosen.append(good if bad is good else tf.where(attacks, bad, good))
         return chosen

@@ -22,7 +22,7 @@ class ExportConfig(OneModelConfig):
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ExportConfig, arguments, __doc__, positional="model")
     from fedsim.registry.exporting import export
-    from fedsim.registry.finding import Registry
+    from fedsim.training.outputs.registry import Registry
 
     model = Registry(config.root_output_dir).find(config.model)
     model_path, json_path = export(model, Path(config.output).expanduser())

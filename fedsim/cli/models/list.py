@@ -28,8 +28,8 @@ class ListConfig(RegistryConfig):
 
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ListConfig, arguments, __doc__, positional="runs")
-    from fedsim.registry.finding import Registry
     from fedsim.reporting.tables import Cell, Table
+    from fedsim.training.outputs.registry import Registry
 
     rows = []
     for model in Registry(config.root_output_dir).select(config.runs):

@@ -21,7 +21,7 @@ class ShowConfig(OneModelConfig):
 
 def main(arguments: Sequence[str]) -> None:
     config = flags.parse(ShowConfig, arguments, __doc__, positional="model")
-    from fedsim.registry.finding import Registry
+    from fedsim.training.outputs.registry import Registry
 
     model = Registry(config.root_output_dir).find(config.model)
     if config.json:

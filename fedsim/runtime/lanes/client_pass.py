@@ -1,5 +1,6 @@
 """One pass over a cohort, block by block, and what happens when a block runs out of memory."""
 
+import collections
 import functools
 
 import jax
@@ -76,6 +77,7 @@ class _PassOverCohort:
         self._shared_by_device = {self._machine.server: shared}
         self._totals = program.initial_totals(shared, cohort)
         self._kept: list[ByMember] = [[None] * len(cohort) for _ in program.step.kept]
+        self._many_rows: dict[int, list[np.ndarray]] = collections.defaultdict(list)  # By total.
         self._wanted_lanes: dict[str, int] = {}  # The most for each kind of block, by its name.
 
     def run(self) -> list[Value | ByMember]:
@@ -83,6 +85,12 @@ class _PassOverCohort:
         while waiting:
             waiting = self._run_next_blocks(waiting)
         self._record_lanes()
+        for index, blocks in self._many_rows.items():
+            rows = np.concatenate(blocks)
+            self._totals[index] = jax.device_put(
+                totals.Rows(rows, np.int32(len(rows))),  # type: ignore[arg-type]
+                self._machine.server,
+            )
         return [*self._totals, *self._kept]
 
     def _schedule(self, members: np.ndarray) -> list[Block]:
@@ -143,7 +151,12 @@ class _PassOverCohort:
         return BlockOutputs(parts, jax.device_get(kept))
 
     def _add(self, block: Block, outputs: BlockOutputs) -> None:
-        self._totals = self._program.add_parts(self._totals, outputs.parts)
+        on_device: list[totals.Part | None] = list(outputs.parts)
+        for index, part in enumerate(outputs.parts):
+            if isinstance(part, totals.ManyRows):
+                self._many_rows[index].append(part.to_numpy())
+                on_device[index] = None
+        self._totals = self._program.add_parts(self._totals, on_device)
         for by_member, by_lane in zip(self._kept, outputs.kept, strict=True):
             for lane, member in enumerate(block.members.tolist()):
                 by_member[member] = by_lane[lane]

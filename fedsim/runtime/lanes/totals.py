@@ -36,8 +36,20 @@ class LaneRows(NamedTuple):
     is_sent: Array  # False for an idle lane, or a client that sends no row.
 
 
+class ManyRows(NamedTuple):
+    """Any number of rows from each lane, such as a model's outputs. They are joined on the host."""
+
+    array: jax.Array
+    lengths: Array  # 0 for an idle lane.
+
+    def to_numpy(self) -> np.ndarray:
+        """Fetches a block's rows from the device, lane after lane, without the padding."""
+        array, lengths = jax.device_get(self)
+        return array[np.arange(array.shape[1]) < lengths[:, None]]
+
+
 Value = jax.Array | Rows  # What a slot of a plan holds.
-Part = jax.Array | LaneRows  # What a block adds to a total.
+Part = jax.Array | LaneRows | ManyRows  # What a block adds to a total.
 
 
 def as_tensor(value: Value) -> Tensor:
@@ -60,14 +72,16 @@ def part_of_lane(tensor: Tensor, is_joined: bool, is_active: Array) -> Part:
     """Returns what one lane adds to a total. An idle lane adds nothing, whatever it computed."""
     if not is_joined:
         return jnp.where(is_active, tensor.array, jnp.zeros((), tensor.dtype))
-    require(tensor.shape[0] == 1 and set(tensor.lengths) <= {0}, "a client that sends many rows")
+    require(set(tensor.lengths) <= {0}, "a client that sends rows of no fixed width")
+    if tensor.shape[0] != 1:
+        return ManyRows(jnp.asarray(tensor.array), jnp.where(is_active, tensor.length(0), 0))
     row = jnp.asarray(tensor.array)[0]
     return LaneRows(row, is_sent=is_active & (tensor.length(0) > 0))
 
 
 def part_of_block(by_lane: Part) -> Part:
     """Sums the lanes' parts of a total. Rows stay as they are, to be appended to it."""
-    if isinstance(by_lane, LaneRows):
+    if isinstance(by_lane, LaneRows | ManyRows):
         return by_lane
     return jnp.sum(by_lane, axis=0, dtype=by_lane.dtype)
 
@@ -80,11 +94,13 @@ def empty_rows(
     return Rows(array, jnp.zeros((), np.int32, device=device))
 
 
-def add_parts(totals: Sequence[Value], parts: Sequence[Part]) -> list[Value]:
-    """Returns the totals with a block's parts added or appended."""
+def add_parts(totals: Sequence[Value], parts: Sequence[Part | None]) -> list[Value]:
+    """Returns the totals with a block's parts added or appended. None leaves one as it is."""
     new_totals: list[Value] = []
     for total, part in zip(totals, parts, strict=True):
-        if isinstance(total, Rows):
+        if part is None:
+            new_totals.append(total)
+        elif isinstance(total, Rows):
             assert isinstance(part, LaneRows)
             new_totals.append(_append(total, part))
         else:

@@ -1,4 +1,7 @@
-"""Generations: the numbered models that a run publishes. Each is one file that never changes."""
+"""Generations: the numbered models that a run publishes. Each is one file that never changes.
+
+A run with validation data also has the generation `E:best`, whose place a better round takes.
+"""
 
 import contextlib
 import dataclasses
@@ -9,7 +12,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import petname
@@ -23,7 +26,10 @@ from fedsim.training.layout import Layout
 
 FORMAT_VERSION = 1
 
+BEST = "best"  # The name of that generation. Its number is 0.
+
 _FILE = re.compile(r"(?P<number>\d+)-(?P<name>[a-z-]+)\.zip")
+_BEST_FILE = re.compile(r"best-(?P<round_num>\d+)\.zip")
 _PARTS = ("trainable", "non_trainable")
 
 
@@ -36,8 +42,19 @@ class Generation:
     name: str
     path: Path
 
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        """Returns the generation in a file, which may have been copied or renamed."""
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Give that of a model, in models/E.")
+        if match := _FILE.fullmatch(path.name):
+            return cls(path.parent.name, int(match["number"]), match["name"], path)
+        return cls(
+            path.parent.name, 0, BEST if _BEST_FILE.fullmatch(path.name) else path.stem, path
+        )
+
     def __str__(self) -> str:
-        return f"{self.run}:{self.number}"
+        return f"{self.run}:{self.number or self.name}"
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:
@@ -75,15 +92,16 @@ class Generation:
 
     @property
     def task(self) -> Task:
-        task = self.facts["task"]
         vocabulary = self.vocabulary
-        lengths = vocabulary.lengths if vocabulary else ()
-        return Task(
-            **task | {"input_shape": tuple(task["input_shape"])},
-            token_lengths=lengths,
-            target_mean=self.facts["target"]["mean"],
-            target_scale=self.facts["target"]["scale"],
-        )
+        # Early releases stored these beside the task, and not in it.
+        details = {
+            "target_mean": self.facts["target"]["mean"],
+            "target_scale": self.facts["target"]["scale"],
+            "classes": self.facts["classes"],
+        }
+        if self.facts["task"]["kind"] == "text" and vocabulary:
+            details["token_lengths"] = vocabulary.lengths
+        return Task.from_json(details | self.facts["task"])
 
     def weights(self) -> tuple[list[np.ndarray], ...]:
         """Returns the trainable weights, and the others."""
@@ -95,7 +113,10 @@ class Generation:
             )
 
     def clients(self) -> np.ndarray:
-        """Returns the numbers of the clients that took part since the generation before."""
+        """Returns the numbers of the clients that took part since the generation before.
+
+        For `E:best`, they are those of all the rounds up to its own.
+        """
         with self._opened() as archive:
             return zips.read_array(archive, "clients.npy")
 
@@ -124,15 +145,26 @@ def latest(layout: Layout) -> Generation | None:
     return next(reversed(listing(layout.models)), None)
 
 
+def best_files(folder: Path) -> dict[int, Path]:
+    """Returns the files of one run's best rounds, by round."""
+    matches = {path: _BEST_FILE.fullmatch(path.name) for path in folder.glob("best-*.zip")}
+    return {int(match["round_num"]): path for path, match in matches.items() if match}
+
+
+def best(folder: Path) -> Generation | None:
+    """Returns one run's generation `E:best`, if it has one."""
+    paths = best_files(folder)
+    return Generation.at(paths[max(paths)]) if paths else None
+
+
 def publish(
     layout: Layout,
-    previous: Generation | None,
+    number: int,
     facts: dict[str, object],
     weights: Sequence[Sequence[np.ndarray]],
     clients: np.ndarray,
 ) -> Generation:
-    """Writes the generation after `previous`. `weights` has the trainable ones, and the others."""
-    number = previous.number + 1 if previous else 1
+    """Writes a generation, or for 0 the best. `weights` has the trainable ones, and the others."""
     parts = dict(zip(_PARTS, weights, strict=True))
     arrays = {f"{part}/{i}.npy": array for part in parts for i, array in enumerate(parts[part])}
     digest = hashlib.sha256(f"{layout.name}:{number} {facts['corpus_digest']}".encode())
@@ -146,7 +178,8 @@ def publish(
         "weights": {part: len(parts[part]) for part in parts},
     }
     name = _memorable_name(digest.hexdigest())
-    path = layout.models / f"{number:06}-{name}.zip"
+    file_name = f"{number:06}-{name}.zip" if number else f"{BEST}-{facts['round_num']:06}.zip"
+    path = layout.models / file_name
     with files.writing(path):
         layout.models.mkdir(parents=True, exist_ok=True)
         with files.atomic(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
@@ -154,7 +187,7 @@ def publish(
             for member, array in arrays.items():
                 zips.write_array(archive, member, array)
             zips.write_array(archive, "clients.npy", clients)
-    return Generation(layout.name, number, name, path)
+    return Generation.at(path)
 
 
 def _memorable_name(digest: str) -> str:

@@ -14,3 +14,6 @@ class Output:
 
     def finish(self, state: RunState) -> None:
         """Is given the last sound state, when the run ends or stops and could be resumed."""
+
+    def diverge(self) -> None:
+        """Is called in place of `finish` when the run has diverged."""

@@ -3,11 +3,11 @@
 import math
 import shlex
 import time
+from collections.abc import Iterable
 
 import tqdm
 
 from fedsim.base.task import Task
-from fedsim.metrics.config import column_name
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
 from fedsim.training.outputs.output import Output
@@ -16,6 +16,15 @@ from fedsim.training.run_state import RunState
 
 _SECONDS_BETWEEN_LINES = 10
 _COLUMN_WIDTH = 12
+_TITLES = {
+    "loss": "loss",
+    "sparse_categorical_accuracy": "accuracy",
+    "binary_accuracy": "accuracy",
+    "mean_absolute_error": "abs. error",
+    "bits_per_character": "bits/char",
+    "kl": "KL",
+}
+_NOT_SHOWN = ("reconstruction", "accuracy")  # They follow from others.
 
 
 class Progress(Output):
@@ -24,14 +33,7 @@ class Progress(Output):
     def __init__(self, config: RunConfig, task: Task, first_round: int, quiet: bool):
         self._quiet = quiet
         self._score = task.score_name
-        # The title of each metric that the table may show.
-        self._titles = {
-            "loss": "loss",
-            self._score: "abs. error" if task.kind == "regression" else "accuracy",
-            "bits_per_character": "bits/char",
-            "kl": "KL",
-            **{name: name for name in map(column_name, config.eval_metrics)},
-        }
+        self._titles = dict(_TITLES)  # Of each metric that the table may show.
         self._first_round = first_round
         self._total_rounds = config.total_rounds
         self._started = time.monotonic()
@@ -44,6 +46,14 @@ class Progress(Output):
             dynamic_ncols=True,
             bar_format="round {n}/{total} |{bar}| {desc}",
         )
+
+    def show_metrics(self, columns: Iterable[str]) -> None:
+        """Sets the metrics of the table. Of several targets' losses, only their sum is shown."""
+        self._titles = {}
+        for column in columns:
+            target, slash, name = column.rpartition("/")
+            if name not in _NOT_SHOWN and not (target and name == "loss"):
+                self._titles[column] = target + slash + _TITLES.get(name, name)
 
     def say(self, text: str) -> None:
         """Prints above the bar, unless the run is quiet."""
@@ -75,6 +85,8 @@ class Progress(Output):
             f"Hyperparameters:  {layout.hparams}",
             f"Checkpoints:      {layout.checkpoints}",
         ]
+        if layout.by_client.exists():
+            lines.append(f"By client:        {layout.by_client}")
         if layout.models.exists():
             lines.append(f"Models:           {layout.models}")
         logdir = shlex.quote(str(layout.logdir.parent))
@@ -95,7 +107,9 @@ class Progress(Output):
     def _training_scores(self, row: Row) -> str:
         loss = row.get("train/loss", math.nan)
         score = row.get(f"train/{self._score}", math.nan)
-        return f"loss {loss:.4f}, {self._titles[self._score]} {score:.4f}"
+        if self._score == "loss":
+            return f"loss {loss:.4f}"
+        return f"loss {loss:.4f}, {_TITLES[self._score]} {score:.4f}"
 
     def _table(self, title: str, row: Row, time_left: str) -> str:
         """Returns a line for training and for each evaluation, with a column a metric."""
@@ -104,7 +118,7 @@ class Progress(Output):
         header = "".join(text.rjust(widths[name]) for name, text in titles.items())
         lines = [f"{title:<18}{header}   {time_left}".rstrip()]
         phases = [column.removesuffix("/loss") for column in row if column.endswith("/loss")]
-        for phase in phases:
+        for phase in (phase for phase in phases if "/" not in phase):
             values = {name: row.get(f"{phase}/{name}") for name in titles}
             texts = {
                 name: "" if value is None else f"{value:.4f}" for name, value in values.items()

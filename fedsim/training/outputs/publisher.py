@@ -3,10 +3,11 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fedsim.base.model import WeightNames
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
 from fedsim.runtime.config import MachineConfig
@@ -14,13 +15,20 @@ from fedsim.training import interrupts
 from fedsim.training.config import RunConfig, anchored
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import generations
-from fedsim.training.outputs.checkpoints import Checkpointer
 from fedsim.training.outputs.output import Output
 from fedsim.training.rows import Row
 from fedsim.training.run_state import RunState
 
 if TYPE_CHECKING:
     import tensorflow_federated as tff
+
+
+class Source(NamedTuple):
+    """What a generation is made from."""
+
+    weights: Callable[[RunState], "tff.learning.models.ModelWeights"]
+    weight_names: WeightNames
+    participants: Callable[[range], np.ndarray]  # The clients that took part in some rounds.
 
 
 class Publisher(Output):
@@ -31,16 +39,14 @@ class Publisher(Output):
         config: RunConfig,
         corpus: Corpus,
         digests: dict[str, str],
-        checkpointer: Checkpointer,
-        weights: Callable[[RunState], "tff.learning.models.ModelWeights"],
-        participants: Callable[[range], np.ndarray],
+        source: Source,
+        save_checkpoint: Callable[[RunState], None],
     ):
         self._config = config
         self._corpus = corpus
         self._digests = digests
-        self._checkpointer = checkpointer
-        self._weights = weights
-        self._participants = participants
+        self._source = source
+        self._save_checkpoint = save_checkpoint
         self._layout = Layout.of(config.root_output_dir, config.experiment_name)
         self._latest = generations.latest(self._layout)
 
@@ -49,13 +55,23 @@ class Publisher(Output):
         is_due = state.is_last or state.round_num % self._config.rounds_per_model == 0
         if not is_due or state.round_num <= published_round:
             return
-        self._checkpointer.save(state)  # So a resumed run never goes back behind a generation.
-        clients = self._participants(range(published_round + 1, state.round_num + 1))
-        facts = _describe(self._config, self._corpus, state.row) | self._digests
+        self._save_checkpoint(state)  # So a resumed run never goes back behind a generation.
+        number = self._latest.number + 1 if self._latest else 1
         with interrupts.deferred():
-            self._latest = generations.publish(
-                self._layout, self._latest, facts, self._weights(state), clients
-            )
+            self._latest = self._publish(state, number, after_round=published_round)
+
+    def publish_best(self, state: RunState) -> None:
+        """Publishes a round's model as `E:best`."""
+        with interrupts.deferred():
+            self._publish(state, number=0, after_round=0)
+
+    def _publish(self, state: RunState, number: int, after_round: int) -> generations.Generation:
+        clients = self._source.participants(range(after_round + 1, state.round_num + 1))
+        names = self._source.weight_names
+        facts = _describe(self._config, self._corpus, state.row) | self._digests
+        facts["weight_names"] = [*names.trainable, *names.non_trainable]
+        weights = self._source.weights(state)
+        return generations.publish(self._layout, number, facts, weights, clients)
 
 
 def _describe(config: RunConfig, corpus: Corpus, row: Row) -> dict[str, object]:
@@ -65,12 +81,7 @@ def _describe(config: RunConfig, corpus: Corpus, row: Row) -> dict[str, object]:
     return {
         "round_num": row["round_num"],
         "spec": _portable_spec(config),
-        "task": {
-            "kind": task.kind,
-            "input_shape": task.input_shape,
-            "input_dtype": task.input_dtype,
-            "num_outputs": task.num_outputs,
-        },
+        "task": task.to_json(),
         "vocabulary": corpus.vocabulary.to_json() if corpus.vocabulary else None,
         "language": corpus.language,
         "classes": corpus.classes,
@@ -89,7 +100,8 @@ def _portable_spec(config: RunConfig) -> dict[str, object]:
         if not declared.defines_run:
             values[declared.name] = declared.default
     spec = dataclasses.replace(config, **values).to_json()
-    del spec["experiment_name"], spec["root_output_dir"], spec["resume"]
+    for name in ("experiment_name", "root_output_dir", "resume", "overwrite"):
+        spec.pop(name, None)
     return spec
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedsim.base.errors import InputError, did_you_mean
+from fedsim.training.layout import Layout
 from fedsim.training.outputs import generations
 from fedsim.training.outputs.generations import Generation
 
@@ -26,7 +27,7 @@ class Registry:
                     self.runs[folder.name] = published
         except OSError as error:
             raise InputError(f"Cannot read {self.root}: {error.strerror}.") from error
-        if not self.runs:
+        if not self.runs and not any(self.root.glob("models/*/best-*.zip")):
             raise InputError(
                 f"{self.root} holds no models. Check --root_output_dir. A run publishes one every "
                 "--rounds_per_model rounds, and after its last round."
@@ -38,12 +39,14 @@ class Registry:
         return [generation for published in self.runs.values() for generation in published]
 
     def find(self, reference: str) -> Generation:
-        """Finds one model from RUN:NUMBER, RUN:latest, RUN, its own name, or "latest"."""
+        """Finds one model from RUN:NUMBER, RUN:latest, RUN:best, RUN, its own name, or "latest"."""
         reference = reference.strip()
         run, colon, number = reference.partition(":")
+        if number.strip().lower() == generations.BEST:
+            return self._find_best(run)
         if run in self.runs:
             return self._find_in_run(run, number.strip().lower() if colon else "latest")
-        if reference.lower() == "latest":
+        if reference.lower() == "latest" and self.runs:
             latest_of_runs = [published[-1] for published in self.runs.values()]
             return max(latest_of_runs, key=lambda generation: generation.path.stat().st_mtime_ns)
         if colon:
@@ -58,6 +61,16 @@ class Registry:
         for reference in references:
             selected += self.runs.get(reference) or [self.find(reference)]
         return list(dict.fromkeys(selected))
+
+    def _find_best(self, run: str) -> Generation:
+        if best := generations.best(Layout.of(self.root, run).models):
+            return best
+        if run not in self.runs:
+            raise self._unknown("run", run, list(self.runs))
+        raise InputError(
+            f'The run "{run}" has no best generation. A run that is not private chooses one if it '
+            f"has validation data. Train with --validation_fraction=0.1, or use {run}:latest."
+        )
 
     def _find_in_run(self, run: str, number: str) -> Generation:
         published = self.runs[run]

@@ -1,0 +1,100 @@
+"""Finds the published model that `--init_from` names, and checks that a run can start from it."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from fedsim.base.errors import InputError
+from fedsim.base.model import Model
+from fedsim.data.corpus import Corpus
+from fedsim.training.config import RunConfig
+from fedsim.training.layout import Layout
+from fedsim.training.outputs.generations import Generation
+from fedsim.training.outputs.registry import Registry
+
+_log = logging.getLogger(__name__)
+
+
+def find(config: RunConfig) -> Generation | None:
+    """Returns None if the run starts from random weights."""
+    if config.init_from is None:
+        return None
+    path = Path(config.init_from).expanduser()
+    try:
+        if path.suffix == ".zip":
+            generation = Generation.at(path)
+        else:
+            generation = Registry(config.root_output_dir).find(config.init_from)
+    except InputError as error:
+        raise InputError(f"--init_from: {error}") from error
+    own_folder = Layout.of(config.root_output_dir, config.experiment_name).models
+    if generation.path.parent.resolve() == own_folder.resolve():
+        raise InputError(
+            f"--init_from={config.init_from} is a model of this very experiment. Choose another "
+            "--experiment_name, or pass --resume without --init_from to train it for longer."
+        )
+    return generation
+
+
+def weights(
+    generation: Generation, model: Model, corpus: Corpus
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Returns the generation's weights as this model's trainable ones, and its others."""
+    _check_data(generation, corpus)
+    trainable, non_trainable = generation.weights()
+    stored = [*trainable, *non_trainable]
+    names = model.weight_names()
+    own_names = [*names.trainable, *names.non_trainable]
+    # If other layers are frozen now, the same weights come in another order.
+    stored_names = generation.facts.get("weight_names", [])
+    if sorted(stored_names) == sorted(own_names):
+        by_name = dict(zip(stored_names, stored, strict=True))
+        stored = [by_name[name] for name in own_names]
+
+    fix = "Give the --model, and its flags, that it was trained with."
+    own = [*model.initial_weights(0), *model.initial_non_trainable(0)]
+    if len(stored) != len(own):
+        raise InputError(
+            f"--init_from: {generation} has {len(stored)} weights, and this model has {len(own)}. "
+            + fix
+        )
+    for name, found, expected in zip(own_names, stored, own, strict=True):
+        if found.shape != tuple(expected.shape):
+            raise InputError(
+                f"--init_from: {name} has the shape {list(expected.shape)} in this model, and "
+                f"{list(found.shape)} in {generation}. {fix}"
+            )
+    return stored[: len(names.trainable)], stored[len(names.trainable) :]
+
+
+def _check_data(generation: Generation, corpus: Corpus) -> None:
+    """Weights of the right shapes mean nothing if their inputs stand for other things."""
+    before = generation.task
+    now = corpus.task
+    vocabulary = corpus.vocabulary.to_json() if corpus.vocabulary else None
+    differences = {
+        "another kind of task": before.kind != now.kind,
+        "other input columns": before.inputs and now.inputs and before.inputs != now.inputs,
+        "another vocabulary": generation.vocabulary
+        and generation.facts["vocabulary"] != vocabulary,
+    }
+    for what, differs in differences.items():
+        if differs:
+            raise InputError(
+                f"--init_from: {generation} was trained on data with {what}. Use data that is "
+                "like its own, or remove the flag."
+            )
+    inputs = corpus.origin.inputs if corpus.origin else None
+    doubts = {
+        "other classes": tuple(generation.facts["classes"]) != corpus.classes,
+        "inputs that were scaled or coded otherwise": generation.facts["inputs"] != inputs,
+        "a target that was scaled otherwise": (before.target_mean, before.target_scale)
+        != (now.target_mean, now.target_scale),
+    }
+    if found := [what for what, differs in doubts.items() if differs]:
+        _log.warning(
+            "%s was trained with %s, so it may score poorly here until it has been trained again.",
+            generation,
+            " and ".join(found),
+        )
