@@ -59,11 +59,14 @@ def test_any_metric_can_be_a_target(train, tmp_path, monitor, target, sign):
         best_of(tmp_path)
 
 
+def test_a_private_run_chooses_no_best_round(train, tmp_path):
+    train(validation_fraction=0.2, noise_multiplier=1.0, update_clip=1.0)
+    with pytest.raises(fedsim.InputError, match="has no best generation"):
+        best_of(tmp_path)
+
+
 def mystery(y_true, y_pred):
     return 1.0
-
-
-PRIVATE = {"noise_multiplier": 1.0, "update_clip": 1.0}
 
 
 @pytest.mark.parametrize(
@@ -74,8 +77,6 @@ PRIVATE = {"noise_multiplier": 1.0, "update_clip": 1.0}
         ({"target_value": 0.5}, "applies only with --monitor"),
         (UNSTEADY | {"monitor": "auc"}, "add it to --eval_metrics"),
         (UNSTEADY | {"monitor": "mystery", "eval_metrics": mystery}, "Add --monitor_goal"),
-        (UNSTEADY | PRIVATE | {"early_stopping_rounds": 2}, "cannot be private"),
-        (PRIVATE | {"class_weight": "balanced"}, "cannot be private"),
     ],
 )
 def test_what_cannot_decide_is_refused_before_any_output(train, tmp_path, options, message):

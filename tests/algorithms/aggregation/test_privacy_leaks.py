@@ -37,7 +37,8 @@ ALLOWED = [
     {"algorithm": "fedyogi", "noise_multiplier": None, "target_epsilon": 30, "privacy_delta": 0.01}
     | {"attacker_fraction": 0.5, "attack": "label_flip", "attack_scale": 3, "total_rounds": 3}
     | {"finetune_epochs": 1, "finetune_learning_rate": 0.1, "clients_per_round": 4}
-    | {"rounds_per_eval": 2, "eval_batch_size": 3},
+    | {"rounds_per_eval": 2, "eval_batch_size": 3, "record_clients": True}
+    | on_both_sides(lr_schedule="cosine", lr_cosine_rounds=4, lr_floor=0.1, weight_decay=0.1),
 ]
 PIECES = on_both_sides(lr_schedule="piecewise", lr_pieces="100:0")
 REFUSED = {
@@ -48,6 +49,10 @@ REFUSED = {
         "server_momentum_time_constant": "100",
     },
     "target_accuracy": {"target_accuracy": 0.5},
+    "target_value": {"target_value": 0.5, "monitor": "loss"},
+    "monitor": {"monitor": "loss", "monitor_goal": "min", "validation_fraction": 0.1},
+    "early_stopping_rounds": {"early_stopping_rounds": 2, "validation_fraction": 0.1},
+    "class_weight": {"class_weight": "balanced"},
     "client_weighting": {"client_weighting": "examples"},
     "aggregator": {"aggregator": "krum", "robust_fraction": 0.1},
 }
@@ -97,6 +102,7 @@ def states_with(monkeypatch):
 def test_every_option_is_tried():
     tried = {name for options in (PRIVATE, *ALLOWED, *REFUSED.values()) for name in options}
     options = options_of(AlgorithmConfig) | options_of(LoopConfig)
+    tried |= {"init_from", "algorithm_arg"}  # They are constants that the user gives.
     assert {name for name in options if options[name].defines_run} <= tried
 
 
