@@ -27,7 +27,9 @@ def corpus_of(sizes=UNEVEN, shape=(6,), classes=3, seed=0):
         y = (x.reshape(len(x), -1) @ rule).argmax(1).astype(np.int32)
         return ArraySplit([f"c{i}" for i in range(len(sizes))], np.array(sizes), x, y)
 
-    task = Task("classification", shape, "float32", classes)
+    task = Task(
+        "classification", shape, "float32", classes, classes=tuple(map(str, range(classes)))
+    )
     return Corpus(task, split(sizes), split([7, 0, 12]), digest="test")
 
 

@@ -46,12 +46,14 @@ class Form(NamedTuple):
     def __str__(self) -> str:
         if self.task.kind == "regression":
             return "the targets and the predictions"
-        outputs = "the predicted ones" if self.outputs == "classes" else f"their {self.outputs}"
+        outputs = (
+            "the predicted ones" if self.outputs == "classes" else f"the model's {self.outputs}"
+        )
         if self.task.kind == "multi_label":
             return f"the labels as 0 or 1, and {outputs}"
         if self.labels == "one column":
             name = self.task.classes[self.column_class] if self.task.classes else self.column_class
-            return f'whether the classes are "{name}", and {outputs}, in one column'
+            return f'a column with 1 for "{name}" and 0 for the other class, and {outputs}'
         return (
             f"the classes {'one-hot' if self.labels == 'one-hot' else 'by number'}, and {outputs}"
         )

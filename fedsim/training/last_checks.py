@@ -53,8 +53,9 @@ def _one_class(
     only = if_it_fits(lambda: _only_class_predicted(corpus, model, weights, window))
     if only is None:
         return None
+    name = corpus.task.classes[only]
     return (
-        f'The model predicts one class, "{corpus.classes[only]}", for every test example, so its '
+        f'The model predicts one class, "{name}", for every test example, so its '
         f"accuracy is only that class's share, {counts[only] / counts.sum():.1%}. Train for longer "
         "or at another rate, and check the inputs' scale and the balance of the classes. For rare "
         "classes, try --class_weight=balanced, and judge by --eval_metrics=auc,f1."

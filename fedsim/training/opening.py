@@ -1,7 +1,6 @@
 """What a run says before it trains: how it understood the data, and what epsilon covers."""
 
 import logging
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fedsim.base.task import Task
@@ -50,7 +49,7 @@ def describe_data(config: RunConfig, corpus: Corpus, seen: inspection.Inspection
         fact("Inputs", _inputs(corpus, seen) + origin("inputs")),
     ]
     if corpus.task.kind != "text" and not config.reconstruct:
-        lines.append(fact("Label", _label(corpus.task, corpus.classes) + origin("label")))
+        lines.append(fact("Label", _label(corpus.task) + origin("label")))
     lines.append(fact("Clients", _clients(config, corpus, origin("clients"))))
     lines.append(fact("Test", test))
     return "\n".join([*lines, *(fact("Note", note) for note in stored.notes)])
@@ -79,10 +78,10 @@ def _inputs(corpus: Corpus, seen: inspection.Inspection) -> str:
     return f"{form}, {scaling} ({extent}){categories}"
 
 
-def _label(task: Task, classes: Sequence[str]) -> str:
+def _label(task: Task) -> str:
     if task.heads:
-        return "; ".join(f"{name}, {_label(own, own.classes)}" for name, own in task.targets)
-    if classes:
+        return "; ".join(f"{name}, {_label(own)}" for name, own in task.targets)
+    if classes := task.classes:
         noun = "labels, each yes or no" if task.kind == "multi_label" else "classes"
         return f"{len(classes):,} {noun} ({listed(classes)})"
     numbers = f"{task.num_outputs:,} numbers" if task.label_shape else "a number"
@@ -131,9 +130,9 @@ def describe_privacy(accountant: "Accountant", config: RunConfig, corpus: Corpus
     # What fedsim may learn from the data of all clients, and whether it did.
     learnt = {
         "the number of clients": True,
-        "the list of classes": corpus.classes,
+        "the list of classes": corpus.classes or any(own.classes for _, own in corpus.task.targets),
         "the lists of categories": encoding.get("categories"),
-        "the vocabulary": corpus.vocabulary,
+        "the vocabulary": corpus.vocabulary or corpus.task.vocabulary_size,
         "the means that fill gaps": encoding and not is_scaled,
         "the means and deviations of --scaling": is_scaled,
         "the weights of --init_from": config.init_from,

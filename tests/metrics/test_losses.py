@@ -12,13 +12,17 @@ import tensorflow as tf
 from sklearn.utils.class_weight import compute_class_weight
 
 import fedsim
+from fedsim.base import parts
 from fedsim.base.model import Compiled, Model, OutputForm
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit
+from fedsim.metrics import own_loss
 from fedsim.metrics.choosing_loss import choose_objective
+from fedsim.metrics.config import LOSSES
 from fedsim.metrics.metric_set import MetricSet
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
+from fedsim.training.trainer import Trainer
 from tests.metrics.test_contract import TASKS, examples, results_of
 from tests.support import assert_close, config_of, corpus_of, train_rounds, weights_of
 
@@ -86,6 +90,19 @@ def test_a_loss_and_its_gradient_equal_those_of_keras(kind, options, reference):
     assert_equals(objective_of(kind, **options), outputs, y, expected)
 
 
+@pytest.mark.parametrize("name", LOSSES)
+def test_every_loss_of_the_table_is_one_of_each_example_and_runs_on_lanes(name):
+    function = parts.load("loss", name, LOSSES)
+    for kind in LOSSES[name].tasks:
+        assert not own_loss.adapt(function, TASKS[kind], OutputForm(), False).is_batch_mean
+    task = TASKS[LOSSES[name].tasks[-1]]
+    split = ArraySplit("ab", [25, 15], examples("text")[1].astype(np.float32), examples(task)[1])
+    corpus = dataclasses.replace(corpus_of(), task=task, train=split, test=split)
+    with open_runtime(MachineConfig(execution="lanes", device="cpu")) as lanes:
+        trainer = Trainer(config_of(model="linear", loss=name), corpus)
+        lanes.check_runnable(trainer.calls(trainer.process.initialize()))
+
+
 def test_a_compiled_loss_is_given_what_the_model_returns():
     outputs, y = examples(BINARY)
 
@@ -94,7 +111,9 @@ def test_a_compiled_loss_is_given_what_the_model_returns():
 
     objective = objective_of(BINARY, OutputForm(True, True), of_probability)
     assert_equals(objective, outputs, y, lambda z: K.mean_squared_error(y, tf.nn.softmax(z)[:, 1]))
-    assert objective.notes[0].endswith('are "sick", and their probabilities, in one column')
+    assert objective.notes[0].endswith(
+        '"sick" and 0 for the other class, and the model\'s probabilities'
+    )
 
     # With a column for each class, this function works only on one-hot labels.
     objective = objective_of(BINARY, OutputForm(True), of_probability)

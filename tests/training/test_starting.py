@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import fedsim
+from fedsim.training.outputs import checkpoints
 from tests.support import assert_same_results, results_of
 
 
@@ -71,3 +73,30 @@ def test_an_algorithms_argument_is_a_hyperparameter_like_any_other(train, tmp_pa
     ]:
         with pytest.raises(fedsim.InputError, match=message):
             train(**{"algorithm": Scaled} | options)
+
+
+def compiled(task):
+    layers = tf.keras.layers
+    model = tf.keras.Sequential([layers.Flatten(input_shape=task.input_shape), layers.Dense(10)])
+    loss = tf.keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.3)
+    model.compile(loss=loss, metrics=["accuracy", tf.keras.metrics.TopKCategoricalAccuracy()])
+    return model
+
+
+def test_a_compiled_model_brings_its_loss_and_metrics_but_not_to_an_earlier_releases_run(
+    train, tmp_path
+):
+    options = {"model": compiled, "total_rounds": 1, "eval_metrics": "top_5_accuracy"}
+    found = train(**options).results
+    assert found["eval/top_k_categorical_accuracy"].tolist() == pytest.approx(
+        found["eval/top_5_accuracy"].tolist()
+    )
+    flags = {"loss": "cross_entropy", "label_smoothing": 0.3}
+    expected = train(experiment_name="flags", **options, **flags).results
+    assert found["train/loss"][1] == pytest.approx(expected["train/loss"][1], rel=1e-5)
+
+    checkpoint = checkpoints.load_newest(tmp_path / "checkpoints/e")
+    del checkpoint.facts["uses_compile"]
+    checkpoints.save(tmp_path / "checkpoints/e", checkpoint)
+    resumed = train(**options | {"total_rounds": 2}, resume=True).results
+    assert resumed["eval/top_k_categorical_accuracy"].isna().tolist() == [False, False, True]

@@ -38,7 +38,8 @@ ALLOWED = [
     | {"attacker_fraction": 0.5, "attack": "label_flip", "attack_scale": 3, "total_rounds": 3}
     | {"finetune_epochs": 1, "finetune_learning_rate": 0.1, "clients_per_round": 4}
     | {"rounds_per_eval": 2, "eval_batch_size": 3, "record_clients": True}
-    | on_both_sides(lr_schedule="cosine", lr_cosine_rounds=4, lr_floor=0.1, weight_decay=0.1),
+    | on_both_sides(lr_schedule="cosine", lr_cosine_rounds=4, lr_floor=0.1)
+    | {"server_weight_decay": 0.1},
 ]
 PIECES = on_both_sides(lr_schedule="piecewise", lr_pieces="100:0")
 REFUSED = {
@@ -103,6 +104,7 @@ def test_every_option_is_tried():
     tried = {name for options in (PRIVATE, *ALLOWED, *REFUSED.values()) for name in options}
     options = options_of(AlgorithmConfig) | options_of(LoopConfig)
     tried |= {"init_from", "algorithm_arg"}  # They are constants that the user gives.
+    tried |= {"client_weight_decay"}  # With it every client has an update, whose clip is tested.
     assert {name for name in options if options[name].defines_run} <= tried
 
 
@@ -133,7 +135,7 @@ def test_what_is_refused_would_leave_one(name, states_with):
 
 def test_any_client_moves_the_weights_by_its_clipped_share_at_most(states_with):
     versions = np.zeros((0, 6)), np.random.default_rng(0).normal(0, 1e4, (300, 6))
-    without, with_it = states_with(versions, rounds=1, **PRIVATE)
+    without, with_it = states_with(versions, rounds=1, client_weight_decay=0.1, **PRIVATE)
     assert np.linalg.norm(with_it - without) == pytest.approx(0.05 / 6, rel=1e-4)
 
 
