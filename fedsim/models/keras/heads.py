@@ -70,6 +70,7 @@ class Heads:
         if len(forms) > 1 and self._outputs[0].head.task.kind == "multi_label":
             compiled = [_for_all_labels(compiled, forms, flag)]
             forms = forms[:1]
+            self.notes.append("Its outputs' losses are averaged, where Keras would add them up.")
         self.output_forms = tuple(forms)
         self.compiled = tuple(compiled) if any(one != Compiled() for one in compiled) else ()
 
@@ -123,7 +124,4 @@ def _for_all_labels(
             f"{flag} has an output for each label, and they differ in their activation, loss, "
             "loss weight or metrics. The labels of a multi-label task share those. Make them alike."
         )
-    if first.loss is None:
-        return first
-    # Keras adds up the losses of outputs, and takes the mean over the labels of one output.
-    return first._replace(loss_weight=first.loss_weight * len(compiled))
+    return first

@@ -1,5 +1,8 @@
 """Several inputs and outputs, labels and texts, against plain Keras on the same weights."""
 
+import dataclasses
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -146,7 +149,8 @@ def test_each_label_may_have_an_output_of_its_own(model_of):
     model = model_of(f"(m := {made}).compile(loss='bce') or m", LABELS)
     a, b = twin_of(model)(X)
     assert_close([tf.sigmoid(outputs(model, x=X))], [np.hstack([b, a])])
-    assert model.compiled == (Compiled("bce", loss_weight=2.0),)
+    assert model.compiled == (Compiled("bce"),)
+    assert "losses are averaged" in model.notes[-1]
 
 
 @only_keras_3
@@ -160,6 +164,14 @@ def test_a_text_classifier_reads_tokens(model_of):
     model = model_of("S(L.Embedding(20, 3, mask_zero=True), L.GRU(2), L.Dense(1))", TEXTS)
     tokens = np.int32([[19, 2, 1, 0, 0], [3, 4, 5, 6, 7]])
     assert_close([outputs(model, x=tokens)[:, 1:]], [twin_of(model)(tokens)])
+
+
+def test_the_example_in_the_reference_builds(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/reference/keras-models.md").read_text()
+    defined = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], defined)
+    task = dataclasses.replace(SEVERAL, inputs=(NamedInput("age", 0, (1,)), *PARTS[1:]))
+    assert outputs(build_model(config_of(model=defined["build"]), task), x=X).shape == (6, 6)
 
 
 def fed_by(**shapes):
