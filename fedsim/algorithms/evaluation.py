@@ -23,6 +23,7 @@ from fedsim.algorithms.setup import Setup, client_data_type
 from fedsim.algorithms.vectors import Weights
 from fedsim.base import seeds
 from fedsim.base.model import ClientData, Model
+from fedsim.metrics import tensor_equality
 from fedsim.metrics.metric_set import MetricSet
 
 # A client's row as a matrix, perhaps followed by its labels and outputs.
@@ -113,7 +114,8 @@ def _score(
 def _on_every_client(
     score: Callable[..., Score], weights_type: tff.Type, input_type: object
 ) -> tff.Computation:
-    on_client = tff.tensorflow.computation(score, weights_type, input_type)
+    with tensor_equality.elementwise():
+        on_client = tff.tensorflow.computation(score, weights_type, input_type)
 
     @tff.federated_computation(
         tff.FederatedType(weights_type, tff.SERVER), tff.FederatedType(input_type, tff.CLIENTS)

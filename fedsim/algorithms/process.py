@@ -13,6 +13,7 @@ from fedsim.algorithms.round import Round
 from fedsim.algorithms.setup import Setup
 from fedsim.base import keywords, parts
 from fedsim.base.errors import InputError
+from fedsim.metrics import tensor_equality
 
 computation = tff.tensorflow.computation
 
@@ -58,6 +59,7 @@ def memory_size(algorithm: FedAvg, weights_type: tff.StructType) -> int:
     return vectors.size(algorithm.memory_like(trainable, statistics))
 
 
+@tensor_equality.elementwise()
 def build(algorithm: FedAvg) -> tff.templates.IterativeProcess:
     """Returns a `LearningProcess`, unless clients keep state.
 

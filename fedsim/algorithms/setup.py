@@ -15,6 +15,7 @@ from fedsim.algorithms.vectors import Weights
 from fedsim.base.errors import InputError
 from fedsim.base.model import ClientData, Model
 from fedsim.base.task import NO_LABEL, Task
+from fedsim.metrics import tensor_equality
 from fedsim.metrics.metric_set import MetricSet
 from fedsim.metrics.objective import Objective
 
@@ -122,6 +123,7 @@ def _as_functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
         trainable, non_trainable = weights
         return model.forward(list(trainable), list(non_trainable), x, None).outputs
 
+    @tensor_equality.elementwise()
     def loss(output: tf.Tensor, label: tf.Tensor, sample_weight: None = None) -> tf.Tensor:
         if not objective.is_default or task.kind in ("multi_label", "multi_output"):
             return objective.mean(output, label)
@@ -134,6 +136,7 @@ def _as_functional_model(setup: Setup) -> tff.learning.models.FunctionalModel:
     def initialize_metrics() -> dict[str, tf.Tensor]:
         return collections.OrderedDict(totals=metrics.zeros())
 
+    @tensor_equality.elementwise()
     def update_metrics(
         state: dict[str, tf.Tensor],
         labels: tf.Tensor,

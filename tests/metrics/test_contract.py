@@ -104,7 +104,7 @@ def test_its_value_depends_on_the_outputs_but_not_on_those_for_padding(name, kin
 
 
 @pytest.mark.parametrize("kind", TASKS)
-def test_all_are_evaluated_alike_on_streams_and_on_lanes(kind, quick_compiling):
+def test_all_are_evaluated_alike_eagerly_on_streams_and_on_lanes(kind, quick_compiling):
     task = TASKS[kind]
     y = examples(kind)[1]
     x = np.random.default_rng(1).uniform(0, 8, (40, 6)).astype(task.input_dtype)
@@ -119,7 +119,12 @@ def test_all_are_evaluated_alike_on_streams_and_on_lanes(kind, quick_compiling):
     found = []
     for machine in ({"execution": "streams"}, {"execution": "lanes", "lanes": 2}):
         with open_runtime(MachineConfig(device="cpu", **machine)):
-            row = trainer.evaluate(trainer.process.initialize()).row
+            state = trainer.process.initialize()
+            row = trainer.evaluate(state).row
         found.append({column: row[column] for column in row if column.startswith("eval/")})
     assert len(found[0]) > 4 * len(names) and np.isfinite([*found[0].values()]).all()
     assert found[1] == pytest.approx(found[0], rel=1e-4)
+    weights = [tf.constant(np.asarray(weight)) for weight in trainer.weights(state).trainable]
+    outputs = trainer.model.forward(weights, [], tf.constant(x), None).outputs.numpy()
+    eager = results_of(trainer.eval_metrics, outputs, y)
+    assert {name: found[0][f"eval/{name}"] for name in eager} == pytest.approx(eager, rel=1e-4)
