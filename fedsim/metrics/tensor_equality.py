@@ -5,7 +5,7 @@ and is simply False. A metric, a loss or an algorithm that used it would be wron
 """
 
 import contextlib
-import sys
+import inspect
 from collections.abc import Callable, Iterator
 
 import tensorflow as tf
@@ -31,7 +31,10 @@ def _outside_tensorflow(by_entry: _Comparison, original: _Comparison) -> _Compar
     """TensorFlow and TFF themselves keep the meaning that they expect."""
 
     def compare(tensor: tf.Tensor, other: object) -> object:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
+        frame = inspect.currentframe()
+        assert frame and frame.f_back
+        caller = frame.f_back.f_globals.get("__name__", "")
+        del frame  # It refers to itself, which would keep the graph alive.
         is_inside = caller.startswith("tensorflow") or caller == __name__
         is_symbolic = tf.is_symbolic_tensor(tensor) or tf.is_symbolic_tensor(other)
         if is_inside or other is None or not is_symbolic:
