@@ -27,6 +27,7 @@ _HOMES = {
     "ShrinkingWindowScheduler": "fedsim.windows.scheduler",
     "Update": "fedsim.algorithms.fedavg",
     "from_client_data": "fedsim.data.client_data",
+    "load_model": "fedsim.training.prediction.trained_model",
     "load_results": "fedsim.reporting.loading",
     "run": "fedsim.training.runner",
     "sample": "fedsim.sampler.sampling",

@@ -56,6 +56,7 @@ PAGES = {
     "docs/reference/gpus": SHORT,
     "docs/how-to/grids": {"grid": ["--axis=client_learning_rate=0.1"], "sweep": ["--trials=2"]},
     "docs/reference/metrics": SHORT,
+    "docs/how-to/predict": SHORT,
     "docs/reference/registry": {},
     "docs/reference/training": SHORT,
 }

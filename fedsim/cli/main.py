@@ -21,6 +21,7 @@ COMMANDS = {
     "sweep": "Search ranges of flags for the best validation metric.",
     "corpus": "Build, list, show, remove and export corpora.",
     "models": "List, show and export the models that runs have published.",
+    "predict": "Write a model's predictions for a file of new examples.",
     "sample": "Generate text or code from a model.",
     "validate": "Score a model on the held-out examples of its recent clients.",
     "match": "Play two models against each other, or a tournament.",

@@ -18,5 +18,5 @@ def main(arguments: Sequence[str]) -> None:
     subject, scores, folder = validate(config)
     print(f"{subject}:")
     for name, value in scores.items():
-        print(f"  {name:<30}{value:.6g}")
+        print(f"  {name:<29} {value:.6g}")
     print(f'As "{folder.name}" in: tensorboard --logdir {shlex.quote(str(folder.parent))}')

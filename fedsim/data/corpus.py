@@ -124,6 +124,7 @@ class Origin(NamedTuple):
     inputs: dict[str, Any] | None = None  # The scaling and categories as JSON, if there are any.
     words: WordEncoder | None = None  # What makes tokens of texts that have labels.
     reconstruct: str | None = None  # The value of --reconstruct.
+    has_gaps: bool = False  # Whether it is a table in which some input is missing.
 
 
 @dataclasses.dataclass(frozen=True)

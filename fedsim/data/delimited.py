@@ -32,6 +32,7 @@ def read_chunks(
     may_be_spaced: bool = True,
     holds_texts: bool = False,
     remarks: Remarks | None = None,
+    notes_blank_rows: bool = False,
 ) -> Generator[Chunk, None, None]:
     """Yields the rows of one file, with every cell as text.
 
@@ -44,6 +45,7 @@ def read_chunks(
         may_be_spaced: Whether spaces may separate the cells.
         holds_texts: Whether to look through the whole file for quotes that enclose no cell.
         remarks: Collects what was inferred, if given.
+        notes_blank_rows: Whether to say how many rows of empty cells were left out.
     """
     with streams.reading(file.path, "a table"):
         form = _sniff(file, flagged, bool(column_names), header, may_be_spaced)
@@ -56,7 +58,7 @@ def read_chunks(
         if remarks is not None:
             for remark in _remarks(form, header_is_known=header is not None or bool(column_names)):
                 remarks.setdefault(remark, []).append(file.path.name)
-        batches = map(_without_blank_rows, _parse(file, build, form))
+        batches = _filled(_parse(file, build, form), file, build if notes_blank_rows else None)
         for batch in _without_total(batches, file, build):
             yield Chunk(
                 file,
@@ -203,6 +205,19 @@ def _open_for_arrow(file: Input, build: Build, form: Dialect) -> pa.OSFile:
 
 def _is_blank(column: pa.Array) -> pa.Array:
     return pc.equal(cells.trimmed(column), "")
+
+
+def _filled(
+    batches: Iterator[pa.RecordBatch], file: Input, build: Build | None
+) -> Iterator[pa.RecordBatch]:
+    """Leaves out the rows of empty cells, and notes that in `build`, if it is given."""
+    num_blank = 0
+    for batch in batches:
+        filled = _without_blank_rows(batch)
+        num_blank += len(batch) - len(filled)
+        yield filled
+    if build and num_blank:
+        build.note(f"Rows of {file.path.name} that are left out as empty: {num_blank:,}.")
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

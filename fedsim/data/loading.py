@@ -156,7 +156,9 @@ def _numeric_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     y = stored.array("y")
     division = divide(stored, y, config)
     encoder = _NumericEncoder(stored, y, division.splits["train"].rows, config)
-    origin = Origin(stored, division, encoder.encode, encoder.inputs_as_json())
+    origin = Origin(
+        stored, division, encoder.encode, encoder.inputs_as_json(), has_gaps=encoder.has_gaps
+    )
     task = encoder.task
     target_unit = (task.target_mean, task.target_scale) if encoder.scales_targets else (None, None)
     return Corpus(
@@ -179,6 +181,7 @@ class _NumericEncoder:
         self._stored = stored
         self._x = stored.array("x")
         self._columns = stored.traits.get("columns", {})
+        self.has_gaps = bool(self._columns and np.isnan(self._x.min()))
         self.scales_inputs = config.scaling == "standard" if config.scaling else bool(self._columns)
 
         self._inputs = None

@@ -1,8 +1,10 @@
 """The models that runs have published: loading, exporting, validating, matching and rating.
 
 `training/outputs/registry.py` turns a name such as "run:3" into a `Generation`. Begin with
-`loading.py`, which gives that generation's model and corpus. The rest serves one command each:
+`loading.py`, which finds that generation's corpus. `training/prediction` builds its model. The rest
+serves one command each:
 
+- `fedsim predict` is `predicting`.
 - `fedsim models export` is `exporting`.
 - `fedsim validate` is `validating`, which scores clients with `scoring`.
 - `fedsim match` is `playing`. A match (`matches`) is played on examples that neither model trained

@@ -6,7 +6,9 @@ from fedsim.base.errors import InputError
 from fedsim.base.options import Config, option, when
 from fedsim.jobs.config import LaunchConfig
 
-NAMING = "RUN:NUMBER, RUN:latest, the model's own name, or latest for the newest of any run."
+NAMING = (
+    "RUN:NUMBER, RUN:latest, RUN:best, the model's own name, or latest for the newest of any run."
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,52 @@ class OneModelConfig(RegistryConfig):
     """The options of a command that uses one published model."""
 
     model: str = option("latest", f"It may be given bare. {NAMING}", defines_run=False)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictConfig(OneModelConfig):
+    """The options of `fedsim predict`."""
+
+    data: str = option(
+        dataclasses.MISSING,
+        "The new examples, as training had them, with or without labels: a table, a file of "
+        "arrays or of texts, an image, or a folder.",
+    )
+    output: str = option(
+        dataclasses.MISSING, "The .csv file to write. Only earlier predictions are replaced."
+    )
+    header: str | None = option(
+        None,
+        "Whether the first row of a text table names its columns. By default as in training.",
+        choices=("yes", "no"),
+    )
+    decimal_mark: str | None = option(
+        None,
+        "Settles whether 1,234 and 1.234 are above a thousand or below two.",
+        choices=("point", "comma"),
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportConfig(OneModelConfig):
+    """The options of `fedsim models export`."""
+
+    output: str = option(
+        dataclasses.MISSING, "A new file that ends in .keras, or a new folder for a SavedModel."
+    )
+    raw: bool = option(
+        False,
+        "Make a .keras file take named columns, and return labels and probabilities, as a "
+        "SavedModel's predict does.",
+    )
+    bare: bool = option(
+        False, "Write the network alone. It takes encoded examples, and returns a scaled target."
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.raw and self.bare:
+            raise InputError("Give --raw or --bare, not both.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

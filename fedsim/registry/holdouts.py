@@ -35,19 +35,22 @@ class Holdout(NamedTuple):
         return Holdout(self.origin, self.groups.only(~is_removed))
 
 
-def of_legs(first: Origin, second: Origin) -> tuple[Holdout, Holdout]:
+def of_legs(
+    first: Origin, second: Origin, were_chosen: tuple[bool, bool] = (False, False)
+) -> tuple[Holdout, Holdout]:
     """Returns each model's own holdout, such that no client and no example is in both.
 
-    The result is the same whichever model is first.
+    `were_chosen` says of each model whether its validation examples chose it, as they choose
+    `E:best`. They then count as trained on. The result is the same whichever model is first.
     """
     if _sort_key(second) < _sort_key(first):
-        of_second, of_first = of_legs(second, first)
+        of_second, of_first = of_legs(second, first, were_chosen[::-1])
         return of_first, of_second
 
     first_keys = _example_keys(first, other=second)
     second_keys = _example_keys(second, other=first)
-    trained_by_first = first_keys[first.division.splits["train"].rows]
-    trained_by_second = second_keys[second.division.splits["train"].rows]
+    trained_by_first = first_keys[_rows_used(first, were_chosen[0])]
+    trained_by_second = second_keys[_rows_used(second, were_chosen[1])]
     trained = np.concatenate([trained_by_first, trained_by_second])
 
     one = _whole_holdout(first)
@@ -58,6 +61,12 @@ def of_legs(first: Origin, second: Origin) -> tuple[Holdout, Holdout]:
     if first.division.partition == second.division.partition == "natural":
         one, two = _each_client_once(one, two)
     return _each_example_once(one, first_keys[one.groups.rows], two, second_keys[two.groups.rows])
+
+
+def _rows_used(origin: Origin, was_chosen: bool) -> np.ndarray:
+    names = ("train", "validation", "unseen_validation") if was_chosen else ("train",)
+    splits = origin.division.splits
+    return np.concatenate([groups.rows for name, groups in splits.items() if name in names])
 
 
 def _whole_holdout(origin: Origin) -> Holdout:

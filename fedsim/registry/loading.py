@@ -1,28 +1,12 @@
-"""A generation's model, which needs nothing else, and its corpus, which has to be found again."""
+"""A generation's corpus, which has to be found again."""
 
-from fedsim.base import user_code
 from fedsim.base.errors import InputError
-from fedsim.base.model import Model
 from fedsim.data.building.finding import find_or_build
 from fedsim.data.corpus import Corpus
 from fedsim.data.loading import open_corpus
 from fedsim.data.store import cache
 from fedsim.data.store.stored import Stored
-from fedsim.models.loading import build_model
 from fedsim.training.outputs.generations import Generation
-
-
-def model_of(generation: Generation) -> Model:
-    """Builds the generation's model, without its weights. Refuses if a user's code has changed."""
-    config = generation.config
-    if "model_digest" in generation.facts:
-        digests = user_code.digests("model", str(config.model))
-        if user_code.differing(digests, generation.facts):
-            raise InputError(
-                f"The code of {config.model} has changed since it trained {generation}, in that "
-                "file or in one that it imports. Restore it."
-            )
-    return build_model(config, generation.task)
 
 
 def corpus_of(generation: Generation) -> Corpus:

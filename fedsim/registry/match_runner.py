@@ -27,6 +27,10 @@ def _corpus_digests(*models: Generation) -> tuple[str, ...]:
     return tuple(model.facts["corpus_digest"] for model in models)
 
 
+def _holdouts_key(*models: Generation) -> tuple[object, ...]:
+    return *_corpus_digests(*models), *(model.is_best for model in models)
+
+
 class MatchRunner(contextlib.ExitStack):
     """Plays matches within a `with` block.
 
@@ -37,7 +41,7 @@ class MatchRunner(contextlib.ExitStack):
         super().__init__()
         # The models of a tournament mostly share their data, so a few results are kept.
         keep_corpora = cachetools.cached(cachetools.LRUCache(_CACHE_SIZE), key=_corpus_digests)
-        keep_holdouts = cachetools.cached(cachetools.LRUCache(_CACHE_SIZE), key=_corpus_digests)
+        keep_holdouts = cachetools.cached(cachetools.LRUCache(_CACHE_SIZE), key=_holdouts_key)
         self._corpus_of = keep_corpora(corpus_of)
         self._holdouts_of = keep_holdouts(self._find_holdouts)
 
@@ -61,7 +65,7 @@ class MatchRunner(contextlib.ExitStack):
         first_origin = self._corpus_of(first).origin
         second_origin = self._corpus_of(second).origin
         assert first_origin and second_origin
-        return holdouts.of_legs(first_origin, second_origin)
+        return holdouts.of_legs(first_origin, second_origin, (first.is_best, second.is_best))
 
     def _losses(self, model: Generation, corpus: Corpus, holdout: Holdout) -> list[float]:
         """Returns each client's mean loss, in a unit that does not depend on the model.

@@ -89,7 +89,11 @@ class Pair:
     @property
     def unit(self) -> str:
         """What the losses of its games measure."""
-        units = {"text": "bits per character", "regression": "squared error"}
+        units = {
+            "text": "bits per character",
+            "regression": "squared error",
+            "multi_output": "summed loss",
+        }
         return units.get(self.first.task.kind, "cross-entropy")
 
     def leg_path(self, root: Path, leg: int) -> Path:

@@ -4,6 +4,7 @@ import collections
 import logging
 from pathlib import Path
 
+import numpy as np
 from matplotlib import ticker
 
 from fedsim.base import files
@@ -75,7 +76,9 @@ def _counts_by_model(results: list[Result]) -> dict[str, collections.Counter[str
 def _player_cells(player: Player) -> list[Cell]:
     reference = {"run": player.run, "generation": player.generation}
     return [
-        Cell("Model", f"{player.run}:{player.generation}", reference, is_number=False),
+        Cell(
+            "Model", f"{player.run}:{player.generation or player.name}", reference, is_number=False
+        ),
         Cell("Name", player.name, {"name": player.name}, is_number=False),
         Cell("Round", f"{player.round_num:,}", {"round_num": player.round_num}),
     ]
@@ -92,7 +95,7 @@ def _plot(players: list[Player], ratings: Ratings) -> drawing.Picture:
     margins = ratings.margins
     indices_by_label = collections.defaultdict(list)
     for index, player in enumerate(players):
-        label = player.run
+        label = player.run if player.generation else f"{player.run}:{player.name}"
         if ratings.has_several_groups:
             label += f" (group {ratings.groups[index] + 1})"
         indices_by_label[label].append(index)
@@ -104,7 +107,7 @@ def _plot(players: list[Player], ratings: Ratings) -> drawing.Picture:
     for rank, label in enumerate(best_first[:_MOST_RUNS_PLOTTED]):
         indices = indices_by_label[label]
         lines[plain(label)] = axes.errorbar(
-            [players[index].generation for index in indices],
+            [_position(players[index], players) for index in indices],
             values[indices],
             yerr=margins[indices],
             marker="o",
@@ -119,3 +122,12 @@ def _plot(players: list[Player], ratings: Ratings) -> drawing.Picture:
     axes.grid()
     drawing.legend(figure, lines)
     return drawing.finish("ratings", "", figure)
+
+
+def _position(player: Player, players: list[Player]) -> float:
+    """Returns a generation's number. `E:best` has none, and lies among the others by its round."""
+    if player.generation:
+        return player.generation
+    numbered = [other for other in players if other.run == player.run and other.generation]
+    rounds = [0, *(other.round_num for other in numbered)]
+    return float(np.interp(player.round_num, rounds, [0, *(each.generation for each in numbered)]))

@@ -36,10 +36,7 @@ def validate(config: ValidateConfig) -> Validation:
     corpus = corpus_of(generation)
     split_name = "validation" if corpus.validation else "test"
 
-    last = generation.number
-    first = max(1, last - config.generations + 1)
-    span = f"generations {first} to {last}"
-    recent = [other for other in registry.runs[generation.run] if first <= other.number <= last]
+    recent, span = _recent(registry, generation, config.generations)
     participants = np.unique(np.concatenate([other.clients() for other in recent]))
     if not len(participants):
         raise InputError(
@@ -55,7 +52,7 @@ def validate(config: ValidateConfig) -> Validation:
     with open_runtime(MachineConfig()):
         from fedsim.registry.scoring import Scorer
 
-        client_scores = Scorer()(generation, getattr(corpus, split_name), clients)
+        client_scores = Scorer(as_in_run=True)(generation, getattr(corpus, split_name), clients)
         scores = flatten(client_scores.summary())
     scores |= {"num_clients": len(clients), "generation": generation.number}
     row = flatten({"validate": scores}) | {"round_num": generation.round_num}
@@ -64,6 +61,16 @@ def validate(config: ValidateConfig) -> Validation:
         f"{generation} ({generation.name}), on the {split_name} examples of the clients of {span}"
     )
     return Validation(subject, scores, logdir)
+
+
+def _recent(registry: Registry, generation: Generation, count: int) -> tuple[list[Generation], str]:
+    """Returns the generations whose clients count, and those in words."""
+    if generation.is_best:  # It holds the clients of all its rounds.
+        return [generation], f"rounds 1 to {generation.round_num}"
+    last = generation.number
+    first = max(1, last - count + 1)
+    recent = [other for other in registry.runs[generation.run] if first <= other.number <= last]
+    return recent, f"generations {first} to {last}"
 
 
 def _log_folder(root: Path, generation: Generation, name: str | None) -> Path:

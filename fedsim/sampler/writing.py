@@ -8,11 +8,11 @@ from fedsim.base import seeds
 from fedsim.base.errors import InputError
 from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.models.vae import Vae
-from fedsim.registry.loading import model_of
 from fedsim.sampler import opencl
 from fedsim.sampler.config import SamplerConfig
 from fedsim.sampler.decoding import Decoder
 from fedsim.training.outputs.generations import Generation
+from fedsim.training.prediction.rebuilding import model_of
 
 _STEPS_PER_CALL = 32
 

@@ -99,7 +99,9 @@ class Experiment:
             layout.checkpoints, config.rounds_per_checkpoint, take_checkpoint, self.checkpoint
         )
         trainer = simulation.trainer
-        source = Source(simulation.weights, trainer.model.weight_names(), trainer.participants)
+        names = trainer.model.weight_names()
+        uses_compile = bool(trainer.model.compiled)
+        source = Source(simulation.weights, names, trainer.participants, uses_compile)
         publisher = Publisher(config, self.corpus, self.digests, source, checkpointer.save)
         best_model = BestModel(layout, config.rounds_per_eval, publisher.publish_best)
         logs = [client_log, results, tensorboard, *([by_client] if by_client else [])]

@@ -6,6 +6,7 @@ refused at once.
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import tensorflow_federated as tff
 
+    from fedsim.training.outputs.generations import Generation
+    from fedsim.training.prediction.trained_model import TrainedModel
+
 
 @dataclasses.dataclass(frozen=True)
 class RunResult:
@@ -33,6 +37,18 @@ class RunResult:
     model_weights: "tff.learning.models.ModelWeights"  # Of NumPy arrays.
     # The same arrays by their names, such as "dense_1/kernel", with the trainable ones first.
     weights: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
+    _generation: "Generation | None" = dataclasses.field(default=None, repr=False)
+    _own_model: str | None = dataclasses.field(default=None, repr=False)  # A Python object.
+
+    @functools.cached_property
+    def model(self) -> "TrainedModel":
+        """The last global model, as `fedsim.load_model` returns it. It is built on first use."""
+        from fedsim.training.outputs.registry import WHY_NO_MODEL
+        from fedsim.training.prediction.trained_model import TrainedModel
+
+        if self._generation is None:
+            raise InputError(f"This run has published no model. {WHY_NO_MODEL}")
+        return TrainedModel(self._generation, self.model_weights, self._own_model)
 
     @property
     def results(self) -> "pd.DataFrame":
@@ -85,4 +101,14 @@ def run_or_prune(config: RunConfig, quiet: bool, should_prune: Callable[[Row], b
                 "Out of memory: the server's copies of the model do not fit. Choose a smaller "
                 "--model, or give it more memory (--memory_limit_mb) and pass --resume."
             ) from error
-    return RunResult(layout.results, model_weights, named_weights)
+        generation = _last_generation(layout)
+    own_model = config.model if user_code.is_object_reference(str(config.model)) else None
+    return RunResult(layout.results, model_weights, named_weights, generation, own_model)
+
+
+def _last_generation(layout: Layout) -> "Generation | None":
+    """Reads its facts at once, since a later run with --overwrite removes the file."""
+    from fedsim.training.outputs import generations
+
+    latest = generations.latest(layout)
+    return latest.detached() if latest else None

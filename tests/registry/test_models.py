@@ -9,9 +9,10 @@ import pytest
 
 from fedsim.base.errors import InputError
 from fedsim.cli.main import main
-from fedsim.registry.loading import corpus_of, model_of
+from fedsim.registry.loading import corpus_of
 from fedsim.training import cohort_sampling
 from fedsim.training.outputs.registry import Registry
+from fedsim.training.prediction.rebuilding import model_of
 from tests.support import assert_close, sentences, write_texts
 
 OWN = """

@@ -16,6 +16,7 @@ _log = logging.getLogger(__name__)
 _HEADING_BY_METRIC = {
     "eval/loss": "Loss",
     "eval/sparse_categorical_accuracy": "Accuracy",
+    "eval/binary_accuracy": "Label accuracy",
     "eval/mean_absolute_error": "Abs. error",
     "eval/bits_per_character": "Bits/char",
 }
@@ -32,7 +33,7 @@ def main(arguments: Sequence[str]) -> None:
     from fedsim.training.outputs.registry import Registry
 
     rows = []
-    for model in Registry(config.root_output_dir).select(config.runs):
+    for model in Registry(config.root_output_dir).with_best(config.runs):
         try:
             facts = model.facts
         except InputError as error:

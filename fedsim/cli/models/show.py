@@ -7,11 +7,16 @@ import dataclasses
 import json
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fedsim.base.options import option
+from fedsim.base.task import Task
 from fedsim.cli import flags
 from fedsim.cli.printing import print_facts
 from fedsim.registry.config import OneModelConfig
+
+if TYPE_CHECKING:
+    from fedsim.data.encoding.description import Description
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,15 +38,28 @@ def main(arguments: Sequence[str]) -> None:
         f"{name.removeprefix('eval/')} {value:.6g}"
         for name, value in model.facts["metrics"].items()
     ]
+    span = "up to its round" if model.is_best else "since the generation before"
     facts = {
         "model": f"{model} ({model.name})",
         "file": str(model.path),
         "round": f"{model.round_num:,}",
         "task": f"{task.kind}, from {task.input_dtype} {task.input_shape} to {task.num_outputs:,}",
+        **_inputs_and_labels(model.facts.get("encoding"), task),
         "parameters": f"{sum(weight.size for weight in trainable_weights):,}",
-        "clients": f"{len(model.clients()):,} since the generation before",
+        "clients": f"{len(model.clients()):,} {span}",
         "corpus": model.facts["corpus_id"],
         "test": ", ".join(test_metrics) or "none",
         "spec": json.dumps(model.facts["spec"]),
     }
     print_facts(facts, sys.stdout)
+
+
+def _inputs_and_labels(encoding: "Description | None", task: Task) -> dict[str, str]:
+    from fedsim.data.names import listed
+
+    named = {
+        "inputs": encoding["inputs"] if encoding else (),
+        "targets": [name for name, _ in task.targets],
+        "labels" if task.kind == "multi_label" else "classes": task.classes,
+    }
+    return {name: listed(values) for name, values in named.items() if values}

@@ -1,5 +1,6 @@
 """From raw examples to a model's `x`, by a corpus's description alone."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,7 @@ from fedsim.data.words import WordEncoder
 
 # These said how the training files were laid out. New files show it, or `encode` is told.
 _LAYOUT_OPTIONS = ("header", "column_names")
+_VALUES_A_PART = 1 << 22
 
 
 class Encoded(NamedTuple):
@@ -59,17 +61,37 @@ class Encoder:
         Only the inputs are read: labels and other columns may be there or not, and a pair (x, y)
         stands for its x. `header` and `decimal_mark` are as the flags, for these files.
         """
+        notes: list[str] = []
+        parts = list(self.parts(data, notes, header=header, decimal_mark=decimal_mark))
+        files = [file for part in parts for file in part.files]
+        return Encoded(np.concatenate([part.x for part in parts]), notes, files)
+
+    def parts(
+        self,
+        data: object,
+        notes: list[str],
+        *,
+        header: str | None = None,
+        decimal_mark: str | None = None,
+    ) -> Iterator[Encoded]:
+        """Yields what `encode` returns, a part at a time. After the last, it adds to `notes`."""
         options = self._description["options"]
         options = {name: value for name, value in options.items() if name not in _LAYOUT_OPTIONS}
         options |= {"header": header, "decimal_mark": decimal_mark or options.get("decimal_mark")}
         if isinstance(data, tuple) and len(data) in (2, 3) and not np.isscalar(data[0]):
             data = data[0]
         files: list[str] = []
+        size = max(1, _VALUES_A_PART // math.prod(self.task.input_shape))
+        num_done = 0
         with new_files.opened(data, ReadConfig(**options)) as build:
-            parts = [self._finish(part) for part in self._read(data, build, files) if len(part)]
-        if not parts:
+            for read in self._read(data, build, files):
+                for start in range(0, len(read), size):
+                    x = self._finish(read[start : start + size])
+                    yield Encoded(x, notes, files[num_done : num_done + len(x)])
+                    num_done += len(x)
+        if not num_done:
             raise InputError(f"There are no examples in {build.roots[0].given}.")
-        return Encoded(np.concatenate(parts), build.notes, files)
+        notes += build.notes
 
     def _read(self, data: object, build: Build, files: list[str]) -> Iterator[np.ndarray]:
         """Yields the examples before any scaling. It adds any image files to `files`."""
@@ -123,5 +145,5 @@ class Encoder:
         has_header = names.fold(self._description["inputs"][0]) in first_cells
         if has_header or any("\t" in line for line in lines):
             return []
-        build.note(f"Each line of {file.path.name} is read as a text.")
+        build.note(f"Each line of {file.path.name} is read as a text, unless it is blank.")
         return lines

@@ -124,6 +124,7 @@ def _of_text(file: Input, description: Description, build: Build) -> Iterator[Ch
             may_be_spaced=description["form"] == "columns",
             holds_texts=description["form"] == "texts",
             remarks=remarks,
+            notes_blank_rows=remarks is not None,
         )
 
     header = build.config.has_header

@@ -66,10 +66,21 @@ class Generation:
             raise later_format(self.path)
         return facts
 
+    def detached(self) -> Self:
+        """Returns a copy whose facts outlast its file, and any change of the working folder."""
+        copy = dataclasses.replace(self, path=self.path.absolute())
+        vars(copy)["facts"] = self.facts
+        return copy
+
     @property
     def id(self) -> str:
         """A digest, which tells it from a model that has taken the place of a removed one."""
         return self.facts["id"]
+
+    @property
+    def is_best(self) -> bool:
+        """Whether it is `E:best`."""
+        return self.name == BEST
 
     @property
     def round_num(self) -> int:

@@ -1,6 +1,7 @@
 """Publishes a run's generations, each with all that it takes to use it without the run."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from fedsim.base.model import WeightNames
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
+from fedsim.data.encoding import description
 from fedsim.runtime.config import MachineConfig
 from fedsim.training import interrupts
 from fedsim.training.config import RunConfig, anchored
@@ -29,6 +31,7 @@ class Source(NamedTuple):
     weights: Callable[[RunState], "tff.learning.models.ModelWeights"]
     weight_names: WeightNames
     participants: Callable[[range], np.ndarray]  # The clients that took part in some rounds.
+    uses_compile: bool  # Whether the run goes by what its Keras model was compiled with.
 
 
 class Publisher(Output):
@@ -70,8 +73,21 @@ class Publisher(Output):
         names = self._source.weight_names
         facts = _describe(self._config, self._corpus, state.row) | self._digests
         facts["weight_names"] = [*names.trainable, *names.non_trainable]
+        facts["uses_compile"] = self._source.uses_compile
+        facts |= self._encoding
         weights = self._source.weights(state)
         return generations.publish(self._layout, number, facts, weights, clients)
+
+    @functools.cached_property
+    def _encoding(self) -> dict[str, object]:
+        """The facts by which the model reads new examples without the corpus."""
+        assert self._corpus.origin
+        if self._corpus.task.kind == "text":
+            return {}
+        return {
+            "encoding": description.describe(self._corpus),
+            "has_gaps": self._corpus.origin.has_gaps,
+        }
 
 
 def _describe(config: RunConfig, corpus: Corpus, row: Row) -> dict[str, object]:
@@ -118,6 +134,9 @@ def _problem(config: RunConfig, corpus: Corpus) -> dict[str, object]:
             "treatment of unknown characters": corpus.vocabulary.exact,
             "characters to predict": bool(stored.traits.get("last_label_only")),
         }
+    if targets := corpus.task.targets:  # Their losses are added up, each in its scaled unit.
+        problem["classes of their targets"] = [own.classes for _, own in targets]
+        problem["scaling of their targets"] = [own.target_scale for _, own in targets]
     dtype, shape = stored.shapes["x"]
     columns = stored.traits.get("columns", {})
     return problem | {

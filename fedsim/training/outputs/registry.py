@@ -9,6 +9,11 @@ from fedsim.training.layout import Layout
 from fedsim.training.outputs import generations
 from fedsim.training.outputs.generations import Generation
 
+WHY_NO_MODEL = (
+    "A run publishes one every --rounds_per_model rounds, and after its last round. It publishes "
+    "none in 0 rounds, or if its algorithm has no global model, as local_only has none."
+)
+
 
 class Registry:
     """The models under one output folder, as they were when this was made.
@@ -29,8 +34,7 @@ class Registry:
             raise InputError(f"Cannot read {self.root}: {error.strerror}.") from error
         if not self.runs and not any(self.root.glob("models/*/best-*.zip")):
             raise InputError(
-                f"{self.root} holds no models. Check --root_output_dir. A run publishes one every "
-                "--rounds_per_model rounds, and after its last round."
+                f"{self.root} holds no models. Check --root_output_dir. {WHY_NO_MODEL}"
             )
 
     @property
@@ -60,6 +64,16 @@ class Registry:
         selected: list[Generation] = []
         for reference in references:
             selected += self.runs.get(reference) or [self.find(reference)]
+        return list(dict.fromkeys(selected))
+
+    def with_best(self, references: Sequence[str]) -> list[Generation]:
+        """As `select`, but a whole run also stands for its generation `E:best`."""
+        folders = sorted(self.root.glob("models/*"))
+        bests = {folder.name: generations.best(folder) for folder in folders}
+        selected: list[Generation] = []
+        for reference in references or bests:
+            whole = [*self.runs.get(reference, []), *filter(None, [bests.get(reference)])]
+            selected += whole if whole or not references else [self.find(reference)]
         return list(dict.fromkeys(selected))
 
     def _find_best(self, run: str) -> Generation:
@@ -94,6 +108,8 @@ class Registry:
         return named[0]
 
     def _unknown(self, kind: str, name: str, known: list[str]) -> InputError:
+        if any(path.name == f"{name}.hparams.csv" for path in self.root.glob("*.hparams.csv")):
+            return InputError(f'The run "{name}" has published no model. {WHY_NO_MODEL}')
         return InputError(
             f'{self.root} has no {kind} "{name}".{did_you_mean(name, known)} '
             "See: fedsim models list"

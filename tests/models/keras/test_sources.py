@@ -10,8 +10,8 @@ from fedsim.base.errors import InputError
 from fedsim.base.task import Task
 from fedsim.models.keras import arguments
 from fedsim.models.loading import build_model
-from fedsim.registry.loading import model_of
 from fedsim.training.outputs import generations
+from fedsim.training.prediction.rebuilding import model_of
 from tests.models.keras.one_line import outputs
 from tests.support import assert_close, config_of
 
