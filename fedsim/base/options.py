@@ -199,6 +199,17 @@ options_of: Callable[[type], dict[str, Option]] = functools.cache(_read_options)
 ConfigT = TypeVar("ConfigT", bound="Config")
 
 
+def by_declared_names(
+    function: str, declared: Mapping[str, Option], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns a function's keyword arguments without aliases, or refuses one that is no option."""
+    aliases = {each.alias: name for name, each in declared.items()}
+    for name in given:
+        if name not in declared and name not in aliases:
+            raise InputError(f'{function} has no option "{name}".{did_you_mean(name, declared)}')
+    return {aliases.get(name, name): value for name, value in given.items()}
+
+
 def require_all(config_class: type, given: Collection[str]) -> None:
     """Refuses the first required option that is not among those `given`."""
     for name, declared in options_of(config_class).items():

@@ -12,7 +12,7 @@ from fedsim.sweeps.config import GridConfig
 
 
 def main(arguments: Sequence[str]) -> None:
-    parsed = grid_flags.parse(GridConfig, arguments, __doc__, repeated=("axis", "together"))
-    from fedsim.sweeps import grid
+    options = grid_flags.parse(GridConfig, arguments, __doc__, repeated=("axis", "together"))
+    from fedsim.sweeps import grid, values
 
-    grid.run(parsed.config, parsed.fixed, parsed.ray_address)
+    grid.run(options, values.parse_axes(options.config.axis))

@@ -3,38 +3,20 @@
 import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple
 
-from fedsim.base.errors import InputError
-from fedsim.base.options import Config, ConfigT, options_of
+from fedsim.base.options import Config, ConfigT
 from fedsim.cli import flags
-from fedsim.runtime.config import MachineConfig
+from fedsim.sweeps.config import Options, divide
 from fedsim.training.config import RunConfig
-
-
-class ParsedFlags(NamedTuple, Generic[ConfigT]):
-    """The command line of a grid or a sweep, divided by what each flag is for."""
-
-    config: ConfigT  # The command's own options.
-    fixed: dict[str, Any]  # The options of `fedsim train` that were given, for every run.
-    ray_address: str | None  # The cluster that is given the runs, if any.
 
 
 def parse(
     config_class: type[ConfigT], arguments: Sequence[str], usage: str, repeated: Sequence[str]
-) -> ParsedFlags[ConfigT]:
+) -> Options[ConfigT]:
     """Parses the flags of `config_class` and of a run. Those in `repeated` may come many times."""
     all_options = _with_run_options(config_class)
-    fixed = flags.read(all_options, arguments, usage, repeated=repeated, spec=RunConfig)
-    own = {name: fixed.pop(name) for name in options_of(config_class) if name in fixed}
-    config = config_class(**own)
-    if not fixed.pop("resume", True):
-        raise InputError("Grids and sweeps always resume. To start anew, change --experiment_name.")
-    machine = {name: fixed[name] for name in ("runtime", "ray_address") if name in fixed}
-    ray_address = MachineConfig(**machine).ray_address
-    if ray_address:  # Ray is given whole runs, and each is local to its node.
-        fixed = {name: value for name, value in fixed.items() if name not in machine}
-    return ParsedFlags(config, fixed, ray_address)
+    given = flags.read(all_options, arguments, usage, repeated=repeated, spec=RunConfig)
+    return divide(config_class, given)
 
 
 def _with_run_options(config_class: type[Config]) -> type:

@@ -12,7 +12,7 @@ from fedsim.sweeps.config import SweepConfig
 
 
 def main(arguments: Sequence[str]) -> None:
-    parsed = grid_flags.parse(SweepConfig, arguments, __doc__, repeated=("range",))
-    from fedsim.sweeps import sweep
+    options = grid_flags.parse(SweepConfig, arguments, __doc__, repeated=("range",))
+    from fedsim.sweeps import sweep, values
 
-    sweep.run(parsed.config, parsed.fixed, parsed.ray_address)
+    sweep.run(options, values.parse_ranges(options.config.range))

@@ -1,16 +1,18 @@
 """The runs of a folder taken together: their settings, how these score, and which are best."""
 
+import collections
 import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from fedsim.base.errors import InputError
+from fedsim.metrics.columns import monitored
 from fedsim.reporting import metrics, selection, statistics
 from fedsim.reporting.config import ReportConfig
 from fedsim.reporting.labels import Labels
 from fedsim.reporting.metrics import Metric
-from fedsim.reporting.runs import ACCURACY, Run, read_runs
+from fedsim.reporting.runs import Run, read_runs
 from fedsim.reporting.settings import (
     Setting,
     count_distinct,
@@ -90,7 +92,8 @@ class Analysis:
         known_runs = [run for run in self.runs if run.hparams or run.has_results]
 
         self.columns = metrics.numeric_columns(known_runs)
-        first, *others = dict.fromkeys(config.metrics or [metrics.default_column(self.columns)])
+        named = [metrics.column_named(name, self.columns) for name in config.metrics]
+        first, *others = dict.fromkeys(named or metrics.default_columns(known_runs, self.columns))
         self.metric = metrics.describe(first, known_runs, config.goal)
         self.metrics = [self.metric, *(metrics.describe(column, known_runs) for column in others)]
 
@@ -111,8 +114,14 @@ class Analysis:
             self.shown = self._best_first(self.shown)
 
     def run_value(self, run: Run, metric: Metric) -> float:
-        """Returns the mean of the metric over the run's last rounds, or NaN if it has none."""
-        return statistics.mean_of_last(run.series(metric.column), self.config.last_rounds)
+        """Returns the mean of the metric over the run's last rounds, or NaN if it has none.
+
+        With early stopping it is the value in the best round, since the run keeps that model.
+        """
+        curve = run.series(metric.column)
+        if run.best_round is not None:
+            return float(curve.get(run.best_round, math.nan))
+        return statistics.mean_of_last(curve, self.config.last_rounds)
 
     def setting_value(self, setting: Setting, metric: Metric) -> Estimate:
         """Returns the mean of `run_value` over the setting's seeds."""
@@ -156,7 +165,7 @@ class Analysis:
         )
 
     def _find_target(self) -> Target | None:
-        """Returns --target if it was given, and otherwise the runs' own --target_accuracy."""
+        """Returns --target if it was given, and otherwise the target at which the runs stop."""
         given = self.config.target
         if given is not None:
             if self.metric.percent and given > 1:
@@ -164,13 +173,19 @@ class Analysis:
                     f"--target is a fraction here: write {given / 100:g} for {given:g}%."
                 )
             return Target(self.metric, given)
-        recorded = [run.hparams.get("target_accuracy") for run in self.runs]
-        accuracies = [accuracy for accuracy in recorded if isinstance(accuracy, float)]
-        if not accuracies or ACCURACY not in self.columns:
-            return None
-        # No run stopped short of the lowest target.
-        lowest = min((accuracy for accuracy in accuracies if accuracy), default=0)
-        return Target(metrics.describe(ACCURACY, self.runs), lowest)
+        by_column = collections.defaultdict(list)
+        for run in self.runs:
+            for name, monitor in (("target_accuracy", "accuracy"), ("target_value", run.monitor)):
+                if isinstance(value := run.hparams.get(name), float):
+                    by_column[monitored("eval", monitor, self.columns)].append(value)
+        for column in (self.metric.column, *by_column):
+            if column in by_column and column in self.columns:
+                is_first = column == self.metric.column
+                metric = self.metric if is_first else metrics.describe(column, self.runs)
+                # No run stopped short of the easiest target.
+                easiest = min if metric.maximize else max
+                return Target(metric, easiest(by_column[column]))
+        return None
 
     def _find_tuned_axes(self) -> list[str]:
         named = self.config.best_of

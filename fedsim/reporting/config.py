@@ -15,12 +15,13 @@ class ReportConfig(Config):
         None, "Where to write the report. By default the folder report, beside the runs."
     )
     only: tuple[str, ...] = option(
-        (), "Keep the runs with these values, as in partition=iid,model=2nn."
+        (), "Keep the runs with these values, as in partition=iid,model=2nn.", or_dict=True
     )
     metrics: tuple[str, ...] = option(
         (),
-        "Columns of the results to report; the first ranks the settings. By default the test "
-        "accuracy, or the test error of a regression.",
+        "Columns of the results to report, such as eval/auc, or just auc; the first ranks the "
+        "settings. By default the runs' --monitor or else their accuracy or error on the test "
+        "data, and then the metrics that they chose.",
         alias="metric",
     )
     goal: str | None = option(
@@ -32,7 +33,7 @@ class ReportConfig(Config):
     target: float | None = option(
         None,
         "Count the rounds and bytes until the first metric reaches this. By default, until the "
-        "test accuracy reaches the runs' --target_accuracy.",
+        "runs' own --target_accuracy or --target_value.",
     )
     best_of: tuple[str, ...] = option(
         (),
@@ -43,9 +44,13 @@ class ReportConfig(Config):
         (), "The two axes of the heat map, as ROWS,COLUMNS. By default it shows every setting."
     )
     baseline: tuple[str, ...] = option(
-        (), "Compare the other settings with this one, seed by seed, as in algorithm=fedavg."
+        (),
+        "Compare the other settings with this one, seed by seed, as in algorithm=fedavg.",
+        or_dict=True,
     )
-    candidate: tuple[str, ...] = option((), "Compare only this setting with --baseline.")
+    candidate: tuple[str, ...] = option(
+        (), "Compare only this setting with --baseline.", or_dict=True
+    )
     reference: str | None = option(
         None, "A CSV file of published figures: a column for each axis, and one of values."
     )

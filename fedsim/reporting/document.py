@@ -1,13 +1,18 @@
-"""Puts the sections together, as text for the terminal and as files."""
+"""Puts the sections together: as text for the terminal, as files, and for a notebook."""
 
 import base64
+import io
 import json
+import os
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import jinja2
+import pandas as pd
 
-from fedsim.base import files
+from fedsim.base import files, interpreter, notebook
+from fedsim.base.options import by_declared_names, options_of
 from fedsim.data.files import streams
 from fedsim.reporting import drawing, grid_edges, reference
 from fedsim.reporting.analysis import Analysis
@@ -30,6 +35,22 @@ PAGE = "report.html"
 _MANIFEST = ".report.json"  # Lists the files that a report wrote.
 _MANIFEST_VERSION = 1
 _TERMINAL_WIDTH = 100
+
+
+def report(root_output_dir: str | os.PathLike[str], **options: Any) -> "Report":
+    """Writes what `fedsim report` does, and returns the report. `options` are its other flags.
+
+    A notebook shows the report, and `print` gives the command's text.
+
+    Raises:
+      InputError: The folder holds no results, or an option does not suit them.
+    """
+    given = by_declared_names("fedsim.report", options_of(ReportConfig), options)
+    config = ReportConfig(root_output_dir=os.fspath(root_output_dir), **given)
+    with interpreter.random_state_restored():
+        made = Report(config)
+        made.write()
+    return made
 
 
 class Report:
@@ -62,6 +83,23 @@ class Report:
         self.warnings = [plain(warning) for warning in warnings]
         self.sections = [section for section in sections if section.tables or section.pictures]
 
+    @property
+    def page(self) -> Path:
+        """The HTML page, beside which are the figures and tables."""
+        return self.folder / PAGE
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each table as its CSV file has it, by the name of that file, such as "summary"."""
+        found = (table for section in self.sections for table in section.tables)
+        return {table.name: pd.read_csv(io.BytesIO(table.csv())) for table in found}
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return self._rendered("notebook.html")
+
     def text(self) -> str:
         """Returns the overview, the main tables and the warnings, for the terminal."""
         blocks = [textwrap.fill(self.overview, _TERMINAL_WIDTH)]
@@ -88,7 +126,7 @@ class Report:
         for name, content in contents.items():
             with files.atomic(self.folder / name) as file:
                 file.write(content)
-        return self.folder / PAGE
+        return self.page
 
     def _contents(self) -> dict[str, bytes]:
         """Returns the content of each file, by its name."""
@@ -101,7 +139,7 @@ class Report:
             for picture in section.pictures:
                 contents[f"{picture.name}.png"] = picture.png
                 contents[f"{picture.name}.pdf"] = picture.pdf
-        contents[PAGE] = self._page().encode()
+        contents[PAGE] = self._rendered("page.html").encode()
         return contents
 
     def _earlier_files(self) -> set[str]:
@@ -111,7 +149,7 @@ class Report:
                 return set()
             return set(json.loads(path.read_bytes())["files"])
 
-    def _page(self) -> str:
+    def _rendered(self, template_name: str) -> str:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("fedsim.reporting"),
             autoescape=True,
@@ -121,8 +159,10 @@ class Report:
         )
         environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
         environment.filters["plain"] = plain
-        template = environment.get_template("page.html")
-        return template.render(report=self, title=self._root.resolve().name)
+        template = environment.get_template(template_name)
+        return template.render(
+            report=self, title=self._root.resolve().name, no_maths=notebook.NO_MATHS
+        )
 
 
 def _make_sections(analysis: Analysis, published: Reference | None) -> tuple[list[Section], bool]:

@@ -29,6 +29,7 @@ MAX_ROWS = 40  # Of a figure with a row for each setting.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)))
 _PNG_DPI = 220
+_SCREEN_DPI = 120
 _MAX_LEGEND_COLUMNS = 5
 # The room that a legend takes, estimated for its font size.
 _LEGEND_CHARACTERS_PER_INCH = 14
@@ -65,6 +66,7 @@ class Picture(NamedTuple):
     caption: str
     png: bytes
     pdf: bytes
+    width_on_screen: int  # In pixels.
 
 
 @contextlib.contextmanager
@@ -87,7 +89,8 @@ def finish(name: str, caption: str, drawn: Figure) -> Picture:
     drawn.set_layout_engine("none")  # It is laid out by now.
     pdf = io.BytesIO()
     drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, caption, png.getvalue(), pdf.getvalue())
+    width = round(drawn.get_figwidth() * _SCREEN_DPI)
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), width)
 
 
 def line_style(index: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from fedsim.reporting.settings import (
     Setting,
     chosen_by_algorithm,
     default_of,
+    is_argument,
     is_full_batch,
 )
 
@@ -26,7 +27,9 @@ def plain(text: str) -> str:
 
 
 def heading(axis: str) -> str:
-    """Returns the short name of an axis, such as "client lr"."""
+    """Returns the short name of an axis, such as "client lr", or "model units"."""
+    if is_argument(axis):
+        axis = axis.replace("_arg.", " ", 1)
     return _SHORT_HEADINGS.get(axis) or axis.replace("learning_rate", "lr").replace("_", " ")
 
 
@@ -81,7 +84,7 @@ class Labels:
 
     def _value_text(self, axis: str, value: HparamValue) -> str:
         if value is None:
-            return "none"
+            return "default" if is_argument(axis) else "none"
         if is_full_batch(axis, value):
             return "∞"
         if isinstance(value, float):

@@ -1,11 +1,13 @@
 """`load_results`: every run in a folder as one DataFrame."""
 
 import os
+from collections.abc import Sequence
 
 import pandas as pd
 
 from fedsim.reporting import settings
-from fedsim.reporting.runs import read_runs, refuse_damaged
+from fedsim.reporting.runs import Run, read_layouts, read_runs, refuse_damaged
+from fedsim.training.layout import Layout
 
 
 def load_results(root_output_dir: str | os.PathLike[str]) -> pd.DataFrame:
@@ -18,9 +20,19 @@ def load_results(root_output_dir: str | os.PathLike[str]) -> pd.DataFrame:
     Raises:
       InputError: The folder holds no results, or a damaged file.
     """
-    runs = read_runs(root_output_dir)
+    return _table(read_runs(root_output_dir))
+
+
+def results_of(layouts: Sequence[Layout]) -> pd.DataFrame:
+    """Returns what `load_results` would for a folder with these runs alone."""
+    return _table(read_layouts(sorted(layouts, key=lambda layout: layout.name)))
+
+
+def _table(runs: list[Run]) -> pd.DataFrame:
     refuse_damaged(runs)  # A table has no place to say that a run is missing.
     runs = [run for run in runs if run.has_results]
+    if not runs:  # Another process has the runs of a grid, and has only begun.
+        return pd.DataFrame(columns=[settings.RUN_NAME, "status", "seed", "round_num"])
 
     identity = {
         settings.RUN_NAME: [run.name for run in runs],

@@ -6,14 +6,15 @@ import re
 from collections.abc import Sequence
 
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.reporting.runs import ACCURACY, Run
+from fedsim.metrics.columns import SCORES, Column, monitored
+from fedsim.metrics.config import goal_of
+from fedsim.reporting.runs import Run
 from fedsim.reporting.statistics import Estimate
 
-_MEAN_ERROR = "eval/mean_absolute_error"
-_LOWER_IS_BETTER = re.compile(
-    r"loss|error|perplexity|bits|reconstruction|epsilon|\b(r?mse|mae|kl)\b|shrinks"
-    r"|^(bytes|time)/|^clients/(?!trained)",
-    re.IGNORECASE,
+_MAX_DEFAULT_METRICS = 5
+# Lower is better in these, though they are no metrics or do not have the word by itself.
+_COSTS = re.compile(
+    r"loss|error|epsilon|shrinks|^(bytes|time)/|^clients/(?!trained)", re.IGNORECASE
 )
 _SPLIT_NAMES = {
     "eval": "Test",
@@ -23,16 +24,23 @@ _SPLIT_NAMES = {
     "unseen_validation": "Unseen clients' validation",
     "personalized": "Personalized test",
 }
-# A column by client holds the task's score, whose name takes the place of {}.
-_SCORE_NAMES = {
+# Any other metric is written with spaces between its words.
+_METRIC_NAMES = {
     "sparse_categorical_accuracy": "accuracy",
-    "accuracy": "accuracy",
-    "loss": "loss",
-    "bits_per_character": "bits per character",
-    "mean_absolute_error": "mean absolute error",
-    "by_client/mean": "{}, mean client",
-    "by_client/p10": "{}, worst tenth",
-    "by_client/worst": "{}, worst client",
+    "binary_accuracy": "accuracy",
+    "top_5_accuracy": "top-5 accuracy",
+    "auc": "AUC",
+    "f1": "F1",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "kl": "KL divergence",
+}
+_STATISTIC_NAMES = {
+    "mean": "mean client",
+    "p10": "worst tenth",
+    "worst": "worst client",
+    "min": "lowest client",
+    "max": "highest client",
 }
 _SIGNIFICANT_DIGITS = 4
 # Numbers of these orders of magnitude are written out in full, and others with an exponent.
@@ -47,6 +55,12 @@ class Metric:
     name: str
     maximize: bool = True
     percent: bool = False  # Whether its values are fractions that are shown as percentages.
+    is_goal_assumed: bool = False  # Whether nothing told which end is good.
+
+    @property
+    def in_sentence(self) -> str:
+        """The name, as it is written after a sentence's first word."""
+        return self.name if self.name == self.column else self.name[0].lower() + self.name[1:]
 
     @property
     def label(self) -> str:
@@ -92,13 +106,29 @@ def numeric_columns(runs: Sequence[Run]) -> list[str]:
     return [column for column in columns if _has_numbers(column, runs)]
 
 
-def default_column(columns: Sequence[str]) -> str:
-    """Returns the column that ranks the settings if the user names none."""
+def default_columns(runs: Sequence[Run], columns: Sequence[str]) -> list[str]:
+    """Returns the columns to report if the user names none. The first ranks the settings."""
+    if not columns:
+        raise InputError("The results hold no numbers yet. Wait for a round that records some.")
     test_columns = [column for column in columns if column.startswith("eval/")]
-    for column in (ACCURACY, _MEAN_ERROR, "eval/accuracy", "eval/loss", *test_columns, *columns):
-        if column in columns:
-            return column
-    raise InputError("The results hold no numbers yet. Wait for a round that records some.")
+    usual = [*(f"eval/{score}" for score in SCORES), "eval/accuracy", "eval/loss"]
+    found = [next(column for column in (*usual, *test_columns, *columns) if column in columns)]
+    monitors = {run.monitor for run in runs if run.has_results}
+    if len(monitors) == 1 and None not in monitors:
+        found.insert(0, monitored("eval", monitors.pop(), columns))
+    for name in test_columns:
+        column = Column.of(name)
+        is_chosen = f"eval/by_client/{column.monitor}/mean" in columns
+        is_score_of_target = column.target and column.metric in SCORES
+        if column.is_pooled_metric and (is_chosen or is_score_of_target):
+            found.append(name)
+    return [column for column in dict.fromkeys(found) if column in columns][:_MAX_DEFAULT_METRICS]
+
+
+def column_named(name: str, columns: Sequence[str]) -> str:
+    """Returns the column that a user means: without a split, it is that of the test data."""
+    of_test = monitored("eval", name, columns)
+    return of_test if name not in columns and of_test in columns else name
 
 
 def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metric:
@@ -109,20 +139,44 @@ def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metri
             f'--metrics: no run has numbers in "{column}". Choose from: {", ".join(columns)}.'
             + did_you_mean(column, columns)
         )
-    name = _readable_name(column, runs)
-    maximize = goal == "max" if goal else not _LOWER_IS_BETTER.search(name)
-    percent = "accuracy" in name and all(run.series(column).between(0, 1).all() for run in runs)
-    return Metric(column, name, maximize, percent)
+    parts = Column.of(column)
+    name = quantity = column
+    is_by_client = parts.split in _SPLIT_NAMES and parts.statistic in _STATISTIC_NAMES
+    if parts.is_pooled_metric or is_by_client:
+        quantity = parts.metric or _score(runs)
+        name = _readable_name(parts, quantity)
+        goal = goal or _monitor_goal(parts, runs) or goal_of(quantity)
+    # A user's own loop names its columns as it likes, as in val_loss or accuracy/test.
+    goal = goal or ("min" if _COSTS.search(quantity) else goal_of(re.sub(r"\W", "_", quantity)))
+    are_fractions = all(run.series(column).between(0, 1).all() for run in runs)
+    percent = "accuracy" in quantity and are_fractions
+    return Metric(column, name, goal != "min", percent, is_goal_assumed=goal is None)
 
 
 def _has_numbers(column: str, runs: Sequence[Run]) -> bool:
     return any(len(run.series(column)) for run in runs)
 
 
-def _readable_name(column: str, runs: Sequence[Run]) -> str:
-    split, _, score = column.partition("/")
-    if split not in _SPLIT_NAMES or score not in _SCORE_NAMES:
-        return column
-    is_regression = any(_MEAN_ERROR in run.results for run in runs)
-    score_name = _SCORE_NAMES[score].format("error" if is_regression else "accuracy")
-    return f"{_SPLIT_NAMES[split]} {score_name}"
+def _score(runs: Sequence[Run]) -> str:
+    """Returns what the columns by client hold, where they name no metric."""
+    columns = {name for run in runs for name in run.results}
+    if "eval/mean_absolute_error" in columns:
+        return "error"
+    has_targets = any(re.fullmatch("eval/.+/loss", name) for name in columns)
+    return "loss" if has_targets else "accuracy"
+
+
+def _monitor_goal(column: Column, runs: Sequence[Run]) -> str | None:
+    """Returns the --monitor_goal that runs were given for this metric, if they agree on one."""
+    goals = {run.hparams.get("monitor_goal") for run in runs if run.monitor == column.monitor}
+    goals &= {"max", "min"}
+    return str(goals.pop()) if len(goals) == 1 else None
+
+
+def _readable_name(column: Column, metric: str) -> str:
+    name = f"{_SPLIT_NAMES[column.split]} {_METRIC_NAMES.get(metric, metric.replace('_', ' '))}"
+    if column.target:
+        name += f" of {column.target}"
+    if column.statistic:
+        name += f", {_STATISTIC_NAMES[column.statistic]}"
+    return name

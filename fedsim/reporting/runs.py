@@ -3,9 +3,11 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,7 +16,9 @@ import pandas as pd
 
 from fedsim.base.errors import InputError
 from fedsim.data.files import streams
-from fedsim.reporting import run_files
+from fedsim.metrics import columns
+from fedsim.metrics.config import goal_of
+from fedsim.reporting import defaults, run_files
 from fedsim.reporting.run_files import HparamValue
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import checkpoints
@@ -74,6 +78,24 @@ class Run:
         values = values.astype(float)
         return values[np.isfinite(values)]
 
+    @functools.cached_property
+    def best_round(self) -> int | None:
+        """The round whose model a run with early stopping keeps. Other runs have none."""
+        if not self.hparams.get("early_stopping_rounds") or "config_digest" not in self.hparams:
+            return None
+        column = columns.stopping_column(self.monitor, self.results.columns)
+        curve = self.series(column)
+        if curve.empty:
+            return None
+        goal = self.hparams.get("monitor_goal") or goal_of(column)
+        return int(curve.idxmax() if goal == "max" else curve.idxmin())
+
+    @property
+    def monitor(self) -> str | None:
+        """The run's --monitor, if it was given one."""
+        monitor = self.hparams.get("monitor")
+        return None if monitor is None else str(monitor)
+
     def client_events(self) -> collections.Counter[tuple[str, str]]:
         """Counts the entries of the run's client log, by client and event."""
         path = self.layout.client_log
@@ -104,11 +126,20 @@ def read_runs(root_output_dir: str | os.PathLike[str]) -> list[Run]:
         for suffix in _SUFFIXES
         if name.endswith(suffix)
     }
-    runs = [_read_or_mark_damaged(Layout(root, name)) for name in sorted(run_names)]
+    runs = read_layouts(Layout(root, name) for name in sorted(run_names))
     if not any(run.has_results for run in runs):
         refuse_damaged(runs)
         _refuse_folder_without_results(root, has_runs=bool(runs))
     return runs
+
+
+def read_layouts(layouts: Iterable[Layout]) -> list[Run]:
+    """Returns these runs, each with the default of any option that only the others record."""
+    runs = [_read_or_mark_damaged(layout) for layout in layouts]
+    names = dict.fromkeys(name for run in runs for name in run.hparams)
+    return [
+        dataclasses.replace(run, hparams=defaults.completed(run.hparams, names)) for run in runs
+    ]
 
 
 def refuse_damaged(runs: list[Run]) -> None:

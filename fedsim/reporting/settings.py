@@ -21,10 +21,12 @@ RUN_NAME = "experiment_name"
 _TIE_BREAKERS = (
     "total_rounds",
     "target_accuracy",
+    "target_value",
     "window_mode",
     "memory_limit_mb",
     "min_window",
     "eval_metrics",
+    "record_clients",
 )
 _NOT_AXES = {
     RUN_NAME,
@@ -33,6 +35,7 @@ _NOT_AXES = {
     "root_output_dir",
     "output_dir",
     "resume",
+    "overwrite",
     "seed",
     "rounds_per_checkpoint",
     "rounds_per_model",
@@ -122,6 +125,12 @@ def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 def is_learning_rate(axis: str) -> bool:
     """Recognises a learning rate by its name, also one from a user's own loop."""
     return axis.endswith(("learning_rate", "_lr", "/lr")) or axis == "lr"
+
+
+def is_argument(axis: str) -> bool:
+    """Says whether an axis is one of the user's keyword arguments, such as model_arg.units."""
+    declared = options_of(RunConfig).get(axis.partition(".")[0])
+    return declared is not None and declared.is_keywords
 
 
 def is_full_batch(axis: str, value: object) -> bool:

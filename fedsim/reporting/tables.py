@@ -22,6 +22,7 @@ _LATEX_ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "±": r"$\pm$",
         "∞": r"$\infty$",
+        "²": "$^2$",
         "†": r"$\dagger$",
     }
 )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import gc
 import logging
 import os
@@ -177,10 +178,7 @@ def _start(config: MachineConfig) -> list[str]:
     try:
         _configure(config, gpus)
     except RuntimeError:
-        _log.warning(
-            "TensorFlow was started with other settings before this run, so it may be slower and "
-            "round differently than in a new process."
-        )
+        _warn_once_of_other_settings()
     variables = {}
     if gpus and config.memory_limit_mb:
         # A capped device cannot be told to grow, and would take all of its cap at once.
@@ -190,6 +188,14 @@ def _start(config: MachineConfig) -> list[str]:
         if not devices:  # There are no GPUs, or the program has hidden them.
             devices = tf.config.list_logical_devices("CPU")
     return [device.name for device in devices]
+
+
+@functools.cache
+def _warn_once_of_other_settings() -> None:
+    _log.warning(
+        "TensorFlow was started with other settings before fedsim used it, so runs in this process "
+        "may be slower and round differently than in a new one."
+    )
 
 
 def _configure(config: MachineConfig, gpus: list[tf.config.PhysicalDevice]) -> None:

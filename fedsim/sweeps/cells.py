@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedsim.base.errors import InputError
@@ -13,20 +14,12 @@ from fedsim.data import inspection
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.loading import load_corpus
-from fedsim.metrics.config import column_names
-from fedsim.sweeps.values import flag_text
+from fedsim.sweeps.values import as_flags, flag_of, flag_text, one_by_one
 from fedsim.training import opening
-from fedsim.training.config import RunConfig, resolve
+from fedsim.training.config import RunConfig, UncheckedConfig, resolve
 from fedsim.training.layout import Layout
 
 _log = logging.getLogger(__name__)
-
-
-class _UncheckedConfig(RunConfig):
-    """A config that may hold options without effect, so that it can be asked which those are."""
-
-    def __post_init__(self) -> None:
-        pass
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,13 +33,8 @@ class Cell:
     @classmethod
     def of(cls, fixed: Mapping[str, Any], varied: Mapping[str, Any]) -> "Cell":
         """Combines the shared options with the varied ones, leaving out those without effect."""
-        declared = options_of(RunConfig)
-        options = {
-            name: declared[name].clean(value)
-            for name, value in {**fixed, **varied}.items()
-            if value is not None
-        }
-        config = _UncheckedConfig(**options)
+        options = _joined(one_by_one(fixed) | dict(varied))
+        config = UncheckedConfig(**options)
         ignored = {}
         for name, value in options.items():
             if not flag_text(value).isprintable():
@@ -57,7 +45,7 @@ class Cell:
                 ignored[name] = error.with_traceback(None)
         return cls(
             options={name: value for name, value in options.items() if name not in ignored},
-            varied={name: value for name, value in varied.items() if name not in ignored},
+            varied={name: value for name, value in varied.items() if flag_of(name) not in ignored},
             ignored=ignored,
         )
 
@@ -78,7 +66,7 @@ class Cell:
     @property
     def flags(self) -> list[str]:
         """Its options, as arguments of `fedsim train`."""
-        return [f"--{name}={flag_text(value)}" for name, value in self.options.items()]
+        return [f"--{name}={text}" for name, text in as_flags(self.options)]
 
     @contextlib.contextmanager
     def labelling_errors(self) -> Iterator[None]:
@@ -106,10 +94,9 @@ def refuse_unused(cells: Sequence[Cell], fixed: Mapping[str, Any], varied: Colle
             raise error
     for name in ignored:
         _log.warning("--%s is left out of the runs that it does not apply to.", name)
-    for name in varied:
-        if name in fixed:
-            plain_value = flag_text(fixed[name])
-            _log.warning("--%s varies, so its plain value %s is not used.", name, plain_value)
+    for name, value in one_by_one(fixed).items():
+        if name in varied:
+            _log.warning("--%s varies, so its plain value %s is not used.", name, flag_text(value))
 
 
 def resolve_all(cells: Sequence[Cell]) -> Iterator[ResolvedCell]:
@@ -134,27 +121,30 @@ def resolve_all(cells: Sequence[Cell]) -> Iterator[ResolvedCell]:
             yield ResolvedCell(cell, config, corpus)
 
 
-def metrics_of(config: RunConfig, corpus: Corpus) -> list[str]:
-    """Returns the columns of the results that are worth comparing runs by, the best first."""
-    held_out = ("validation", "unseen_validation", "unseen_test")
-    splits = [name for name in held_out if getattr(corpus, name) is not None]
-    splits.append("eval")
-    if config.finetune_epochs:
-        splits.append("personalized")
-    metrics = [corpus.task.score_name, "loss"]
-    if corpus.task.kind == "text":
-        metrics.append("bits_per_character")
-    metrics += column_names(config.eval_metrics)
+def remove_output(layouts: Sequence[Layout]) -> None:
+    """Removes these runs and their logs, but none if another process has one of them."""
+    for layout in layouts:
+        with layout.locked():
+            pass
+    for layout in layouts:
+        with layout.locked():
+            layout.remove()
+            log_path(layout).unlink(missing_ok=True)
 
-    first_split, *other_splits = splits
-    columns = [f"{first_split}/{name}" for name in metrics]
-    columns.append("round_num")
-    columns += [f"{split}/{name}" for split in other_splits for name in metrics]
-    for split in splits:
-        columns += [f"{split}/by_client/{name}" for name in ("mean", "p10", "worst")]
-    # These come late, since a diverged run has none and would drop out of TensorBoard's parallel
-    # coordinates.
-    columns += [f"train/{name}" for name in metrics]
-    if config.is_private:
-        columns.append("privacy/epsilon")
-    return columns
+
+def log_path(layout: Layout) -> Path:
+    """Returns the file that holds what a worker printed for this run."""
+    return layout.root / "logs" / f"{layout.name}.log"
+
+
+def _joined(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Undoes `one_by_one`, leaves out the entries that are None, and cleans the others."""
+    declared = options_of(RunConfig)
+    options: dict[str, Any] = {}
+    for name, value in entries.items():
+        flag, _, argument = name.partition(".")
+        if value is not None and argument:
+            options.setdefault(flag, []).append(f"{argument}={value}")
+        elif value is not None:
+            options[flag] = value
+    return {name: declared[name].clean(value) for name, value in options.items()}

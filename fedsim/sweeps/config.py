@@ -1,10 +1,13 @@
 """The options that grids and sweeps add to those of a run."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple
 
 from fedsim.base.errors import InputError
-from fedsim.base.options import Condition, Config, option
+from fedsim.base.options import Condition, Config, ConfigT, option, options_of
 from fedsim.jobs.config import LaunchConfig
+from fedsim.runtime.config import MachineConfig
 
 # The first part of a metric's name, and the option that holds out its examples.
 VALIDATION_SPLITS = {
@@ -25,6 +28,9 @@ class PoolConfig(Config):
         at_least=1,
         at_most=4096,
     )
+    overwrite: bool = option(
+        False, "Remove the output of the grid's cells, or the sweep's study, and start again."
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,7 +41,8 @@ class GridConfig(LaunchConfig, PoolConfig):
     axis: tuple[str, ...] = option(
         (),
         "A flag and its values, as in seed=0,1,2 or client_learning_rate=log:0.001:1:4 "
-        "(or linear:LOW:HIGH:COUNT). The value default leaves the flag out. Repeat for each axis.",
+        "(or linear:LOW:HIGH:COUNT). The value default leaves the flag out. model_arg.NAME and "
+        "algorithm_arg.NAME vary one argument. Repeat for each axis.",
     )
     together: tuple[str, ...] = option(
         (), "Axes of one length that move together, with commas between. It may be repeated."
@@ -46,8 +53,11 @@ class GridConfig(LaunchConfig, PoolConfig):
 
     def check(self) -> None:
         super().check()
-        if not self.axis:
-            raise InputError("A grid needs an --axis, such as --axis=seed=0,1,2.")
+        if self.overwrite and (self.dry_run or self.launcher == "kubernetes"):
+            other = "--dry_run" if self.dry_run else "--launcher=kubernetes"
+            raise InputError(
+                f"--overwrite does not go with {other}. Choose another --experiment_name instead."
+            )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,7 +68,8 @@ class SweepConfig(PoolConfig):
     range: tuple[str, ...] = option(
         (),
         "A flag and where to search it, as in client_learning_rate=log:0.001:1 (or "
-        "linear:LOW:HIGH) or client_batch_size=10,20,50. Repeat it for each flag.",
+        "linear:LOW:HIGH) or client_batch_size=10,20,50. model_arg.NAME and algorithm_arg.NAME "
+        "search one argument. Repeat it for each flag.",
     )
     trials: int = option(20, "Trials in the whole study.", at_least=1, at_most=10_000)
     round_budget: int | None = option(
@@ -66,8 +77,11 @@ class SweepConfig(PoolConfig):
     )
     metric: str = option(
         "validation/loss",
-        "The column whose last value ranks the trials: one of validation/* or "
-        "unseen_validation/*. Losses and errors are minimised, and accuracies maximised.",
+        "The column that ranks the trials: one of validation/* or unseen_validation/*. Its last "
+        "value counts, or with --early_stopping_rounds that of the trial's best round.",
+    )
+    goal: str | None = option(
+        None, "Which end of --metric is good. By default its name tells.", choices=("max", "min")
     )
     sampler: str = option("tpe", "How trials are proposed.", choices=("tpe", "random"))
     pruner: str = option(
@@ -91,12 +105,36 @@ class SweepConfig(PoolConfig):
 
     def check(self) -> None:
         super().check()
-        if not self.range:
-            raise InputError(
-                "A sweep needs a --range, such as --range=client_learning_rate=log:0.001:1."
-            )
         if self.split not in VALIDATION_SPLITS:
             raise InputError(
                 f'--metric cannot be "{self.metric}": a sweep chooses on validation data, never on '
                 "test (eval/*) or training data. Use one of validation/* or unseen_validation/*."
             )
+
+
+class Options(NamedTuple, Generic[ConfigT]):
+    """The options of a grid or a sweep, divided by what each is for."""
+
+    config: ConfigT  # The command's own options.
+    fixed: dict[str, Any]  # The options of `fedsim train` that were given, for every run.
+    ray_address: str | None  # The cluster that is given the runs, if any.
+
+
+def divide(config_class: type[ConfigT], given: Mapping[str, Any]) -> Options[ConfigT]:
+    """Tells the options of `config_class` from those of a run."""
+    fixed = dict(given)
+    own = {name: fixed.pop(name) for name in options_of(config_class) if name in fixed}
+    config = config_class(**own)
+    resume = fixed.pop("resume", None)
+    if resume and own.get("overwrite"):
+        raise InputError("Give --resume or --overwrite, not both.")
+    if resume is False and not own.get("overwrite"):
+        raise InputError(
+            "Grids and sweeps always resume. To start anew, change --experiment_name, or pass "
+            "--overwrite."
+        )
+    machine = {name: fixed[name] for name in ("runtime", "ray_address") if name in fixed}
+    ray_address = MachineConfig(**machine).ray_address
+    if ray_address:  # Ray is given whole runs, and each is local to its node.
+        fixed = {name: value for name, value in fixed.items() if name not in machine}
+    return Options(config, fixed, ray_address)

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fedsim.base import user_code
+from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.sweeps.cells import Cell
+from fedsim.sweeps.values import flag_of
 from fedsim.training import resuming
 from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.layout import Layout
@@ -16,6 +18,7 @@ from fedsim.training.outputs import checkpoints, hparams_file, results, status
 from fedsim.training.outputs.status import Status
 
 _HPARAMS_SUFFIX = ".hparams.csv"
+_CODE_DIGESTS = {f"{name}_digest" for name, each in options_of(RunConfig).items() if each.or_code}
 
 # The name and the recorded text of each hyperparameter that decides a run's results.
 _Identity = frozenset[tuple[str, str]]
@@ -44,8 +47,12 @@ class EarlierRuns:
                 recorded = hparams_file.read(layout)
                 self._unclaimed[_identity(recorded)].append(_RecordedRun(layout, recorded))
 
-    def find(self, cell: Cell, config: RunConfig, corpus: Corpus) -> tuple[Cell, Status | None]:
+    def find(
+        self, cell: Cell, config: RunConfig, corpus: Corpus, overwrite: bool
+    ) -> tuple[Cell, Status | None]:
         """Returns the cell under the name of its run, and how that ended if it is finished.
+
+        A run that is to be overwritten does not count as finished.
 
         Raises:
           InputError: The cell's name belongs to another run.
@@ -54,17 +61,19 @@ class EarlierRuns:
         expected = hparams_file.as_recorded(hyperparameters(config, corpus) | digests)
         if not cell.layout.existing():
             cell = self._claim(cell, expected, digests)
+        if overwrite:
+            return cell, None
         run = _RecordedRun(cell.layout, hparams_file.read(cell.layout))
         ending = _final_status(run, expected)
         if not ending:
-            resuming.starting_point(config, corpus, cell.layout)  # Refuses what cannot resume.
+            _refuse_another_run(config, corpus, cell.layout)
         return cell, ending
 
     def _claim(self, cell: Cell, expected: dict[str, str], digests: dict[str, str]) -> Cell:
         """Returns the cell under the name of an unclaimed run that equals it, or else unchanged."""
         options = options_of(RunConfig)
         # An axis may vary what does not define a run, such as its length. Those must match too.
-        also_compared = [name for name in cell.varied if not options[name].defines_run]
+        also_compared = [name for name in cell.varied if not options[flag_of(name)].defines_run]
         candidates = self._unclaimed[_identity(expected)]
         for run in candidates:
             # A default that is spelt out makes the same run, but not one that can be resumed.
@@ -75,6 +84,13 @@ class EarlierRuns:
         return cell
 
 
+def _refuse_another_run(config: RunConfig, corpus: Corpus, layout: Layout) -> None:
+    try:
+        resuming.starting_point(config, corpus, layout)
+    except InputError as error:
+        raise InputError(f"{error} To train all cells anew, pass --overwrite.") from error
+
+
 def _identity(hparams: Mapping[str, str]) -> _Identity:
     """Returns the hyperparameters that decide a run's results and are not at their defaults."""
     options = options_of(RunConfig)
@@ -83,13 +99,13 @@ def _identity(hparams: Mapping[str, str]) -> _Identity:
     )
     deciding = {name for name, declared in options.items() if declared.defines_run}
     deciding -= set(options_of(CorpusConfig))  # The corpus's digest stands for these.
-    deciding |= {"seed", "corpus_digest"}
-    deciding |= {f"{name}_digest" for name, declared in options.items() if declared.or_code}
+    deciding |= {"seed", "corpus_digest", "init_from_digest"}
+    deciding |= _CODE_DIGESTS
     lists = {name for name, declared in options.items() if declared.kind is tuple}
     return frozenset(
         (name, resuming.placeless(tuple(value.split(",")) if name in lists else value))
         for name, value in hparams.items()
-        if name in deciding and value != defaults.get(name)
+        if flag_of(name) in deciding and value != defaults.get(name)
     )
 
 
@@ -101,7 +117,7 @@ def _is_same_run(
     others = {
         name: value
         for name, value in expected.items()
-        if name in also_compared or user_code.is_of_imports(name)
+        if name in also_compared or name in _CODE_DIGESTS or user_code.is_of_imports(name)
     }
     return not user_code.differing(others, recorded)
 

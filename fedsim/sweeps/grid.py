@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.jobs.template import Template, to_yaml
-from fedsim.sweeps import cells, on_kubernetes, pools, progress, values
+from fedsim.sweeps import cells, columns, objects, on_kubernetes, pools
 from fedsim.sweeps.cells import Cell
-from fedsim.sweeps.config import GridConfig
+from fedsim.sweeps.config import GridConfig, Options
 from fedsim.sweeps.earlier_runs import EarlierRuns
+from fedsim.sweeps.progress import Progress
 from fedsim.training.config import hyperparameters
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import hparams_file, hparams_tab
@@ -34,50 +35,63 @@ class _CheckedGrid(NamedTuple):
     metrics: list[str]  # The columns that TensorBoard shows.
 
 
-def run(config: GridConfig, fixed: Mapping[str, Any], ray_address: str | None) -> None:
-    """Trains each cell that is not finished, and prints how it ended.
-
-    Args:
-      config: The axes, and where the cells run.
-      fixed: The options of `fedsim train` that the cells share.
-      ray_address: The Ray cluster that is given the runs, if any.
+def run(
+    options: Options[GridConfig], axes: Mapping[str, list[Any]], quiet: bool = False
+) -> list[Layout]:
+    """Trains each cell that is not finished, and prints how it ended. Returns where they all are.
 
     Raises:
       InputError: A cell cannot be trained as it is given. Nothing has been written.
       CrashedError: Some cells crashed.
     """
-    planned = plan(config, fixed)
+    config = options.config
+    planned = plan(config, axes, options.fixed)
     root = planned[0].layout.root
     template = None
     if config.launcher == "kubernetes":
-        if ray_address:
+        if options.ray_address:
             raise InputError("Choose one of --runtime=ray and --launcher=kubernetes.")
         template = Template(config.job_template, root)
-    grid = _check(planned, config.experiment_name, template)
+        objects.refuse(planned, "--launcher=kubernetes")
+    if options.ray_address:
+        objects.refuse(planned, "--runtime=ray")
+    data_store = objects.DataStore()
+    planned = [data_store.stored(cell) for cell in planned]
+    if config.dry_run:
+        objects.refuse(planned, "--dry_run")
+    objects.check_arguments(planned)
+    grid = _check(planned, config, template)
+    layouts = [cell.layout for cell in grid.cells]
     if config.dry_run:
         _print_dry_run(grid.cells, template)
-        return
+        return layouts
 
+    if config.overwrite:
+        cells.remove_output(layouts)
     hparams_tab.declare(root / "logdir", grid.hparams, grid.metrics)
-    print(f"{len(grid.cells)} cells, of which {len(grid.finished)} are finished.", flush=True)
+    progress = Progress(quiet)
+    progress.say(f"{len(grid.cells)} cells, of which {len(grid.finished)} are finished.")
     endings = list(grid.finished.values())
     waiting = [cell for cell in grid.cells if cell.label not in grid.finished]
     if waiting:
         if template:
             pool_context = pools.open_kubernetes_pool(config, template, waiting)
         else:
-            pool_context = pools.open_pool(config, fixed, len(waiting), ray_address)
+            pool_context = pools.open_pool(options, len(waiting), objects.held(planned), progress)
         jobs = (pools.Job(cell) for cell in waiting)
         with pool_context as pool:
             for job, ending in pool.run(lambda: next(jobs, None)):
                 endings.append(ending)
-                progress.print_ending(f"[{len(endings)}/{len(grid.cells)}]", job.cell.label, ending)
+                columns.declare_recorded(job.cell.layout)
+                progress.say_ending(f"[{len(endings)}/{len(grid.cells)}]", job.cell.label, ending)
     progress.conclude(endings, root, "The same command tries them again.")
+    return layouts
 
 
-def plan(config: GridConfig, fixed: Mapping[str, Any]) -> list[Cell]:
+def plan(config: GridConfig, axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> list[Cell]:
     """Returns the grid's distinct cells, each with its name. It reads no data."""
-    axes = values.parse_axes(config.axis)
+    if not axes:
+        raise InputError("A grid needs an --axis, such as --axis=seed=0,1,2.")
     dimensions = [_points(axes, names) for names in _group_axes(axes, config.together)]
     num_cells = math.prod(len(points) for points in dimensions)
     if num_cells > MAX_CELLS:
@@ -96,8 +110,8 @@ def plan(config: GridConfig, fixed: Mapping[str, Any]) -> list[Cell]:
     return [cell.named(_name(config.experiment_name, label)) for label, cell in distinct.items()]
 
 
-def _check(planned: Sequence[Cell], prefix: str, template: Template | None) -> _CheckedGrid:
-    earlier_runs = EarlierRuns(prefix, planned)
+def _check(planned: Sequence[Cell], grid: GridConfig, template: Template | None) -> _CheckedGrid:
+    earlier_runs = EarlierRuns(grid.experiment_name, planned)
     # Cells are resolved in the order of their data, and this keeps the order of the plan.
     by_label = {cell.label: cell for cell in planned}
     finished = {}
@@ -107,11 +121,11 @@ def _check(planned: Sequence[Cell], prefix: str, template: Template | None) -> _
         if template:
             template.warn_of_unseen(config)
         with cell.labelling_errors():
-            by_label[cell.label], ending = earlier_runs.find(cell, config, corpus)
+            by_label[cell.label], ending = earlier_runs.find(cell, config, corpus, grid.overwrite)
         if ending:
             finished[cell.label] = ending
         hparams.append(hparams_file.shown(hyperparameters(config, corpus)))
-        metrics |= dict.fromkeys(cells.metrics_of(config, corpus))
+        metrics |= dict.fromkeys(columns.expected(config, corpus))
     return _CheckedGrid(list(by_label.values()), finished, hparams, list(metrics))
 
 

@@ -10,7 +10,7 @@ from fedsim.jobs import cluster
 from fedsim.jobs.template import Manifest, Template
 from fedsim.runtime.config import has_local_streams
 from fedsim.sweeps.request import Submit
-from fedsim.sweeps.values import flag_text
+from fedsim.sweeps.values import as_flags
 from fedsim.training.config import anchored
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import status
@@ -25,7 +25,8 @@ def manifest(template: Template, options: Mapping[str, Any]) -> Manifest:
     options = {**options, "root_output_dir": str(root), "resume": True}
     if has_local_streams(options):  # A pod sees all the cores of its node.
         options.setdefault("workers", 1)
-    flags = [f"--{name}={flag_text(anchored(name, value))}" for name, value in options.items()]
+    options = {name: anchored(name, value) for name, value in options.items()}
+    flags = [f"--{name}={text}" for name, text in as_flags(options)]
     return template.job(["train", *flags])
 
 

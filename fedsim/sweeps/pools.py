@@ -1,25 +1,31 @@
 """Keeps a machine or a cluster busy with whole runs."""
 
 import contextlib
+import logging
 import os
 import queue
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fedsim.base.errors import InputError
 from fedsim.jobs.template import Template
 from fedsim.runtime.config import has_local_streams
-from fedsim.sweeps import on_kubernetes
+from fedsim.sweeps import in_process, on_kubernetes
 from fedsim.sweeps.cells import Cell
-from fedsim.sweeps.config import PoolConfig
+from fedsim.sweeps.config import Options, PoolConfig
+from fedsim.sweeps.progress import Progress
 from fedsim.sweeps.request import RunRequest, Submit, TrialInfo
 from fedsim.sweeps.worker import Worker
 from fedsim.training import interrupts
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import status
 from fedsim.training.outputs.status import Status
+
+_PoolConfigT = TypeVar("_PoolConfigT", bound=PoolConfig)
+
+_log = logging.getLogger(__name__)
 
 
 class Job(NamedTuple):
@@ -83,9 +89,24 @@ def _record_crash(layout: Layout, crash: Status) -> Status:
 
 @contextlib.contextmanager
 def open_pool(
-    config: PoolConfig, fixed: Mapping[str, Any], num_runs: int, ray_address: str | None
+    options: Options[_PoolConfigT], num_runs: int, objects: Sequence[str], progress: Progress
 ) -> Iterator[Pool]:
-    """Yields a pool of Ray tasks if there is an address, and otherwise of local processes."""
+    """Yields a pool of Ray tasks if there is an address, and otherwise of local processes.
+
+    `objects` are the flags that hold Python objects. If there are any, the pool is this process.
+    """
+    config, fixed, ray_address = options
+    if objects:
+        progress.say(
+            f"Running one at a time in this process, since {objects[0]} cannot be sent to another. "
+            "To run several at once, give it as path.py:name."
+        )
+        if (config.jobs or 1) > 1:
+            _log.warning("--jobs is not used, since %s is a Python object.", objects[0])
+        with interrupts.raised(), in_process.submitter() as submit:
+            yield Pool(submit, max_running=1, cores_per_run=None)
+        return
+
     needs_gpu = fixed.get("device") == "gpu"
     with interrupts.raised(), contextlib.ExitStack() as stack:
         if ray_address:
@@ -103,7 +124,7 @@ def open_pool(
             max_running, cores_per_run = divide_cores(cores, num_runs, jobs, fixed.get("workers"))
             submit = stack.enter_context(_local_submitter(max_running))
         unit = "cores" if cores_per_run > 1 else "core"
-        print(f"Running {max_running} at a time, each on {cores_per_run} {unit}.", flush=True)
+        progress.say(f"Running {max_running} at a time, each on {cores_per_run} {unit}.")
         yield Pool(submit, max_running, cores_per_run)
 
 

@@ -7,22 +7,23 @@ from typing import Any
 from fedsim.base import user_code
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import options_of
-from fedsim.metrics.config import column_names
-from fedsim.sweeps import cells, values
+from fedsim.data.corpus import Corpus
+from fedsim.metrics.columns import Column
+from fedsim.sweeps import cells, columns, objects
 from fedsim.sweeps.cells import Cell
-from fedsim.sweeps.config import VALIDATION_SPLITS, SweepConfig
+from fedsim.sweeps.config import VALIDATION_SPLITS, Options, SweepConfig
 from fedsim.sweeps.study import IMPORTS_KEY
-from fedsim.sweeps.values import Span
+from fedsim.sweeps.values import Domain, Span, flag_of, one_by_one
 from fedsim.training import resuming
 from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.outputs import hparams_file
 
 _DEFAULT_VALIDATION_FRACTION = 0.1
-_MINIMISED_METRICS = ("/loss", "/bits_per_character")
 # Trials that differed in these would be scored on other examples, or at other rounds.
 _SCORING_OPTIONS = (
     "seed",
     "rounds_per_eval",
+    "positive_class",
     "test_fraction",
     "unseen_test_fraction",
     *VALIDATION_SPLITS.values(),
@@ -40,37 +41,48 @@ class SearchSpace:
       maximize: Whether a higher value of that metric is better.
       total_rounds: The length of a trial that is not pruned.
       seed: The seed of every trial, and of the search.
+      objects: The flags that hold Python objects, which other processes cannot be sent.
+      has_unwatched_code: Whether a change in one of those could go unnoticed.
       definition: All that must stay the same for a later command to continue the study.
     """
 
-    def __init__(self, config: SweepConfig, fixed: Mapping[str, Any]):
-        self.ranges = values.parse_ranges(config.range)
+    def __init__(self, options: Options[SweepConfig], ranges: Mapping[str, Domain]):
+        config, fixed, ray_address = options
+        if not ranges:
+            raise InputError(
+                "A sweep needs a --range, such as --range=client_learning_rate=log:0.001:1."
+            )
+        self.ranges = ranges
         self._refuse_incomparable(fixed)
         self.fixed = {"experiment_name": config.experiment_name, **fixed}
         self.fixed.setdefault(VALIDATION_SPLITS[config.split], _DEFAULT_VALIDATION_FRACTION)
 
+        probes = self._extreme_cells(fixed)
+        if ray_address:
+            objects.refuse(probes, "--runtime=ray")
+        self._data_store = objects.DataStore()
+        probes = [self._data_store.stored(cell) for cell in probes]
+        objects.check_arguments(probes)
+        self.objects = objects.held(probes)
+
         self.hparams: list[dict[str, Any]] = []
         input_digests: set[str] = set()
         import_digests: set[str] = set()
-        for _, run_config, corpus in cells.resolve_all(self._extreme_cells(fixed)):
+        for _, run_config, corpus in cells.resolve_all(probes):
+            columns.refuse_impossible(config.metric, run_config, corpus)
             self.hparams.append(hparams_file.shown(hyperparameters(run_config, corpus)))
             for name, digest in resuming.digests(run_config, corpus).items():
                 if user_code.is_of_imports(name):
                     import_digests.add(digest)
                 elif name != "config_digest":
                     input_digests.add(digest)
+        self.has_unwatched_code = any(user_code.NO_DIGEST in digest for digest in input_digests)
 
         # The cells agree on what follows, so the last one stands for all.
-        metrics = cells.metrics_of(run_config, corpus)
-        _refuse_unknown_metric(config, metrics)
-        if config.metric.partition("/")[2] in column_names(run_config.eval_metrics):
-            raise InputError(
-                f'--metric cannot be "{config.metric}": a sweep does not know which end of one of '
-                f"--eval_metrics is good. Use another column, such as {config.split}/loss."
-            )
-        self.metrics = list(dict.fromkeys([config.metric, *metrics]))
-        is_error = corpus.task.kind == "regression" or config.metric.endswith(_MINIMISED_METRICS)
-        self.maximize = not is_error
+        self.metrics = list(dict.fromkeys([config.metric, *columns.expected(run_config, corpus)]))
+        self._refuse_several_losses(config.metric, corpus)
+        goal, usual_goal = _goals(config, run_config, corpus)
+        self.maximize = goal == "max"
         self.total_rounds = run_config.total_rounds
         self.seed = run_config.seed
         if not 0 < self.total_rounds <= (config.round_budget or self.total_rounds):
@@ -80,11 +92,16 @@ class SearchSpace:
         self.definition = {
             "--range": self._stored_ranges(),
             "--metric": config.metric,
+            "--goal": goal if goal != usual_goal else None,
             "--total_rounds": self.total_rounds,
             "set of examples or code": sorted(input_digests),
             IMPORTS_KEY: sorted(import_digests),
             **self._defining_flags(),
         }
+
+    def cell(self, varied: Mapping[str, Any]) -> Cell:
+        """Returns the cell with these values in the ranges."""
+        return self._data_store.stored(Cell.of(self.fixed, varied))
 
     @property
     def span_names(self) -> list[str]:
@@ -92,17 +109,26 @@ class SearchSpace:
         return [name for name, domain in self.ranges.items() if isinstance(domain, Span)]
 
     def _refuse_incomparable(self, given: Mapping[str, Any]) -> None:
-        if "target_accuracy" in given or "target_accuracy" in self.ranges:
-            raise InputError(
-                "--target_accuracy stops a run by its test accuracy, which a sweep must not "
-                "depend on. Remove it."
-            )
+        for name, score in (("target_accuracy", "accuracy"), ("target_value", "score")):
+            if given.get(name) is not None or name in self.ranges:
+                raise InputError(
+                    f"--{name} stops a run by its test {score}, which a sweep must not depend on. "
+                    "Remove it, or use --early_stopping_rounds."
+                )
         for name in self.ranges:
-            if name in _SCORING_OPTIONS or not options_of(RunConfig)[name].defines_run:
+            if name in _SCORING_OPTIONS or not options_of(RunConfig)[flag_of(name)].defines_run:
                 raise InputError(
                     f"--range: trials are comparable only with one --{name}. Give it as a plain "
                     "flag, or vary it with fedsim grid."
                 )
+
+    def _refuse_several_losses(self, metric: str, corpus: Corpus) -> None:
+        is_loss = (Column.of(metric).metric or corpus.task.score_name) == "loss"
+        if is_loss and "loss" in self.ranges:
+            raise InputError(
+                f"--range: {metric} cannot rank trials that differ in --loss, since each measures "
+                "it in its own way. Choose another --metric."
+            )
 
     def _extreme_cells(self, given: Mapping[str, Any]) -> list[Cell]:
         """Returns cells that try each choice and each bound of every range.
@@ -134,19 +160,25 @@ class SearchSpace:
         options = options_of(RunConfig)
         return {
             f"--{name}": value
-            for name, value in self.fixed.items()
-            if options[name].defines_run
+            for name, value in one_by_one(self.fixed).items()
+            if options[flag_of(name)].defines_run
             and name not in self.ranges
-            and value != options[name].default
+            and value != options[flag_of(name)].default
         }
 
 
-def _refuse_unknown_metric(config: SweepConfig, metrics: Sequence[str]) -> None:
-    if config.metric in metrics:
-        return
-    known = [name for name in metrics if name.startswith(f"{config.split}/")]
-    remedy = f"Choose from: {', '.join(known)}." if known else f"Raise --{config.split}_fraction."
-    raise InputError(
-        f'--metric: there is no column "{config.metric}". {remedy}'
-        + did_you_mean(config.metric, known)
-    )
+def _goals(config: SweepConfig, run_config: RunConfig, corpus: Corpus) -> tuple[str, str | None]:
+    """Returns which end of the metric is good, and which it would be without --goal."""
+    column = Column.of(config.metric)
+    usual_goal: str | None = column.goal(corpus.task.score_name)
+    if run_config.monitor_goal and run_config.monitor == column.monitor:
+        usual_goal = run_config.monitor_goal
+    goal = config.goal or usual_goal
+    if goal is None:
+        expected = columns.expected(run_config, corpus)
+        hint = "" if config.metric in expected else did_you_mean(config.metric, expected)
+        raise InputError(
+            f"The name of --metric={config.metric} does not tell which end is good. Add "
+            f"--goal=max or --goal=min.{hint}"
+        )
+    return goal, usual_goal

@@ -15,6 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fedsim.base import files, seeds
 from fedsim.base.errors import InputError, later_format
+from fedsim.sweeps import columns
 from fedsim.sweeps.values import Domain, Span, flag_text
 from fedsim.training.rows import Row
 
@@ -65,7 +66,8 @@ class Study:
         if changed:
             raise InputError(
                 f"The study {self.path} began with another {' and '.join(changed)}. Give the "
-                "original flags and data, or choose another --experiment_name."
+                "original flags and data, or choose another --experiment_name. To replace the "
+                "study, pass --overwrite."
             )
 
     @contextlib.contextmanager
@@ -143,6 +145,13 @@ class Study:
         self._trial_locks.pop(number).release()
 
 
+def count_trials(path: Path) -> int:
+    """Returns the number of trials that the study at `path` has started."""
+    with _quiet_optuna(), files.writing(path):
+        storage = _open_storage(path)
+        return sum(summary.n_trials for summary in optuna.get_all_study_summaries(storage, False))
+
+
 def pruning_callback(
     study_path: str, number: int, metric: str, pruner: str, prune_after: int
 ) -> Callable[[Row], bool]:
@@ -160,6 +169,8 @@ def pruning_callback(
         last_reported_round = study.trials[number].last_step or 0
 
     def should_prune(row: Row) -> bool:
+        if "eval/loss" in row and metric not in row:  # Only a built model shows its own metrics.
+            raise columns.unknown_metric(metric, row)
         # A resumed run repeats some rounds.
         if metric not in row or row["round_num"] <= last_reported_round:
             return False

@@ -3,80 +3,106 @@
 import contextlib
 import math
 import shlex
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from fedsim.base import files, flagfiles
 from fedsim.base.errors import DivergedError, InputError
-from fedsim.sweeps import pools, progress
+from fedsim.metrics.columns import stopping_column
+from fedsim.metrics.config import goal_of
+from fedsim.sweeps import cells, columns, pools
 from fedsim.sweeps.cells import Cell
-from fedsim.sweeps.config import SweepConfig
+from fedsim.sweeps.config import Options, SweepConfig
+from fedsim.sweeps.progress import Progress
 from fedsim.sweeps.request import TrialInfo
 from fedsim.sweeps.search_space import SearchSpace
-from fedsim.sweeps.study import Study
-from fedsim.sweeps.values import flag_text
+from fedsim.sweeps.study import Study, count_trials
+from fedsim.sweeps.values import Domain, Span, as_flags, flag_of
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import hparams_tab, results, status
 from fedsim.training.outputs.status import Status
+from fedsim.training.rows import Row
 
 FORMAT_VERSION = 1  # Of the best trial's flagfile.
 # By default a trial may be stopped after a ninth of its rounds, which allows two halvings.
 _PRUNE_AFTER_DIVISOR = 9
 
 
-def run(config: SweepConfig, fixed: Mapping[str, Any], ray_address: str | None) -> None:
-    """Trains the trials that the study still lacks, and writes the best as a flagfile.
+class Trials(NamedTuple):
+    """Where the runs of a study are."""
 
-    Args:
-      config: The ranges, and how to search them.
-      fixed: The options of `fedsim train` that the trials share.
-      ray_address: The Ray cluster that is given the runs, if any.
+    layouts: list[Layout]
+    best: Layout | None
+
+
+def run(options: Options[SweepConfig], ranges: Mapping[str, Domain], quiet: bool = False) -> Trials:
+    """Trains the trials that the study still lacks, and writes the best as a flagfile.
 
     Raises:
       InputError: The ranges cannot be searched as given, or the study began with others.
       CrashedError: Some trials crashed.
       DivergedError: No trial trained to the end.
     """
-    sweep = _Sweep(config, SearchSpace(config, fixed))
+    config = options.config
+    space = SearchSpace(options, ranges)
+    progress = Progress(quiet)
+    sweep = _Sweep(config, space, progress)
+    for name, domain in ranges.items():
+        if name != flag_of(name) and isinstance(domain, Span) and isinstance(domain.low, int):
+            progress.say(f"{name} takes whole numbers. For fractions, write {domain.high}.0.")
     num_ended = len(sweep.endings)
-    print(f"{config.trials} trials, of which {num_ended} are finished.", flush=True)
+    progress.say(f"{config.trials} trials, of which {num_ended} are finished.")
     num_left = max(config.trials, len(sweep.study.trials)) - num_ended
     if num_left:
         with (
             contextlib.closing(sweep.study),
-            pools.open_pool(config, fixed, num_left, ray_address) as pool,
+            pools.open_pool(options, num_left, space.objects, progress) as pool,
         ):
             for job, ending in pool.run(sweep.next_job):
                 sweep.end_job(job, ending)
-    has_best = sweep.write_best()
+    best = sweep.write_best()
     progress.conclude(sweep.endings, sweep.root, "Raise --trials to run others in their place.")
     all_have_ended = len(sweep.endings) == len(sweep.study.trials)
-    if all_have_ended and not has_best:
+    if all_have_ended and not best:
         raise DivergedError("No trial trained to the end. Narrow the --range, or raise --trials.")
+    return Trials([sweep.layout(trial.number) for trial in sweep.study.trials], best)
 
 
 class _Sweep:
     """Turns a study's trials into jobs for a pool, and tells the study how they end."""
 
-    def __init__(self, config: SweepConfig, space: SearchSpace):
+    def __init__(self, config: SweepConfig, space: SearchSpace, progress: Progress):
         self._config = config
         self._space = space
+        self._progress = progress
         self.root = Layout.of(space.fixed["root_output_dir"], config.experiment_name).root
         study_path = self.root / f"{config.experiment_name}.study.jsonl"
+        self._flagfile = self.root / f"{config.experiment_name}.best.flags"
         if not study_path.exists():
-            taken = Layout(self.root, self._trial_name(0)).existing()
+            taken = self.layout(0).existing()
             if taken:
                 raise InputError(f"{taken} belongs to no study. Choose another --experiment_name.")
+        elif config.overwrite:
+            cells.remove_output([self.layout(number) for number in range(count_trials(study_path))])
+            with files.writing(self.root):
+                self._flagfile.unlink(missing_ok=True)
+                study_path.unlink()
+        elif space.has_unwatched_code:
+            raise InputError(
+                f"Cannot resume {study_path}: {' or '.join(space.objects)} uses an object in which "
+                "fedsim would not notice a change. Give it as path.py:name, or pass --overwrite."
+            )
         self.study = Study(study_path, space.definition, space.maximize)
         hparams_tab.declare(self.root / "logdir", space.hparams, space.metrics, space.span_names)
 
-    def _trial_name(self, number: int) -> str:
-        return f"{self._config.experiment_name}-{number:03}"
+    def layout(self, number: int) -> Layout:
+        """Returns where a trial's files are."""
+        return Layout(self.root, f"{self._config.experiment_name}-{number:03}")
 
     def _cell(self, number: int) -> Cell:
         space = self._space
         varied = self.study.suggest(number, space.ranges, self._config.sampler, space.seed)
-        return Cell.of(space.fixed, varied).named(self._trial_name(number))
+        return space.cell(varied).named(self.layout(number).name)
 
     @property
     def endings(self) -> list[Status]:
@@ -130,33 +156,47 @@ class _Sweep:
         layout = job.cell.layout
         metric = self._config.metric
         if ending.status not in ("running", "interrupted"):  # Those are left to the next command.
-            last_row = results.last_row(layout.results)
+            rows = results.read_rows(layout.results)
             value = None
-            if ending.status == "done" and math.isfinite(last_row.get(metric, math.nan)):
-                value = last_row[metric]
-                ending = Status("done", f"{metric} {value:.6g}")
-            rounds = last_row.get("round_num", 0)
+            if ending.status == "done" and rows:
+                ranking_row = _ranking_row(job.cell, rows)
+                found = ranking_row.get(metric, math.nan)
+                value = found if math.isfinite(found) else None
+                ending = Status("done", f"{metric} {found:.6g} in round {ranking_row['round_num']}")
+            rounds = int(rows[-1]["round_num"]) if rows else 0
             with self.study.locked():
                 self.study.end_trial(job.trial["number"], ending.status, rounds, value)
-        progress.print_ending(layout.name, job.cell.label, ending)
+            columns.declare_recorded(layout)
+        self._progress.say_ending(layout.name, job.cell.label, ending)
 
-    def write_best(self) -> bool:
-        """Writes the best trial as a flagfile, and prints it. Returns whether there is one."""
-        name = self._config.experiment_name
-        path = self.root / f"{name}.best.flags"
+    def write_best(self) -> Layout | None:
+        """Writes the best trial as a flagfile, and prints it. Returns where it is, if any is."""
         with self.study.locked():
             best = self.study.best
             if not best:
-                return False
-            cell = self._cell(best.number).named(f"{name}-best")
-            winner = f"{self._trial_name(best.number)}, with {self._config.metric} {best.value:.6g}"
+                return None
+            layout = self.layout(best.number)
+            cell = self._cell(best.number).named(f"{self._config.experiment_name}-best")
+            winner = f"{layout.name}, with {self._config.metric} {best.value:.6g}"
             lines = [f"# fedsim sweep, format {FORMAT_VERSION}. The best trial was {winner}."]
-            for flag, value in cell.options.items():
-                lines.append(flagfiles.line_for(flag, flag_text(value)))
-            with files.atomic(path) as file:
+            lines += [flagfiles.line_for(flag, text) for flag, text in as_flags(cell.options)]
+            with files.atomic(self._flagfile) as file:
                 file.write("".join(f"{line}\n" for line in lines).encode())
+        say = self._progress.say
         num_trials = len(self.study.trials)
-        print(f"\nThe best of {num_trials} trials and {self._rounds_spent():,} rounds is {winner}:")
-        print(f"  {cell.label}")
-        print(f"  fedsim train --flagfile={shlex.quote(str(path))}")
-        return True
+        say(f"\nThe best of {num_trials} trials and {self._rounds_spent():,} rounds is {winner}:")
+        say(f"  {cell.label}")
+        if not self._space.objects:
+            say(f"  fedsim train --flagfile={shlex.quote(str(self._flagfile))}")
+        return layout
+
+
+def _ranking_row(cell: Cell, rows: Sequence[Row]) -> Row:
+    """Returns a trial's last row or, with early stopping, that of the model that it keeps."""
+    options = cell.options
+    if "early_stopping_rounds" not in options:
+        return rows[-1]
+    column = stopping_column(options.get("monitor"), rows[-1])
+    best_of = max if (options.get("monitor_goal") or goal_of(column)) == "max" else min
+    evaluated = [row for row in rows if math.isfinite(row.get(column, math.nan))]
+    return best_of(evaluated, key=lambda row: row[column], default=rows[-1])

@@ -1,13 +1,18 @@
-"""Parses --axis and --range: the name of a flag, and the values that it takes."""
+"""Parses --axis and --range: the name of a flag, and the values that it takes.
+
+The name may also be that of one keyword argument, as in model_arg.units. Only the run knows the
+type of such a value, so it stays the text that was typed, unless it is a number from a span.
+"""
 
 import csv
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from absl import flags
 
+from fedsim.base import keywords
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import Option, options_of
 from fedsim.training.config import RunConfig
@@ -19,6 +24,7 @@ _SHARED_OPTIONS = (
     "experiment_name",
     "root_output_dir",
     "resume",
+    "overwrite",
     "runtime",
     "ray_address",
     "workers",
@@ -26,6 +32,7 @@ _SHARED_OPTIONS = (
 # Values between the bounds are rounded, so that the cells' names stay readable.
 _LOG_DIGITS = 3
 _LINEAR_DIGITS = 12
+_LARGEST_BOUND = 2**63
 _PARSERS: dict[type, flags.ArgumentParser] = {
     int: flags.IntegerParser(),
     float: flags.FloatParser(),
@@ -53,28 +60,71 @@ def parse_axes(texts: Iterable[str]) -> dict[str, list[Any]]:
 
     A later axis replaces one of the same name.
     """
-    axes = {}
-    for text in texts:
-        declared, values_text = _split_name("axis", text)
-        if _is_span(declared, values_text):
-            axes[declared.name] = _parse_spaced_values(declared, values_text)
-        else:
-            axes[declared.name] = _parse_list(declared, values_text)
-    return axes
+    named = (_split_name("axis", text) for text in texts)
+    return {declared.name: parse_axis(declared, values_text) for declared, values_text in named}
+
+
+def parse_axis(declared: Option, text: str) -> list[Any]:
+    """Returns the values of one axis, from the text after its name."""
+    if _is_span(declared, text):
+        return _parse_spaced_values(declared, text)
+    return _parse_list(declared, text)
 
 
 def parse_ranges(texts: Iterable[str]) -> dict[str, Domain]:
     """Returns the span or the choices of each --range."""
-    ranges: dict[str, Domain] = {}
-    for text in texts:
-        declared, values_text = _split_name("range", text)
-        if not _is_span(declared, values_text):
-            ranges[declared.name] = _parse_list(declared, values_text)
-        elif values_text.count(":") == 2:
-            ranges[declared.name] = _parse_span(declared, values_text)
+    named = (_split_name("range", text) for text in texts)
+    return {declared.name: parse_range(declared, values_text) for declared, values_text in named}
+
+
+def parse_range(declared: Option, text: str) -> Domain:
+    """Returns the span or the choices of one range, from the text after its name."""
+    if not _is_span(declared, text):
+        return _parse_list(declared, text)
+    if text.count(":") != 2:
+        raise InputError(f"--range={declared.name}={text}: write log:LOW:HIGH or linear:LOW:HIGH.")
+    return _parse_span(declared, text)
+
+
+def option_named(flag: str, name: str) -> Option:
+    """Returns the option that an axis or a range varies, under that name, or refuses the name."""
+    options = options_of(RunConfig)
+    owner, dot, argument = name.partition(".")
+    if owner not in options or (dot and not options[owner].is_keywords):
+        hint = did_you_mean(owner, options) if owner not in options else ""
+        raise InputError(f"--{flag}: fedsim train has no flag --{name}.{hint}")
+    if owner in _SHARED_OPTIONS:
+        raise InputError(f"--{flag}: all runs share one --{name}. Give it as a plain flag.")
+    if options[owner].is_keywords and not argument.isidentifier():
+        raise InputError(f"--{flag}: name one argument, as in --{flag}={owner}.NAME=A,B.")
+    return dataclasses.replace(options[owner], name=name)
+
+
+def flag_of(name: str) -> str:
+    """Returns the flag that an axis or a range sets: model_arg for model_arg.units."""
+    return name.partition(".")[0]
+
+
+def one_by_one(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the options with an entry for each keyword argument, named as its axis would be."""
+    declared = options_of(RunConfig)
+    entries: dict[str, Any] = {}
+    for name, value in options.items():
+        if declared[name].is_keywords and value is not None:
+            arguments = keywords.by_name(declared[name].clean(value))
+            entries |= {f"{name}.{argument}": text for argument, text in arguments.items()}
         else:
-            raise InputError(f"--range={text}: write log:LOW:HIGH or linear:LOW:HIGH.")
-    return ranges
+            entries[name] = value
+    return entries
+
+
+def as_flags(options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Returns the name and the text of each flag. That of keyword arguments comes once for each."""
+    found = []
+    for name, value in options.items():
+        items = value if options_of(RunConfig)[name].is_keywords else [value]
+        found += [(name, flag_text(item)) for item in items]
+    return found
 
 
 def flag_text(value: object) -> str:
@@ -93,25 +143,20 @@ def _split_name(flag: str, text: str) -> tuple[Option, str]:
     name, _, values_text = text.partition("=")
     name = name.strip().lstrip("-")
     values_text = values_text.strip()
-    options = options_of(RunConfig)
     if not values_text:
         raise InputError(f"--{flag}={text} has no values. Write --{flag}=NAME=VALUE,VALUE,...")
-    if name not in options:
-        raise InputError(
-            f"--{flag}: fedsim train has no flag --{name}.{did_you_mean(name, options)}"
-        )
-    if name in _SHARED_OPTIONS:
-        raise InputError(f"--{flag}: all runs share one --{name}. Give it as a plain flag.")
-    return options[name], values_text
+    return option_named(flag, name), values_text
 
 
 def _is_span(declared: Option, text: str) -> bool:
     scale, colon, _ = text.partition(":")
     names_a_scale = colon == ":" and scale.strip().lower() in ("log", "linear")
-    return names_a_scale and declared.kind in (int, float)
+    return names_a_scale and (declared.is_keywords or declared.kind in (int, float))
 
 
 def _parse_value(declared: Option, text: str) -> Any:
+    if declared.is_keywords:
+        return text.strip()
     try:
         value = _PARSERS[declared.kind].parse(text.strip())
     except (ValueError, flags.Error):
@@ -141,16 +186,24 @@ def _parse_list(declared: Option, text: str) -> list[Any]:
 def _parse_span(declared: Option, text: str) -> Span:
     """Parses the SCALE:LOW:HIGH with which the text begins."""
     scale, low, high, *_ = text.split(":")
-    span = Span(
-        low=_parse_value(declared, low),
-        high=_parse_value(declared, high),
-        log=scale.strip().lower() == "log",
-    )
+    bounds = [_parse_bound(declared, low), _parse_bound(declared, high)]
+    if any(isinstance(bound, float) for bound in bounds):
+        bounds = [float(bound) for bound in bounds]
+    span = Span(bounds[0], bounds[1], log=scale.strip().lower() == "log")
     if span.low >= span.high or (span.log and span.low <= 0):
         raise InputError(
             f"The range {text} of --{declared.name} must go from low to high, and above 0 for log."
         )
     return span
+
+
+def _parse_bound(declared: Option, text: str) -> float:
+    if not declared.is_keywords:
+        return _parse_value(declared, text)
+    bound = keywords.literal(text.strip())
+    if type(bound) not in (int, float) or not abs(bound) < _LARGEST_BOUND:
+        raise InputError(f'The range of --{declared.name} must be between numbers, not "{text}".')
+    return bound
 
 
 def _parse_spaced_values(declared: Option, text: str) -> list[float]:
@@ -165,15 +218,17 @@ def _parse_spaced_values(declared: Option, text: str) -> list[float]:
     span = _parse_span(declared, text)
     spacing = np.geomspace if span.log else np.linspace
     inner = spacing(span.low, span.high, int(count))[1:-1].tolist()
-    if declared.kind is int:
+    if isinstance(span.low, int):
         inner = [round(value) for value in inner]
     else:
         digits = _LOG_DIGITS if span.log else _LINEAR_DIGITS
         inner = [float(f"{value:.{digits}g}") for value in inner]
     values = [span.low, *inner, span.high]
     if values != sorted(set(values)):
+        is_whole_by_spelling = declared.is_keywords and isinstance(span.low, int)
+        hint = f" For fractions, write {span.high}.0." if is_whole_by_spelling else ""
         raise InputError(
             f"--axis={declared.name}={text}: some values are equal once rounded. Lower the count, "
-            "or list them."
+            f"or list them.{hint}"
         )
     return values

@@ -83,9 +83,9 @@ class Worker:
         process = self._process
         self._process = None
         if process:
-            with contextlib.suppress(ProcessLookupError):
+            # Leaving the block closes its pipes, and waits for it.
+            with process, contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
 
 
 def describe_exit(return_code: int) -> str:

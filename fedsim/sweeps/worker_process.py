@@ -19,12 +19,12 @@ from typing import NoReturn
 from fedsim.base import files, interpreter
 from fedsim.base.errors import FedsimError
 from fedsim.runtime import tensorflow_setup
+from fedsim.sweeps import cells, in_process
 from fedsim.sweeps.request import RunRequest
 from fedsim.sweeps.worker import describe_exit
-from fedsim.training import interrupts, runner
+from fedsim.training import interrupts
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import status
 from fedsim.training.outputs.status import Status
 
 _PR_SET_PDEATHSIG = 1  # Of Linux's prctl.
@@ -122,20 +122,12 @@ def _train(request: RunRequest) -> Status:
     _send_output_to_log(layout)
     if config.workers:  # Without this, one client's operations would spread over every core.
         os.environ["TF_NUM_INTEROP_THREADS"] = str(config.workers)
-    if request["trial"]:
-        from fedsim.sweeps import study
-
-        runner.run_or_prune(config, False, study.pruning_callback(**request["trial"]))
-    else:
-        runner.run(config)
-    ending = status.read(layout)
-    assert ending
-    return ending
+    return in_process.train(config, request["trial"], quiet=False)
 
 
 def _send_output_to_log(layout: Layout) -> None:
     """Appends all that this process prints or logs to the run's file under logs/."""
-    log_path = layout.root / "logs" / f"{layout.name}.log"
+    log_path = cells.log_path(layout)
     with files.writing(log_path):
         log_path.parent.mkdir(exist_ok=True)
         with log_path.open("ab") as file:

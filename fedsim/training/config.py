@@ -148,6 +148,13 @@ class RunConfig(
         return {"experiment_name": f"model-{digest[:10]}", "resume": resumes} | given
 
 
+class UncheckedConfig(RunConfig):
+    """A config that may hold options without effect, so that it can be asked which those are."""
+
+    def __post_init__(self) -> None:
+        pass
+
+
 def anchored(name: str, value: Any) -> Any:
     """Returns an option's value with its paths made absolute, to mean the same in any folder."""
 

@@ -11,7 +11,8 @@ from fedsim.training.config import RunConfig
 
 
 def plan(*axes, together=(), **fixed):
-    return grid.plan(GridConfig(axis=axes, together=together), {"root_output_dir": "out", **fixed})
+    fixed = {"root_output_dir": "out", **fixed}
+    return grid.plan(GridConfig(together=together), values.parse_axes(axes), fixed)
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,10 @@ def plan(*axes, together=(), **fixed):
         ("client_dropout_rate=linear:0:0.3:4", [0, 0.1, 0.2, 0.3]),
         ("client_batch_size=LOG:4:32:4", [4, 8, 16, 32]),
         ("--seed = 0, 1, 2,", [0, 1, 2]),
+        ("model_arg.units=log:4:64:3", [4, 16, 64]),
+        ("algorithm_arg.step=linear:0:1.0:3", [0, 0.5, 1]),
+        ('model_arg.widths="8,4",none,default', ["8,4", "none", None]),
+        ('class_weight=balanced,"a=9,b=1"', [("balanced",), ("a=9", "b=1")]),
         ("shuffle=True,false", [True, False]),
         ("client_gradient_clip=default,1", [None, 1.0]),
         ('ignore_columns="a,b",c', [("a", "b"), ("c",)]),
@@ -89,7 +94,18 @@ RATE = "--range=client_learning_rate=log:0.01:1"
     [
         ("grid", "needs an --axis"),
         ("grid --axis=seed", "has no values"),
-        (f"sweep {RATE} --eval_metrics=perplexity --metric=validation/perplexity", "which end"),
+        (f"sweep {RATE} --eval_metrics=keras:Sum --metric=validation/sum", "Add --goal=max"),
+        (f"sweep {RATE} --metric=validation/auc", "Add it to --eval_metrics"),
+        (f"sweep {RATE} --monitor=loss --target_value=0.1", "test score"),
+        ("sweep --range=loss=focal,cross_entropy", "differ in --loss"),
+        ("grid --axis=model_arg=units=1,units=2", "--axis=model_arg.NAME=A,B"),
+        ("grid --axis=model_args.units=1,2", 'Did you mean "model_arg"?'),
+        ("grid --axis=model_arg.units=1,2", "would be ignored"),
+        ("grid --axis=model_arg.units=log:a:b:3", "between numbers"),
+        ("grid --axis=model_arg.rate=linear:0:1:3", "write 1.0"),
+        ("grid --axis=overwrite=true,false", "share one"),
+        ("grid --axis=seed=0 --overwrite --dry_run", "--overwrite does not go with --dry_run"),
+        ("grid --axis=seed=0 --overwrite --resume", "not both"),
         ("grid --axis=sed=1", 'Did you mean "seed"?'),
         ("grid --axis=seed=0;1", "Put commas between"),
         ("grid --axis=client_learning_rate=0,1,0,2", "repeats a value"),

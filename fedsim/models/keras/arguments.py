@@ -12,13 +12,21 @@ from fedsim.base.task import Task
 def call(function: Callable[..., object], task: Task, texts: Sequence[str]) -> object:
     """Returns what the function makes. `texts` are the values of --model_arg."""
     parameters = inspect.signature(function).parameters
-    for_task = _parameter_for_task(parameters, keywords.by_name(texts))
-    arguments = keywords.bind("model_arg", function, texts, [for_task.name] if for_task else [])
+    for_task, arguments = bind(function, texts)
     if for_task is None:
         return function(**arguments)
     if for_task is next(iter(parameters.values())) and for_task.kind != Parameter.KEYWORD_ONLY:
         return function(task, **arguments)
     return function(**arguments, **{for_task.name: task})
+
+
+def bind(
+    function: Callable[..., object], texts: Sequence[str]
+) -> tuple[Parameter | None, dict[str, object]]:
+    """Returns the parameter that takes the task, if any, and the other arguments."""
+    for_task = _parameter_for_task(inspect.signature(function).parameters, keywords.by_name(texts))
+    taken = [for_task.name] if for_task else []
+    return for_task, keywords.bind("model_arg", function, texts, taken)
 
 
 def _parameter_for_task(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fedsim.metrics.columns import Column
 from fedsim.reporting import drawing, metrics
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.metrics import Metric
@@ -13,48 +14,53 @@ from fedsim.reporting.tables import Table
 class _Statistic(NamedTuple):
     """A summary of the clients' scores, and how it is shown."""
 
-    suffix: str  # Of its column, SPLIT/by_client/SUFFIX.
     heading: str
     marker: str
     colour: str
 
-    def column(self, split: str) -> str:
-        return f"{split}/by_client/{self.suffix}"
 
-
-_MEAN = _Statistic("mean", "Mean client", "o", drawing.COLOURS[0])
-_WORST_TENTH = _Statistic("p10", "Worst tenth", "s", drawing.COLOURS[1])
-_WORST = _Statistic("worst", "Worst client", "X", drawing.COLOURS[2])
-_STATISTICS = (_MEAN, _WORST_TENTH, _WORST)
+_MEAN = _Statistic("Mean client", "o", drawing.COLOURS[0])
+_WORST_TENTH = _Statistic("Worst tenth", "s", drawing.COLOURS[1])
+_WORST = _Statistic("Worst client", "X", drawing.COLOURS[2])
 
 
 def section(analysis: Analysis) -> parts.Section | None:
     """Shows the score of the mean client, the worst tenth and the worst client of each setting."""
-    split = _find_split(analysis)
-    if split is None:
+    columns = _find_columns(analysis)
+    if columns is None:
         return None
     metric_of = {
-        statistic: metrics.describe(statistic.column(split), analysis.runs)
-        for statistic in _STATISTICS
+        statistic: metrics.describe(column, analysis.runs) for statistic, column in columns.items()
     }
-    quantity, _, _ = metric_of[_MEAN].name.partition(",")  # As in "Test accuracy, mean client".
+    quantity, _, _ = metric_of[_MEAN].name.rpartition(",")  # As in "Test accuracy, mean client".
     if metric_of[_MEAN].percent:
         quantity += " (%)"
-    description = (
-        f"{quantity} by client, over the last {analysis.config.last_rounds} rounds. "
+    description = parts.caption(
+        f"{quantity} by client, over the last {analysis.config.last_rounds} rounds.",
+        parts.stopping_note(analysis),
         "The worst tenth is the value that a tenth of the clients do worse than."
+        if _WORST_TENTH in columns
+        else "Clients on which it is undefined are left out.",
     )
     table = _table(analysis, metric_of, description)
     picture = _picture(analysis, metric_of, quantity, description)
     return parts.Section("Spread over clients", [table], [picture])
 
 
-def _find_split(analysis: Analysis) -> str | None:
-    """Returns the split of the first metric if it has scores by client, or else the test split."""
-    metric_split, _, _ = analysis.metric.column.partition("/")
-    for split in (metric_split, "eval"):
-        if all(statistic.column(split) in analysis.columns for statistic in _STATISTICS):
-            return split
+def _find_columns(analysis: Analysis) -> dict[_Statistic, str] | None:
+    """Returns the columns of the first metric by client, or else those of the task's score.
+
+    They are of that metric's split if possible, and otherwise of the test split.
+    """
+    first = Column.of(analysis.metric.column)
+    worst = "min" if analysis.metric.maximize else "max"
+    of_metric = {_MEAN: f"{first.monitor}/mean", _WORST: f"{first.monitor}/{worst}"}
+    of_score = {_MEAN: "mean", _WORST_TENTH: "p10", _WORST: "worst"}
+    for split in (first.split, "eval"):
+        for endings in (of_metric, of_score):
+            columns = {statistic: f"{split}/by_client/{end}" for statistic, end in endings.items()}
+            if all(column in analysis.columns for column in columns.values()):
+                return columns
     return None
 
 
@@ -84,7 +90,7 @@ def _picture(
     rows = range(len(drawn))
     panel.hlines(rows, values[_WORST], values[_MEAN], color="0.6", linewidth=1)
     entries = {}
-    for statistic in _STATISTICS:
+    for statistic in metric_of:
         (points,) = panel.plot(values[statistic], rows, statistic.marker, color=statistic.colour)
         entries[statistic.heading] = points
     panel.set_xlabel(quantity)

@@ -52,6 +52,8 @@ def section(analysis: Analysis) -> parts.Section | None:
     has_one_baseline = len({comparison.baseline for comparison in comparisons}) == 1
     baseline_name = comparisons[0].baseline if has_one_baseline else "its baseline"
     description = f"{quantity}: each setting minus {baseline_name}, paired by seed."
+    if not analysis.ranking_target:
+        description = parts.caption(description, parts.stopping_note(analysis))
 
     table_caption = parts.caption(
         description,

@@ -253,8 +253,10 @@ def _caption(
         quantity += f", as the mean of the last {analysis.config.last_rounds} rounds"
     boxed = "the best of each row" if is_tuned_by_row else "the best"
     if analysis.selection_metric != analysis.metric:
-        boxed += f" by {analysis.selection_metric.name.lower()}"
+        boxed += f" by {analysis.selection_metric.in_sentence}"
     sentences = [f"{quantity}.", f"The box marks {boxed}."]
+    if not analysis.ranking_target and parts.stopping_note(analysis):
+        sentences.insert(1, parts.stopping_note(analysis))
     if len(scores) < len(analysis.settings):
         sentences.append("A cell is the best over the other axes.")
     if any(score.is_partial for score in scores):

@@ -120,6 +120,13 @@ def interval_note(analysis: Analysis, symbol: str = "±") -> str:
     return ""
 
 
+def stopping_note(analysis: Analysis) -> str:
+    """Says which round gives the value of a run with early stopping, if there is such a run."""
+    if any(run.best_round is not None for run in analysis.runs):
+        return "A run with early stopping counts instead with its best round on validation data."
+    return ""
+
+
 def settings_note(analysis: Analysis) -> str:
     """Says what the labels of the settings leave out, and how those shown were chosen."""
     sentences = []
@@ -130,7 +137,7 @@ def settings_note(analysis: Analysis) -> str:
         if analysis.ranking_target:
             criterion = "fewest rounds to the target"
         else:
-            criterion = analysis.selection_metric.name.lower()
+            criterion = analysis.selection_metric.in_sentence
         sentences.append(f"Each setting is at its best {tuned}, chosen by {criterion}.")
     return caption(*sentences)
 

@@ -16,8 +16,10 @@ _MAX_MESSAGE_LENGTH = 200
 def section(analysis: Analysis) -> parts.Section:
     """Lists the runs, and warns of those that are unfinished, failed or damaged."""
     varying = settings.varying_hparams(analysis.runs)
-    rows = [_row(analysis, run, varying) for run in analysis.runs]
+    has_best_rounds = bool(parts.stopping_note(analysis))
+    rows = [_row(analysis, run, varying, has_best_rounds) for run in analysis.runs]
     caption = f"Each run, with the mean of its last {analysis.config.last_rounds} rounds."
+    caption = parts.caption(caption, parts.stopping_note(analysis))
     return parts.Section("Runs", [Table("runs", caption, rows)], warnings=_warnings(analysis.runs))
 
 
@@ -47,13 +49,16 @@ def _warnings(runs: Sequence[Run]) -> list[str]:
     return warnings
 
 
-def _row(analysis: Analysis, run: Run, varying: Sequence[str]) -> list[Cell]:
+def _row(analysis: Analysis, run: Run, varying: Sequence[str], has_best_rounds: bool) -> list[Cell]:
     hparams = {name: run.hparams.get(name) for name in varying}
     row = [
         Cell("Run", run.name, {settings.RUN_NAME: run.name, **hparams}, is_number=False),
         Cell("Seed", "" if run.seed is None else str(run.seed), {"seed": run.seed}),
         Cell("Rounds", f"{run.last_round:,}", {"rounds": run.last_round}),
     ]
+    if has_best_rounds:
+        text = "" if run.best_round is None else f"{run.best_round:,}"
+        row.append(Cell("Best round", text, {"best_round": run.best_round}))
     for metric in analysis.metrics:
         value = analysis.run_value(run, metric)
         row.append(Cell(metric.label, metric.text(estimate([value])), {metric.column: value}))

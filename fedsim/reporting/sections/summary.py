@@ -1,5 +1,6 @@
 """The mean of the last rounds of each setting."""
 
+from fedsim.metrics.columns import Column
 from fedsim.reporting import drawing
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.reference import Reference
@@ -14,21 +15,42 @@ def section(analysis: Analysis, reference: Reference | None) -> parts.Section:
     """Shows each setting's final value of each metric, beside any published figure."""
     last_rounds = analysis.config.last_rounds
     title = f"Mean of the last {last_rounds} rounds" if last_rounds > 1 else "Last round"
-    description = f"{title} of each run."
+    description = parts.caption(f"{title} of each run.", parts.stopping_note(analysis))
+    if all(run.best_round is not None for run in analysis.runs if run.has_results):
+        title = "Best round"
+        description = "Each run in its best round on validation data, which early stopping keeps."
     pictures = []
     if len(analysis.shown) > 1 and not analysis.ranking_target:
         pictures.append(_picture(analysis, description))
     # Where a target ranks the settings, its own table says more about the first metric.
     printed = not analysis.ranking_target or len(analysis.metrics) > 1
     return parts.Section(
-        title, _tables(analysis, reference, description), pictures, printed=printed
+        title, _tables(analysis, reference, description), pictures, _warnings(analysis), printed
     )
+
+
+def _warnings(analysis: Analysis) -> list[str]:
+    metric = analysis.metric
+    warnings = []
+    if metric.is_goal_assumed:
+        warnings.append(
+            f"The name {metric.column} does not tell which end is good, so higher is assumed to be "
+            "better. Pass --goal=max or --goal=min."
+        )
+    if "loss" in analysis.axes and Column.of(metric.column).metric == "loss":
+        warnings.append(
+            f"The settings differ in --loss, so their {metric.column} cannot be compared. Choose "
+            "another of --metrics."
+        )
+    return warnings
 
 
 def _tables(analysis: Analysis, reference: Reference | None, description: str) -> list[Table]:
     caption = parts.caption(description, parts.interval_note(analysis))
     if any(run.hparams.get("target_accuracy") for run in analysis.runs):
         caption += " Runs stop at their target accuracy, so their last rounds differ."
+    elif any(run.hparams.get("target_value") is not None for run in analysis.runs):
+        caption += " Runs stop at their target, so their last rounds differ."
     return parts.setting_tables(
         analysis, "summary", caption, lambda setting: _value_cells(analysis, setting, reference)
     )

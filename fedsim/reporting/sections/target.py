@@ -27,9 +27,7 @@ def section(analysis: Analysis, reference: Reference | None) -> parts.Section | 
     target = analysis.target
     if target is None:
         return None
-    description = (
-        f"Rounds and bytes until {target.metric.name.lower()} first reaches {target.text}."
-    )
+    description = f"Rounds and bytes until {target.metric.in_sentence} first reaches {target.text}."
     caption = parts.caption(description, parts.interval_note(analysis))
     if any(not target.rounds(setting).n for setting in analysis.settings):
         caption += " With >, a run has not got there, and the figure is a lower bound."

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import tqdm
 
+from fedsim.base import notebook
 from fedsim.base.task import Task
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
@@ -16,6 +17,7 @@ from fedsim.training.run_state import RunState
 
 _SECONDS_BETWEEN_LINES = 10
 _COLUMN_WIDTH = 12
+_NOTEBOOK_BAR_WIDTH = 30
 _TITLES = {
     "loss": "loss",
     "sparse_categorical_accuracy": "accuracy",
@@ -28,7 +30,10 @@ _NOT_SHOWN = ("reconstruction", "accuracy")  # They follow from others.
 
 
 class Progress(Output):
-    """A bar on a terminal, an occasional line elsewhere, and a table for each evaluation."""
+    """A bar on a terminal, an occasional line elsewhere, and a table for each evaluation.
+
+    A notebook has one output in their place, with the bar and the latest table.
+    """
 
     def __init__(self, config: RunConfig, task: Task, first_round: int, quiet: bool):
         self._quiet = quiet
@@ -38,11 +43,14 @@ class Progress(Output):
         self._total_rounds = config.total_rounds
         self._started = time.monotonic()
         self._last_printed = self._started
+        self._live = notebook.LiveText() if notebook.is_active() and not quiet else None
+        self._latest_table = ""
         self._bar = tqdm.tqdm(
             initial=first_round,
             total=config.total_rounds,
             leave=False,
-            disable=quiet or None,  # None leaves it out where the output is no terminal.
+            # None leaves it out where the output is no terminal.
+            disable=quiet or notebook.is_active() or None,
             dynamic_ncols=True,
             bar_format="round {n}/{total} |{bar}| {desc}",
         )
@@ -69,14 +77,21 @@ class Progress(Output):
         self._bar.set_description_str(training, refresh=False)
         self._bar.update(int(state.round_num > self._first_round))
         title = f"round {state.round_num}/{self._total_rounds}"
-        if "eval/loss" in state.row:
+        if self._live:
+            if "eval/loss" in state.row:
+                self._latest_table = self._table(title, state.row, time_left="")
+            bar = self._text_bar(state.round_num)
+            self._live.show(f"{title} |{bar}| {training}".rstrip() + f"\n\n{self._latest_table}")
+        elif "eval/loss" in state.row:
             self.say(self._table(title, state.row, time_left))
         elif self._bar.disable and time.monotonic() - self._last_printed > _SECONDS_BETWEEN_LINES:
             self.say(f"{title}: train {training}".rstrip())
 
     def close(self) -> None:
-        """Removes the bar."""
+        """Removes a terminal's bar, and brings a notebook's up to date."""
         self._bar.close()
+        if self._live:
+            self._live.flush()
 
     def say_where_files_are(self, layout: Layout) -> None:
         lines = [
@@ -92,6 +107,10 @@ class Progress(Output):
         logdir = shlex.quote(str(layout.logdir.parent))
         lines.append(f"TensorBoard:      tensorboard --logdir {logdir}")
         self.say("\n".join(lines))
+
+    def _text_bar(self, round_num: int) -> str:
+        filled = _NOTEBOOK_BAR_WIDTH * round_num // max(self._total_rounds, 1)
+        return ("█" * filled).ljust(_NOTEBOOK_BAR_WIDTH)
 
     def _time_left(self, round_num: int) -> str:
         rounds_done = round_num - self._first_round

@@ -34,12 +34,18 @@ def parse(content: bytes) -> list[Row]:
     return [{name: _number(text) for name, text in line.items() if text} for line in lines]
 
 
+def read_rows(path: Path) -> list[Row]:
+    """Returns the rows, or none if the file is missing or damaged."""
+    try:
+        return parse(path.read_bytes())
+    except (OSError, ValueError, LookupError, csv.Error):
+        return []
+
+
 def last_row(path: Path) -> Row:
     """Returns the last row, or an empty one if the file is missing or damaged."""
-    try:
-        return parse(path.read_bytes())[-1]
-    except (OSError, ValueError, LookupError, csv.Error):
-        return {}
+    rows = read_rows(path)
+    return rows[-1] if rows else {}
 
 
 def _number(text: str) -> float:

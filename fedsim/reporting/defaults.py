@@ -1,0 +1,30 @@
+"""The hyperparameters that a run has without recording them.
+
+A run of an earlier release lacks the options that came later, and trained as their defaults do.
+No run records a keyword argument that was left to its function's default.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fedsim.base.options import options_of
+from fedsim.reporting.run_files import HparamValue
+from fedsim.training.config import RunConfig, UncheckedConfig
+
+
+def completed(hparams: dict[str, HparamValue], names: Iterable[str]) -> dict[str, HparamValue]:
+    """Adds those of `names` that are missing, though they have an effect in the run."""
+    if "config_digest" not in hparams:  # A user's own loop has hyperparameters of its own.
+        return hparams
+    options = options_of(RunConfig)
+    recorded: dict[str, Any] = {"experiment_name": "", "root_output_dir": ""}
+    recorded |= {
+        name: value for name, value in hparams.items() if name in options and value is not None
+    }
+    config = UncheckedConfig(**recorded)
+    missing = {}
+    for name in names:
+        declared = options.get(name.partition(".")[0])
+        if name not in hparams and declared and declared.defines_run and declared.applies(config):
+            missing[name] = None if declared.kind is tuple else declared.default
+    return hparams | missing
