@@ -11,8 +11,9 @@ import collections
 import contextlib
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import random
@@ -47,6 +48,34 @@ def function_definition(
 
     operations = graph.get_operations()
     return graph_to_function_def(graph, operations, inputs, list(outputs.values()), list(outputs))
+
+
+def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Does what `tf.custom_gradient` does, but lets a graph that uses the function be freed.
+
+    For each call in a graph, TensorFlow puts the gradient into a table that it never empties, and
+    that gradient holds the whole graph. Here the graph holds the gradient, and the table does not.
+    """
+    import tensorflow as tf
+    from tensorflow.python.framework import ops
+
+    decorated = tf.custom_gradient(function)
+    table = ops.gradient_registry._registry
+
+    @functools.wraps(function)
+    def call(*arguments: object) -> object:
+        results = decorated(*arguments)
+        if tf.executing_eagerly():
+            return results
+        for result in tf.nest.flatten(results)[:1]:
+            name = result.op.get_attr("_gradient_op_type").decode()
+            gradient = table[name]["type"]
+            setattr(result.graph, name, gradient)
+            table[name]["type"] = weakref.proxy(gradient)
+            weakref.finalize(gradient, table.pop, name).atexit = False
+        return results
+
+    return call
 
 
 def register_function(definition: FunctionDef) -> Callable[[], None]:

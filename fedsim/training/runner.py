@@ -34,7 +34,7 @@ class RunResult:
     """What a run leaves: its results, and its last global model."""
 
     results_file: Path
-    model_weights: "tff.learning.models.ModelWeights"  # Of NumPy arrays.
+    model_weights: "tff.learning.models.ModelWeights" = dataclasses.field(repr=False)  # In NumPy.
     # The same arrays by their names, such as "dense_1/kernel", with the trainable ones first.
     weights: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
     _generation: "Generation | None" = dataclasses.field(default=None, repr=False)
@@ -56,6 +56,11 @@ class RunResult:
         import pandas as pd
 
         return pd.read_csv(self.results_file)
+
+    def _repr_html_(self) -> str:
+        from fedsim.training import result_display
+
+        return result_display.as_html(self.results_file)
 
 
 def run(config: RunConfig, *, quiet: bool = False) -> RunResult:

@@ -1,8 +1,10 @@
 """The private parts of TensorFlow, TFF and Keras are where fedsim expects, and used in one file."""
 
 import ast
+import gc
 import inspect
 import re
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +35,22 @@ def doubling(tf):
         x = tf.compat.v1.placeholder(tf.float32)
         doubled = x + x
     return tf_internals.function_definition(graph, [x], {"doubled": doubled})
+
+
+@checks("custom_gradient")
+def _(tf):
+    @tf_internals.custom_gradient
+    def identity(x):
+        return tf.identity(x), lambda upstream: upstream * x
+
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        result = identity(x := tf.constant(3.0))
+        gc.collect()
+        assert session.run(tf.gradients(result, x)) == [3]
+    graph = weakref.ref(graph)
+    del session, result, x
+    gc.collect()
+    assert graph() is None
 
 
 @checks("function_definition")

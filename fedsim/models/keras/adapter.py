@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base import user_code
+from fedsim.base import tf_internals, user_code
 from fedsim.base.errors import InputError
 from fedsim.base.model import Forward, Model, Place, WeightNames
 from fedsim.base.task import Task
@@ -195,7 +195,7 @@ class KerasModel(Model):
         trace = self._training if training else self._evaluation
         tensors: dict[str, tf.Tensor] = {}
 
-        @tf.custom_gradient
+        @tf_internals.custom_gradient
         def call(*given: tf.Tensor) -> tuple[Tensors, Callable[..., Gradients]]:
             tensors.update(trace.forward(given))
 
@@ -341,7 +341,7 @@ def _refusing_second_derivatives(
     def refuse(*_: tf.Tensor) -> None:
         raise InputError(f"{flag} is a Keras model, of which fedsim has no second derivative.")
 
-    @tf.custom_gradient
+    @tf_internals.custom_gradient
     def guard(values: Tensors, _weights: Tensors) -> tuple[Tensors, Callable[..., None]]:
         return values, refuse
 

@@ -5,6 +5,7 @@ The gates are in Keras's order: update `z`, reset `r` and candidate `n`.
 
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.models.recurrent import cell
 from fedsim.models.recurrent.cell import TensorTuple
 
@@ -20,7 +21,7 @@ def _step(kernel: tf.Tensor, states: TensorTuple, inputs: tf.Tensor) -> TensorTu
     return h, product_n, tf.concat([z, r, n], axis=1)
 
 
-@tf.custom_gradient
+@tf_internals.custom_gradient
 def _run(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, cell.Gradient]:
     h, product_n, gates = cell.run_forward(_step, inputs, kernel, num_states=1, num_results=3)
 

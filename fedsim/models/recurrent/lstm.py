@@ -5,6 +5,7 @@ The gates are in Keras's order: input `i`, forget `f`, candidate `g` and output 
 
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.models.recurrent import cell
 from fedsim.models.recurrent.cell import TensorTuple
 
@@ -21,7 +22,7 @@ def _step(kernel: tf.Tensor, states: TensorTuple, inputs: tf.Tensor) -> TensorTu
     return h, c, tf.concat([i, f, g, o], axis=1)
 
 
-@tf.custom_gradient
+@tf_internals.custom_gradient
 def _run(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, cell.Gradient]:
     h, c, gates = cell.run_forward(_step, inputs, kernel, num_states=2, num_results=3)
 

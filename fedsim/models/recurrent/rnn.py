@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.models.recurrent import cell
 from fedsim.models.recurrent.cell import TensorTuple
 
@@ -11,7 +12,7 @@ def _step(kernel: tf.Tensor, states: TensorTuple, inputs: tf.Tensor) -> TensorTu
     return (tf.tanh(inputs + tf.matmul(h, kernel)),)
 
 
-@tf.custom_gradient
+@tf_internals.custom_gradient
 def _run(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, cell.Gradient]:
     (h,) = cell.run_forward(_step, inputs, kernel, num_states=1, num_results=1)
 
