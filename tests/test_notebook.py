@@ -7,12 +7,17 @@ import nbformat
 import psutil
 from traitlets.config import Config
 
-WARNS = 'fedsim.grid(config, {"total_rounds": [0]}, root_output_dir="runs/none", quiet=True);'
+WARNS = """
+digits = fedsim.RunConfig(experiment_name="dry", root_output_dir="runs", seed=1)
+fedsim.grid(digits, {"seed": [0]}, dry_run=True);
+"""
 COUNTS_CHILDREN = "import psutil; len(psutil.Process().children())"
 
 
 def text_of(cell, kind):
-    outputs = [output for output in cell.outputs if kind in (output.output_type, output.get("name"))]
+    outputs = [
+        output for output in cell.outputs if kind in (output.output_type, output.get("name"))
+    ]
     return [output.get("text") or output.data["text/plain"] for output in outputs]
 
 
@@ -43,7 +48,7 @@ def test_the_example_runs_and_shows_its_progress_in_place(pytestconfig, tmp_path
     table = run.outputs[-1].data["text/html"]
     assert "<th>auc</th>" in table and "<th>eval</th>" in table
     header, _, scores = (line.split() for line in progress.splitlines()[2:])
-    assert float(scores[header.index("auc") - 1]) > 0.8
+    assert float(scores[header.index("auc") - 2]) > 0.8
 
     grid = cell("fedsim.grid(")
     [endings] = text_of(grid, "display_data")
@@ -52,7 +57,7 @@ def test_the_example_runs_and_shows_its_progress_in_place(pytestconfig, tmp_path
     report = cell("fedsim.report(").outputs[-1].data["text/html"]
     assert "Test AUC" in report and "&lt;SignSteps&gt;" in report and "data:image/png" in report
 
-    assert "--total_rounds varies" in "".join(text_of(cell(WARNS), "stderr"))
+    assert "--seed varies" in "".join(text_of(cell(WARNS), "stderr"))
     assert text_of(cell(COUNTS_CHILDREN), "execute_result") == ["0"]
     for each in book.cells:
         streams = [output.get("text", "") for output in each.get("outputs", ())]

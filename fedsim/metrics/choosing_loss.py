@@ -179,6 +179,8 @@ def _with_class_weights(
 
 def _given_weights(given: dict[str, float], names: tuple[str, ...]) -> np.ndarray:
     known = set(names)
+    if known == {"false", "true"}:  # Python writes these with capitals.
+        given = {label.lower(): weight for label, weight in given.items()}
     for label in given:
         if label not in known:
             raise InputError(

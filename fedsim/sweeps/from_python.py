@@ -10,7 +10,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.options import ConfigT, by_declared_names, changed, options_of
 from fedsim.reporting.loading import results_of
 from fedsim.sweeps import grid as grids
-from fedsim.sweeps import python_values
+from fedsim.sweeps import progress, python_values
 from fedsim.sweeps.config import GridConfig, Options, SweepConfig, divide
 from fedsim.training.config import RunConfig
 
@@ -35,7 +35,7 @@ def grid(
     if "together" in options:
         options["together"] = python_values.groups_of(options["together"])
     divided = _divide("fedsim.grid", GridConfig, config, options)
-    with interpreter.random_state_restored():
+    with interpreter.random_state_restored(), progress.each_warning_once():
         layouts = grids.run(divided, python_values.axes_of(axes), quiet)
     return pd.DataFrame() if divided.config.dry_run else results_of(layouts)
 
@@ -65,7 +65,7 @@ def sweep(
       DivergedError: No trial trained to the end.
     """
     divided = _divide("fedsim.sweep", SweepConfig, config, options)
-    with interpreter.random_state_restored():
+    with interpreter.random_state_restored(), progress.each_warning_once():
         from fedsim.sweeps import sweep as sweeps  # Optuna is slow to import.
 
         trials = sweeps.run(divided, python_values.ranges_of(ranges), quiet)

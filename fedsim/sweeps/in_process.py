@@ -1,12 +1,10 @@
 """Trains a cell in this process: in a worker's fork, or in the program that called fedsim."""
 
-import contextlib
 import logging
-from collections.abc import Iterator
 from concurrent import futures
 
 from fedsim.base.errors import FedsimError
-from fedsim.sweeps.request import RunRequest, Submit, TrialInfo
+from fedsim.sweeps.request import RunRequest, TrialInfo
 from fedsim.training import runner
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
@@ -29,21 +27,8 @@ def train(config: RunConfig, trial: TrialInfo | None, quiet: bool) -> Status:
     return ending
 
 
-@contextlib.contextmanager
-def submitter() -> Iterator[Submit]:
-    """Yields a function that trains a run before it returns. Each warning is passed on once."""
-    logger = logging.getLogger("fedsim")
-    handler = _FirstOfEach()
-    with contextlib.ExitStack() as stack:
-        if logger.propagate and not logger.handlers:  # Otherwise the program has its own plans.
-            logger.addHandler(handler)
-            logger.propagate = False
-            stack.callback(logger.removeHandler, handler)
-            stack.callback(setattr, logger, "propagate", True)
-        yield _submit
-
-
-def _submit(request: RunRequest) -> futures.Future[Status]:
+def submit(request: RunRequest) -> futures.Future[Status]:
+    """Trains the run before it returns. Only an interrupt is raised."""
     try:
         ending = train(RunConfig(**request["options"]), request["trial"], quiet=True)
     except FedsimError as error:
@@ -54,17 +39,3 @@ def _submit(request: RunRequest) -> futures.Future[Status]:
     future: futures.Future[Status] = futures.Future()
     future.set_result(ending)
     return future
-
-
-class _FirstOfEach(logging.Handler):
-    """Gives the root logger each message the first time that it comes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._seen: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
-        if message not in self._seen:
-            self._seen.add(message)
-            logging.root.handle(record)

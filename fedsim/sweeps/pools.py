@@ -103,8 +103,8 @@ def open_pool(
         )
         if (config.jobs or 1) > 1:
             _log.warning("--jobs is not used, since %s is a Python object.", objects[0])
-        with interrupts.raised(), in_process.submitter() as submit:
-            yield Pool(submit, max_running=1, cores_per_run=None)
+        with interrupts.raised():
+            yield Pool(in_process.submit, max_running=1, cores_per_run=None)
         return
 
     needs_gpu = fixed.get("device") == "gpu"

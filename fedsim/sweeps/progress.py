@@ -1,8 +1,10 @@
 """What a grid or a sweep prints as its runs end."""
 
 import collections
+import contextlib
+import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fedsim.base import notebook
@@ -68,3 +70,31 @@ class Progress:
                 f"{counts['crashed']} of {len(endings)} runs crashed{see_logs}. {remedy}"
                 + self._first_crash
             )
+
+
+@contextlib.contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Drops the repeats of a warning, unless the program has set up fedsim's logger itself."""
+    logger = logging.getLogger("fedsim")
+    handler = _FirstOfEach()
+    with contextlib.ExitStack() as stack:
+        if logger.propagate and not logger.handlers:
+            logger.addHandler(handler)
+            logger.propagate = False
+            stack.callback(logger.removeHandler, handler)
+            stack.callback(setattr, logger, "propagate", True)
+        yield
+
+
+class _FirstOfEach(logging.Handler):
+    """Gives the root logger each message the first time that it comes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if message not in self._seen:
+            self._seen.add(message)
+            logging.root.handle(record)

@@ -152,7 +152,7 @@ def test_a_bad_grid_is_refused_before_anything_is_written(config, tmp_path, axes
 
 
 def test_a_pair_of_numbers_is_not_guessed_to_be_bounds_or_choices(config):
-    with pytest.raises(fedsim.InputError, match='"log:0.01:1"'):
+    with pytest.raises(fedsim.InputError, match="two bounds or two choices"):
         fedsim.sweep(config, {"client_learning_rate": (0.01, 1)})
 
 

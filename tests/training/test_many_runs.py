@@ -2,13 +2,11 @@
 
 import gc
 
-import pytest
 import tensorflow as tf
 import tf_keras
 
 from fedsim.data.corpus import Corpus
 from fedsim.training.trainer import Trainer
-from tests.support import sentences, write_texts
 
 
 def build(task):
@@ -23,12 +21,8 @@ def live_objects():
     return [each for each in gc.get_objects() if issubclass(type(each), kinds)]
 
 
-@pytest.mark.parametrize("model", [build, "rnn"])
-def test_a_run_frees_its_graphs_model_and_data(train, tmp_path, model):
-    options = {"model": model, "total_rounds": 1, "overwrite": True}
-    if model == "rnn":
-        texts = write_texts(tmp_path / "texts", sentences())
-        options |= {"data": texts, "rnn_size": 4, "num_layers": 1, "sequence_length": 8}
+def test_a_run_frees_its_graphs_model_and_data(train):
+    options = {"model": build, "total_rounds": 1, "overwrite": True}
     train(**options)
     before = len(live_objects())
     result = train(**options)

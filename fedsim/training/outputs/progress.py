@@ -79,7 +79,9 @@ class Progress(Output):
         title = f"round {state.round_num}/{self._total_rounds}"
         if self._live:
             if "eval/loss" in state.row:
-                self._latest_table = self._table(title, state.row, time_left="")
+                self._latest_table = self._table(
+                    f"in round {state.round_num}", state.row, time_left=""
+                )
             bar = self._text_bar(state.round_num)
             self._live.show(f"{title} |{bar}| {training}".rstrip() + f"\n\n{self._latest_table}")
         elif "eval/loss" in state.row:
