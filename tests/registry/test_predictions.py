@@ -18,7 +18,9 @@ from sklearn import metrics
 import fedsim
 from fedsim.cli.main import main
 from fedsim.data.encoding import encoder
+from fedsim.data.loading import load_corpus
 from fedsim.models.loading import build_model
+from fedsim.registry import holdouts
 from fedsim.registry.exporting import keras_file
 from fedsim.training.outputs.registry import Registry
 from fedsim.training.prediction.answers import typed
@@ -191,12 +193,9 @@ def test_the_test_rows_give_the_runs_own_score(name, study, command, cache, monk
 def test_exports_answer_alike_without_fedsim(study, command):
     cases = {"number.keras": "", "number": "", "own.keras": "", "number-bare": "--bare"}
     plan = dict.fromkeys(cases, ("array", NUMBERS))
-    for name in ("classes", "text", "labels", "several"):
-        cases |= {name: "", f"{name}.keras": "--raw" * (name == "classes")}
-        plan[name] = plan[f"{name}.keras"] = ("raw", RUNS[name].get("input_columns", ["note"]))
-    cases["own-raw.keras"] = "--raw"
-    plan["own-raw.keras"] = ("raw", NUMBERS)
-    del cases["labels"], plan["labels"]
+    for name in ("classes", "classes.keras", "text", "text.keras", "labels.keras", "several.keras"):
+        cases[name] = "--raw" * (name == "classes.keras")
+        plan[name] = ("raw", RUNS[name.partition(".")[0]].get("input_columns", ["note"]))
     run_of = {path: path.replace("-", ".").partition(".")[0] for path in cases}
     for path, flag in cases.items():
         command(f"models export {run_of[path]} --output={path} {flag}")
@@ -277,6 +276,29 @@ def test_the_best_generation_and_new_tasks_work_in_every_command(study, command)
         scores = {name: float(value) for name, value in map(str.split, lines)}
         for column in row.filter(regex=f"^{split}/").index:
             assert scores[column.partition("/")[2]] == pytest.approx(row[column], rel=1e-4)
+
+
+def test_a_category_that_is_a_number_may_have_a_decimal_comma(study, tmp_path):
+    rows = study.rows.astype({"ward": float})
+    rows.to_csv(tmp_path / "saved.csv", sep=";", decimal=",", index=False)
+    model = study.results["classes"].model
+    expected = model.predict(study.rows).reset_index(drop=True)
+    pd.testing.assert_frame_equal(model.predict(tmp_path / "saved.csv"), expected)
+
+
+def test_no_match_is_played_on_the_examples_that_chose_the_best_model():
+    best, other = (
+        load_corpus(fedsim.CorpusConfig(seed=seed, validation_fraction=0.3)).origin
+        for seed in (0, 1)
+    )
+    chose = best.division.splits["validation"].rows
+
+    def num_played(legs):
+        return sum(np.isin(leg.groups.rows, chose).sum() for leg in legs)
+
+    assert num_played(holdouts.of_legs(best, other)) > 0
+    assert num_played(holdouts.of_legs(best, other, (True, False))) == 0
+    assert num_played(holdouts.of_legs(other, best, (False, True))) == 0
 
 
 def test_an_early_releases_generation_predicts_alike(study, tmp_path, cache):

@@ -207,8 +207,10 @@ def look_up(
     for code, spelling in enumerate(encoded.dictionary.to_pylist()):
         if not spelling or _trim_unless_blank(spelling) in (missing or ()):
             continue
-        if key(spelling) in index_of:
-            indices[code] = index_of[key(spelling)]
+        # A spreadsheet may have saved the category 2.0 with a decimal comma.
+        keys = (key(spelling), key(re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", spelling)))
+        if known := [each for each in keys if each in index_of]:
+            indices[code] = index_of[known[0]]
         elif missing is not None or spelling.strip().lower() not in cells.MISSING:
             unseen.append(spelling)
     return indices[encoded.indices.to_numpy()], unseen

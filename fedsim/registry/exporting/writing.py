@@ -48,6 +48,7 @@ def export(config: ExportConfig) -> Exported:
     for path in (output, facts_path):
         if os.path.lexists(path):
             raise InputError(f"{path} exists. Choose another --output, or remove it.")
+    is_keras = output.suffix.lower() == ".keras"
     is_bare = config.bare or generation.task.kind == "text" or generation.config.reconstruct
     description = _description(generation, config) if config.raw or not is_bare else None
     form = ArrayForm(generation.task.input_dtype) if is_bare else ArrayForm.of(generation)
@@ -59,7 +60,7 @@ def export(config: ExportConfig) -> Exported:
 
         model = model_of(generation)
         with files.writing(output), _drafted(output) as draft:
-            if output.suffix.lower() != ".keras":
+            if not is_keras:
                 saved_model.write(draft, model, weights, generation.task, form, description)
                 usage = [f"Its predict {_raw_usage(description)}"] if description else []
                 if not (description and description["words"]):
@@ -75,6 +76,8 @@ def export(config: ExportConfig) -> Exported:
                 # A user's Keras model keeps the inputs and outputs that its author chose.
                 if model.conventions:
                     facts["keras_model"] = dict(model.conventions)
+            if is_keras and description and description["dtype"] == "float64":
+                usage.append("It needs float64, so call it as model(x). Keras's predict rounds.")
             with files.atomic(facts_path) as file:
                 file.write(json.dumps(facts, indent=1).encode())
     return Exported(output, facts_path, usage)
