@@ -57,6 +57,9 @@ def test_the_example_runs_and_shows_its_progress_in_place(pytestconfig, tmp_path
     report = cell("fedsim.report(").outputs[-1].data["text/html"]
     assert "Test AUC" in report and "&lt;SignSteps&gt;" in report and "data:image/png" in report
 
+    header, low_risk, high_risk = text_of(cell(".predict("), "execute_result")[0].splitlines()
+    assert "probability/sick" in header and "healthy" in low_risk and "sick" in high_risk
+
     assert "--seed varies" in "".join(text_of(cell(WARNS), "stderr"))
     assert text_of(cell(COUNTS_CHILDREN), "execute_result") == ["0"]
     for each in book.cells:

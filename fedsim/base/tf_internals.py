@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
     import tf_keras
     from tensorflow.core.framework.function_pb2 import FunctionDef
+    from tensorflow.core.framework.graph_pb2 import GraphDef
     from tensorflow.core.framework.op_def_pb2 import OpDef
 
 
@@ -88,6 +89,49 @@ def register_function(definition: FunctionDef) -> Callable[[], None]:
     name = definition.signature.name
     context.context().add_function_def(definition)
     return lambda: context.remove_function(name)
+
+
+def register_library(library: GraphDef) -> None:
+    """Makes a graph's functions known to the runtime, until the graph being built is freed.
+
+    `library` has no nodes. An eager `import_graph_def` of it would keep the functions for ever.
+    """
+    import tensorflow as tf
+
+    with tf.init_scope():
+        if not tf.executing_eagerly():
+            tf.graph_util.import_graph_def(library)
+            return
+    # A loop's body may be freed before its function, and an inner function outlive its caller.
+    graphs = [tf.compat.v1.get_default_graph()]
+    while graphs[-1].building_function and graphs[-1].outer_graph.building_function:
+        graphs.append(graphs[-1].outer_graph)
+    for graph, definition in itertools.product(graphs, library.library.function):
+        weakref.finalize(graph, register_function(definition)).atexit = False
+
+
+def wrap_function(
+    function: Callable[..., object], specs: Sequence[tf.TensorSpec]
+) -> tf.types.experimental.ConcreteFunction:
+    """Does what `tf.compat.v1.wrap_function` does, with `free_library_with` applied."""
+    import tensorflow as tf
+
+    return free_library_with(tf.compat.v1.wrap_function(function, specs))
+
+
+def free_library_with(
+    wrapped: tf.types.experimental.ConcreteFunction,
+) -> tf.types.experimental.ConcreteFunction:
+    """Returns a wrapped or pruned function, whose loops' bodies will now be freed when it is.
+
+    TensorFlow registers each function that it calls once more, and never undoes that. The runtime
+    counts registrations, so a function stays for as long as anything else needs it.
+    """
+    from tensorflow.python.eager import context
+
+    for name in wrapped.graph._functions:
+        weakref.finalize(wrapped.graph, context.remove_function, name).atexit = False
+    return wrapped
 
 
 def function_caller(name: str, num_results: int) -> Callable[[list[tf.Tensor]], list[tf.Tensor]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.base.model import Model
 from fedsim.base.task import Head, Task
 from fedsim.metrics import losses
@@ -146,7 +147,7 @@ class MetricSet:
 
         # With the batch's size unknown, an axis of fixed length cannot be that of the labels.
         outputs = tf.TensorSpec([None, *task.output_shape])
-        tf.compat.v1.wrap_function(trace, [outputs, self.objective.y_spec, tf.TensorSpec([])])
+        tf_internals.wrap_function(trace, [outputs, self.objective.y_spec, tf.TensorSpec([])])
 
     def _sums_of_batch(
         self, loss: BatchLoss, y: tf.Tensor, kl: tf.Tensor | None, check: bool = False

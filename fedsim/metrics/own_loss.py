@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.base.model import OutputForm
 from fedsim.base.task import Task
 from fedsim.metrics import forms, keras_parts, losses
@@ -95,5 +96,5 @@ def _try_out(function: LossFunction, task: Task) -> bool:
         losses.of_rows(task, outputs, labels, function)
 
     specs = [tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in (labels, outputs)]
-    tf.compat.v1.wrap_function(trace, specs)
+    tf_internals.wrap_function(trace, specs)
     return whole.ndim == 0

@@ -71,6 +71,31 @@ def _(tf):
         call([tf.constant(2.0)])
 
 
+@checks("register_library", "wrap_function", "free_library_with")
+def _(tf):
+    from tensorflow.python.eager import context
+
+    library = tf.compat.v1.GraphDef()
+    library.library.function.append(doubling(tf))
+    library.library.function[0].signature.name = "in_library"
+
+    def count_to_three():
+        tf_internals.register_library(library)
+        return tf.while_loop(lambda i: i < 3, lambda i: [i + 1], [0])
+
+    wrapped = tf_internals.wrap_function(count_to_three, [])
+    names = {
+        "in_library",
+        *(f.signature.name for f in wrapped.graph.as_graph_def().library.function),
+    }
+    gc.collect()
+    assert len(names) == 3 and names <= context.context().list_function_names()
+    assert [result.numpy() for result in wrapped()] == [3]
+    del wrapped
+    gc.collect()
+    assert not names & context.context().list_function_names()
+
+
 @checks("eager_tensor")
 def _(tf):
     tensor = tf_internals.eager_tensor(np.array([1, 2], np.int32), "/device:CPU:0")

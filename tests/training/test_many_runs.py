@@ -4,6 +4,7 @@ import gc
 
 import tensorflow as tf
 import tf_keras
+from tensorflow.python.eager import context
 
 from fedsim.data.corpus import Corpus
 from fedsim.training.trainer import Trainer
@@ -18,10 +19,11 @@ def live_objects():
     for _ in range(2):  # Freeing a computation releases its programs to the next collection.
         gc.collect()
     kinds = (tf.Graph, tf_keras.Model, Corpus, Trainer)
-    return [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+    objects = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+    return [*objects, *context.context().list_function_names()]
 
 
-def test_a_run_frees_its_graphs_model_and_data(train):
+def test_a_run_frees_its_graphs_functions_model_and_data(train):
     options = {"model": build, "total_rounds": 1, "overwrite": True}
     train(**options)
     before = len(live_objects())

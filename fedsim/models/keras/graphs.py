@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import tensorflow as tf
 
+from fedsim.base import tf_internals
+
 if TYPE_CHECKING:
     from tensorflow.core.framework.function_pb2 import FunctionDef
 
@@ -111,8 +113,7 @@ def copy(
     subgraph = GraphDef(versions=graph.versions)
     subgraph.library.function.extend(needed_functions(graph, nodes))
     if subgraph.library.function:
-        with tf.init_scope():  # Makes the bodies of loops known to the runtime.
-            tf.graph_util.import_graph_def(subgraph)
+        tf_internals.register_library(subgraph)  # The runtime must know the loops' bodies.
 
     subgraph.node.extend(nodes)
     satisfied = _control_inputs_of(given)

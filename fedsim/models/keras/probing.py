@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.models.keras import graphs
 from fedsim.models.keras.network import WeightValues
 from fedsim.models.keras.tracing import Trace
@@ -29,7 +30,7 @@ class Probe:
         self.weights = weights
         all_weights = [*weights.trainable, *weights.non_trainable]
         weight_specs = [tf.TensorSpec(weight.shape, weight.dtype) for weight in all_weights]
-        self._function = tf.compat.v1.wrap_function(run, [*weight_specs, spec])
+        self._function = tf_internals.wrap_function(run, [*weight_specs, spec])
 
     def __call__(self, x: np.ndarray, trainable: Arrays | None = None) -> Arrays | None:
         """Runs on the examples `x`, with other trainable weights if they are given.

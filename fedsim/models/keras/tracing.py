@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from fedsim.base import tf_internals
 from fedsim.base.errors import InputError
 from fedsim.models.keras import graphs, random_ops, strided
 from fedsim.models.keras.building import Built
@@ -128,7 +129,7 @@ class _Tracer:
     def run(self) -> Trace:
         self._network.prepare()
         with functions_inlined():
-            tf.compat.v1.wrap_function(self._record, self._specs)
+            tf_internals.wrap_function(self._record, self._specs)
         recorded = self._recorded
         graph = random_ops.keyed_by_place(
             recorded.graph,
@@ -208,7 +209,7 @@ class _Tracer:
 
         _check_pure(graph, graphs.needed_nodes(graph, wanted), self._flag)
         arguments = [*self._weights, self._inputs.trial_examples(num_examples), *_ANY_PLACE]
-        values = tf.compat.v1.wrap_function(run, self._specs)(*map(tf.constant, arguments))
+        values = tf_internals.wrap_function(run, self._specs)(*map(tf.constant, arguments))
         return [value.numpy() for value in values]
 
 

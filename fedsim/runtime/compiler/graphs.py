@@ -67,10 +67,12 @@ class Graph:
             return self._inline(inputs)
         if self._function is None:
             with tf.init_scope():
-                whole = tf.compat.v1.wrap_function(
+                whole = tf_internals.wrap_function(
                     lambda: tf.graph_util.import_graph_def(self.graph_def, name=""), []
                 )
-                self._function = whole.prune(self.inputs, self.outputs)
+                self._function = tf_internals.free_library_with(
+                    whole.prune(self.inputs, self.outputs)
+                )
         return self._function(*inputs)
 
     def _inline(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
@@ -82,10 +84,9 @@ class Graph:
             node.attr.pop("_lower_using_switch_merge", None)
         nodes = [node for node in graph_def.node if f"{node.name}:0" not in given]
 
-        # An eager import of the library alone makes the loops' bodies known to the runtime.
+        # The runtime must know the loops' bodies.
         graph_def.ClearField("node")
-        with tf.init_scope():
-            tf.graph_util.import_graph_def(graph_def)
+        tf_internals.register_library(graph_def)
         graph_def.node.extend(nodes)
 
         input_map = _input_map(graph_def, given, self.outputs)

@@ -63,7 +63,7 @@ class Function:
         executor = "SINGLE_THREADED_EXECUTOR" if self._options.single_threaded else ""
         # With no device in scope, it runs on that of each caller.
         with tf.device(None), tf.experimental.function_executor_type(executor):
-            traced = tf.compat.v1.wrap_function(flat_body, _flatten(self._specs))
+            traced = tf_internals.wrap_function(flat_body, _flatten(self._specs))
             return _RegisteredFunction(traced, self._use_kernel)
 
 
