@@ -118,7 +118,7 @@ def default_columns(runs: Sequence[Run], columns: Sequence[str]) -> list[str]:
         found.insert(0, monitored("eval", monitors.pop(), columns))
     for name in test_columns:
         column = Column.of(name)
-        is_chosen = f"eval/by_client/{column.monitor}/mean" in columns
+        is_chosen = any(f"eval/by_client/{column.monitor}/mean" in run.results for run in runs)
         is_score_of_target = column.target and column.metric in SCORES
         if column.is_pooled_metric and (is_chosen or is_score_of_target):
             found.append(name)

@@ -33,9 +33,11 @@ def test_a_columns_name_tells_how_it_reads_and_which_end_is_good(tmp_path, colum
 
 def test_several_targets_are_ranked_by_their_loss_and_shown_each(tmp_path):
     names = ["eval/loss", "eval/age/loss", "eval/age/mean_absolute_error", "eval/by_client/worst"]
-    write_run(tmp_path, "a", [None], columns={name: [0.5] for name in names})
+    # No client has both classes, so none has an AUC of its own.
+    chosen = {"eval/sex/auc": [0.5], "eval/by_client/sex/auc/mean": [float("nan")]}
+    write_run(tmp_path, "a", [None], columns={name: [0.5] for name in names} | chosen)
     found = [metric.name for metric in analysis_of(tmp_path).metrics]
-    assert found == ["Test loss", "Test mean absolute error of age"]
+    assert found == ["Test loss", "Test mean absolute error of age", "Test AUC of sex"]
     assert not analysis_of(tmp_path, metrics="eval/by_client/worst").metric.maximize
 
 
