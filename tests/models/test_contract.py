@@ -23,7 +23,11 @@ TASKS = {
     "its own targets": Task("regression", (3, 4), "float32", 12),
 }
 NUM_EXAMPLES = 5
-PLACE = Place(key=tf.constant(7, tf.int64), step=0, row=0)
+
+
+def place_at(step=0, row=0):
+    """A tensor that was made on import would start TensorFlow before the tests set it up."""
+    return Place(tf.constant(7, tf.int64), step, row)
 
 
 class Case(NamedTuple):
@@ -65,7 +69,7 @@ def case(request):
     def train(weights, x, row):
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            result = model.forward(weights, non_trainable, x, PLACE._replace(row=row))
+            result = model.forward(weights, non_trainable, x, place_at(row=row))
             value = objective(result)
         return result, [tf.convert_to_tensor(g) for g in tape.gradient(value, weights)]
 

@@ -13,7 +13,11 @@ from tests.support import assert_close, config_of
 
 IMAGES = Task("classification", (6, 7), "uint8", 3)
 IMAGE = np.arange(1, 43, dtype=np.uint8).reshape(6, 7)
-PLACE = Place(tf.constant(7, tf.int64), step=0, row=0)
+
+
+def place_at(step=0, row=0):
+    """A tensor that was made on import would start TensorFlow before the tests set it up."""
+    return Place(tf.constant(7, tf.int64), step, row)
 
 
 class Shows(Model):
@@ -33,7 +37,7 @@ def test_training_sees_every_crop_of_the_padded_image_equally_often(mirror):
     padded = np.pad(IMAGE, 1)
     crops = [padded[i : i + 5, j : j + 7] for i in range(4) for j in range(3)]
     crops += [crop[:, ::-1] for crop in crops] if mirror else []
-    found = seen(4800, PLACE, crop_height=5, crop_padding=1, mirror=mirror)
+    found = seen(4800, place_at(), crop_height=5, crop_padding=1, mirror=mirror)
     matches = (found[:, None] == np.stack(crops)).all((2, 3))
     assert (matches.sum(1) == 1).all()
     assert matches.mean(0) == pytest.approx(1 / len(crops), rel=0.25)
@@ -41,9 +45,9 @@ def test_training_sees_every_crop_of_the_padded_image_equally_often(mirror):
 
 def test_a_crop_follows_from_the_examples_place_and_evaluation_takes_the_centre():
     options = {"crop_width": 5, "crop_padding": 2}
-    whole = seen(9, PLACE, **options)
-    np.testing.assert_array_equal(seen(5, PLACE._replace(row=4), **options), whole[4:])
-    assert (seen(9, PLACE._replace(step=1), **options) != whole).any()
+    whole = seen(9, place_at(), **options)
+    np.testing.assert_array_equal(seen(5, place_at(row=4), **options), whole[4:])
+    assert (seen(9, place_at(step=1), **options) != whole).any()
     np.testing.assert_array_equal(seen(1, None, **options), [IMAGE[:, 1:6]])
 
 
@@ -56,7 +60,7 @@ def test_a_keras_model_is_built_for_the_cropped_size_and_keeps_its_facts():
     model = build_model(config_of(model=build, crop_width=5, distort_train_images=True), IMAGES)
     weights = model.initial_weights(0), model.initial_non_trainable(0)
     assert model.statistics == (0, 1) and model.mixes_examples
-    assert model.forward(*weights, IMAGE[None], PLACE).outputs.shape == (1, 3)
+    assert model.forward(*weights, IMAGE[None], place_at()).outputs.shape == (1, 3)
     expected = model.inner.to_keras(*weights)(IMAGE[None, :, 1:6] / 255)
     assert_close([tf.function(model.infer)(*weights, IMAGE[None])], [expected])
     assert model.to_keras(*weights) is None  # It would take images of another size.
