@@ -93,8 +93,7 @@ def _score(
         y = slice_rows(data.y, start, end)
         forward = model.forward(list(weights), list(non_trainable), x, None)
         loss = metrics.objective.compute(forward.outputs, y)
-        rows = (start + tf.range(tf.shape(y)[0]))[:, None] if kept else None
-        outputs = [tf.tensor_scatter_nd_update(array, rows, forward.outputs) for array in kept]
+        outputs = [_written_into(array, start, forward.outputs) for array in kept]
         return end, sums + metrics.measure(loss, y, forward.kl), *outputs
 
     num_examples = tf.shape(data.y)[0]
@@ -109,6 +108,11 @@ def _score(
     # With the length of its first axis hidden, it is concatenated and not added.
     row = tf.raw_ops.PlaceholderWithDefault(input=row[None], shape=[None, *row.shape])
     return (row, data.y, *outputs) if outputs else row
+
+
+def _written_into(array: tf.Tensor, start: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """It changes the array itself. A scatter would copy all of it for each window."""
+    return tf.raw_ops.InplaceUpdate(x=array, i=start + tf.range(tf.shape(rows)[0]), v=rows)
 
 
 def _on_every_client(

@@ -16,7 +16,6 @@ from tests.support import assert_close, config_of, sentences, write_texts
 
 L = tf.keras.layers
 TEXT = Task("text", (7,), "int32", 11)
-METRICS = MetricSet(TEXT, variational=True)
 
 
 @pytest.fixture
@@ -39,7 +38,9 @@ def keras_lstm(weights, inputs, **call):
 
 def test_a_vaes_loss_and_gradient_are_the_bound_written_with_keras_layers(vae):
     model, weights, batch = vae
-    found, packed, _ = gradients.at_once(model, METRICS)(weights, [], batch)
+    found, packed, _ = gradients.at_once(model, MetricSet(TEXT, variational=True))(
+        weights, [], batch
+    )
     x, y, real = batch.x, batch.y, batch.y != NO_LABEL
     with tf.GradientTape() as tape:
         tape.watch(weights)
@@ -58,15 +59,17 @@ def test_a_vaes_loss_and_gradient_are_the_bound_written_with_keras_layers(vae):
         loss = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(y[real], logits))
         kl = tf.reduce_sum((deviation**2 + mean**2) / 2 - 0.5 - tf.math.log(deviation))
         objective = loss + 0.3 * kl
-    sums = METRICS.sums(packed.numpy())
+    sums = MetricSet(TEXT, variational=True).sums(packed.numpy())
     assert [sums["loss"], sums["kl"]] == pytest.approx([float(loss), float(kl)], 1e-5)
     assert_close(found, map(tf.convert_to_tensor, tape.gradient(objective, weights)), 2e-5)
 
 
 def test_a_vaes_draws_are_normal_and_do_not_depend_on_windows(vae):
     model, weights, batch = vae
-    whole = gradients.at_once(model, METRICS)
-    parts = gradients.in_windows(whole, METRICS, tf.constant(4))(weights, [], batch)
+    whole = gradients.at_once(model, MetricSet(TEXT, variational=True))
+    parts = gradients.in_windows(whole, MetricSet(TEXT, variational=True), tf.constant(4))(
+        weights, [], batch
+    )
     assert_close(parts.gradients, whole(weights, [], batch).gradients, 1e-5)
     scored = [model.forward(weights, [], x, None).outputs for x in (batch.x, batch.x[2:])]
     assert_close([scored[0][2:]], [scored[1]])

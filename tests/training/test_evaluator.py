@@ -3,6 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
+from fedsim.base.errors import InputError
+from fedsim.training import evaluator
 from tests import reference
 from tests.support import clients_of, corpus_of, train_rounds, weights_of
 
@@ -31,3 +33,19 @@ def test_a_regression_reports_errors_in_the_datas_unit(train, tmp_path):
     errors = [row[f"{name}/mean_absolute_error"] for name in ("train", "eval", "validation")]
     assert errors == pytest.approx([1000] * 3, rel=0.1)
     assert row["eval/by_client/mean"] < row["eval/by_client/p10"] < row["eval/by_client/worst"]
+
+
+def test_clients_are_scored_in_several_passes_to_the_same_result_or_refused(monkeypatch):
+    def evaluated():
+        trainer, states, _ = train_rounds(corpus_of(), 0, model="linear", eval_metrics="auc,f1")
+        row = trainer.evaluate(states[0]).row
+        return {name: row[name] for name in row if name.startswith("eval/")}, trainer
+
+    at_once, _ = evaluated()
+    monkeypatch.setattr(evaluator, "_VALUES_A_PASS", 20)
+    in_passes, trainer = evaluated()
+    assert len(trainer._evaluator._passes["eval"]) == 2
+    assert in_passes == pytest.approx(at_once, rel=1e-12)
+    monkeypatch.setattr(evaluator, "_MOST_VALUES_OF_A_CLIENT", 40)
+    with pytest.raises(InputError, match="auc needs all of a client's outputs, and those of 'c2'"):
+        evaluated()

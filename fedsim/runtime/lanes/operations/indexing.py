@@ -76,6 +76,11 @@ operation("TensorScatterUpdate")(functools.partial(_scatter, "set"))
 operation("TensorScatterAdd")(functools.partial(_scatter, "add"))
 
 
+@operation("InplaceUpdate")
+def update_rows(x: Tensor, rows: Tensor, updates: Tensor) -> Tensor:
+    return _scatter("set", x, rows.with_array(rows.array[:, None]), updates)
+
+
 @operation("ScatterNd")
 def scatter_nd(indices: Tensor, updates: Tensor, sizes: Tensor) -> Tensor:
     shape, lengths = layout(entries(sizes))
