@@ -7,6 +7,7 @@ import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.base.model import Model
+from fedsim.base.task import Task
 from fedsim.data.corpus import Corpus
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
@@ -72,12 +73,10 @@ def _check_data(generation: Generation, corpus: Corpus) -> None:
     """Weights of the right shapes mean nothing if their inputs stand for other things."""
     before = generation.task
     now = corpus.task
-    vocabulary = corpus.vocabulary.to_json() if corpus.vocabulary else None
     differences = {
         "another kind of task": before.kind != now.kind,
         "other input columns": before.inputs and now.inputs and before.inputs != now.inputs,
-        "another vocabulary": generation.vocabulary
-        and generation.facts["vocabulary"] != vocabulary,
+        "another vocabulary": _has_another_vocabulary(generation, corpus),
     }
     for what, differs in differences.items():
         if differs:
@@ -88,9 +87,9 @@ def _check_data(generation: Generation, corpus: Corpus) -> None:
     inputs = corpus.origin.inputs if corpus.origin else None
     doubts = {
         "other classes": tuple(generation.facts["classes"]) != corpus.classes,
+        "other targets, or another order of them": _targets(before) != _targets(now),
         "inputs that were scaled or coded otherwise": generation.facts["inputs"] != inputs,
-        "a target that was scaled otherwise": (before.target_mean, before.target_scale)
-        != (now.target_mean, now.target_scale),
+        "a target that was scaled otherwise": _scales(before) != _scales(now),
     }
     if found := [what for what, differs in doubts.items() if differs]:
         _log.warning(
@@ -98,3 +97,22 @@ def _check_data(generation: Generation, corpus: Corpus) -> None:
             generation,
             " and ".join(found),
         )
+
+
+def _has_another_vocabulary(generation: Generation, corpus: Corpus) -> bool:
+    """Compares the tokens of language models, or the words of texts with labels."""
+    if generation.vocabulary:
+        tokens = corpus.vocabulary.to_json() if corpus.vocabulary else None
+        return generation.facts["vocabulary"] != tokens
+    before = generation.facts.get("encoding", {}).get("words")
+    now = corpus.origin.words if corpus.origin else None
+    return bool(before and now and tuple(before["vocabulary"]) != now.vocabulary)
+
+
+def _targets(task: Task) -> list[tuple[str, tuple[str, ...]]]:
+    return [(name, own.classes) for name, own in task.targets]
+
+
+def _scales(task: Task) -> list[tuple[float, float]]:
+    targets = [own for _, own in task.targets] or [task]
+    return sorted((own.target_mean, own.target_scale) for own in targets)

@@ -34,6 +34,19 @@ def test_a_run_starts_from_a_published_model_and_resumes_only_from_that_one(trai
     assert len(results_of(tmp_path)) == 4  # A run that was refused has removed nothing.
 
 
+def test_weights_of_the_right_shapes_are_not_taken_for_other_words_or_targets(train, caplog):
+    frame = pd.DataFrame({"note": ["good day", "bad day"] * 9, "a": np.arange(18) / 4})
+    frame["b"] = -frame["a"]
+    options = {"model": None, "text_column": "note", "num_clients": 2, "total_rounds": 0}
+    options |= {"data": frame, "label_column": ["a", "b"]}
+    train(**options | {"total_rounds": 1}, experiment_name="pre")
+    other_words = frame.replace("bad day", "poor day")
+    with pytest.raises(fedsim.InputError, match="another vocabulary"):
+        train(**options | {"data": other_words}, init_from="pre:1")
+    train(**options | {"label_column": ["b", "a"]}, init_from="pre:1")
+    assert "with other targets, or another order of them, so" in caplog.text
+
+
 def test_overwriting_leaves_nothing_of_the_earlier_run_and_spares_the_others(train, tmp_path):
     train(total_rounds=4, rounds_per_model=1, record_clients=True, validation_fraction=0.2)
     train(experiment_name="e.other", total_rounds=2, seed=1)
