@@ -83,6 +83,9 @@ def test_a_table_in_any_form_is_encoded_as_the_test_file_was(options, folder, ta
         check(corpus, data)
     for data in (bare.to_dict("list"), bare.to_dict("records"), (bare, TEST.y), TEST.to_numpy()):
         check(corpus, data)
+    encode = encoder_of(corpus).encode
+    for row in (TEST.iloc[0], TEST.iloc[0].to_dict()):
+        np.testing.assert_array_equal(encode(row).x, encode(TEST).x[:1])
 
 
 def test_unseen_categories_and_gaps_are_named_and_the_labels_described(folder, load, check):

@@ -131,3 +131,10 @@ def test_each_half_of_a_pair_may_take_several_forms(data, kind, dtype, load):
 def test_unusable_objects_are_refused(data, options, message, store):
     with pytest.raises(InputError, match=message):
         store(data, **options)
+
+
+def test_intervals_and_periods_are_categories_as_in_a_file(table, load):
+    ages = np.arange(40)
+    months = pd.PeriodIndex(["2020-01", "2020-02"] * 20, freq="M")
+    frame = pd.DataFrame({"age": pd.cut(ages, [3, 20, 40]), "month": months, "y": ages % 2})
+    assert load(frame).digest == load(table(frame.to_csv(index=False))).digest

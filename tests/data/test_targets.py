@@ -44,6 +44,8 @@ def test_columns_of_yes_and_no_are_multi_label(load_labels):
     assert y.dtype == np.float32
     np.testing.assert_array_equal(y, np.stack([rows.c, rows.a, rows.b == "Yes"], axis=1))
     assert "multi-label" in corpus.origin.stored.notes[-1]
+    answers = {"c": ["False", "True"], "a": ["0", "1"], "b": ["No", "Yes"]}
+    assert corpus.origin.stored.details["answers"] == answers
 
 
 def test_other_columns_get_a_head_each_and_numbers_are_scaled(load_labels):

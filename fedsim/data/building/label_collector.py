@@ -58,7 +58,9 @@ class LabelCollector:
                 )
             if found is None:
                 return None
-            column, answers[name] = found
+            column, words = found
+            as_written = build.details.get("spellings", {}).get(name, {})
+            answers[name] = [as_written.get(word, word) for word in words]
             columns.append(column)
         build.details["answers"] = answers
         y = np.stack(columns, axis=1).astype(np.float32)

@@ -146,10 +146,14 @@ def _of_text(file: Input, description: Description, build: Build) -> Iterator[Ch
 def _of_object(data: Any, source: Input, description: Description, build: Build) -> Iterator[Chunk]:
     import pandas as pd
 
+    if isinstance(data, pd.Series) and not _lacking(map(str, data.index), description["inputs"]):
+        data = data.to_dict()  # It is one row, as `frame.iloc[0]` gives it.
     if isinstance(data, Mapping):  # Arrays that are no inputs may have any shape.
         wanted = set(map(names.fold, description["inputs"]))
         _require_inputs(list(map(str, data)), description, source)
         data = {name: column for name, column in data.items() if names.fold(str(name)) in wanted}
+        if not any(map(pd.api.types.is_list_like, data.values())):
+            data = [data]
     elif isinstance(data, pd.Series):
         data = data.to_numpy()
     try:

@@ -38,6 +38,14 @@ def read_chunks(frame: "pd.DataFrame", source: Input, build: Build) -> Iterator[
 
 
 def _as_arrow(column: "pd.Series") -> pa.Array:
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.IntervalDtype | pd.PeriodDtype):
+        column = column.astype("category")
+    if isinstance(column.dtype, pd.CategoricalDtype) and isinstance(
+        column.cat.categories, pd.IntervalIndex | pd.PeriodIndex
+    ):
+        column = column.cat.rename_categories(str)  # Such as "(20, 40]", from `pd.cut`.
     try:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Its cells are of several types, as 7 and "?" are.

@@ -85,7 +85,8 @@ class TrainedModel:
         predictions = pd.concat(frames, ignore_index=True)
         for note in notes:
             _log.warning("%s", note)
-        if isinstance(data, pd.DataFrame | pd.Series):
+        # A Series that is one row has the columns' names for its index.
+        if isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(predictions):
             predictions.index = data.index
         return predictions
 
