@@ -129,6 +129,8 @@ def _typed(what: str, text: str, parameter: inspect.Parameter) -> Any:
     hint = parameter.annotation
     if hint is parameter.empty or isinstance(hint, str):
         hint = _hint_of(parameter.default)
+        if text == "None":  # A default shows one type that is allowed, and not all of them.
+            return None
     elif parameter.default is None:
         hint = typing.Optional[hint]  # noqa: UP045 (not every annotation supports |)
     try:

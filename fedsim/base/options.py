@@ -82,6 +82,8 @@ class Option:
             return None
         if self.is_keywords:
             return keywords.as_texts(self.name, value)
+        if isinstance(value, Iterable) and getattr(value, "ndim", 0) == 1 and not self.or_data:
+            value = list(value)  # It is an array, or an index such as `frame.columns`.
         if self.as_text:
             value = self.as_text(value)
         if self.or_dict and isinstance(value, Mapping):

@@ -43,6 +43,12 @@ def name_of(target: object) -> str:
     return class_name if is_made_up else given
 
 
+def is_keras_own(part: object) -> bool:
+    """Whether a class, an instance or a function is defined by Keras, and not by the user."""
+    module = getattr(getattr(part, "func", part), "__module__", None) or ""
+    return module.partition(".")[0] in ("keras", "tf_keras")
+
+
 def digest(flag: str, target: object) -> str | None:
     """Returns None if a change in the object could go unnoticed."""
     try:

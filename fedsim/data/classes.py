@@ -1,8 +1,8 @@
 """A corpus's classes, as its data writes them, and which of two is the positive one."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from fedsim.base import class_names
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.task import Task
 from fedsim.data import names
@@ -22,22 +22,10 @@ def find_positive(label: str, task: Task) -> int:
         if task.kind == "classification":
             has = f"the label has {task.num_outputs:,}"
         raise InputError(f"--positive_class is for a label of two classes, and {has}. Remove it.")
-    comparisons: list[Callable[[str], object]] = [str, _caseless, _as_number]
-    for compared in comparisons:
-        is_meant = [compared(name) == compared(label) for name in task.classes]
-        if sum(is_meant) == 1:
-            return is_meant.index(True)
-    raise InputError(
-        f'--positive_class: there is no class "{label}". The classes are: '
-        f"{names.listed(task.classes)}." + did_you_mean(label, task.classes)
-    )
-
-
-def _caseless(name: str) -> str:
-    return " ".join(name.casefold().split())
-
-
-def _as_number(name: str) -> float | str:
-    with contextlib.suppress(ValueError):
-        return float(name)
-    return name
+    found = class_names.find(label, task.classes)
+    if found is None:
+        raise InputError(
+            f'--positive_class: there is no class "{label}". The classes are: '
+            f"{names.listed(task.classes)}." + did_you_mean(label, task.classes)
+        )
+    return found

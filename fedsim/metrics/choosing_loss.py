@@ -5,7 +5,7 @@ import logging
 
 import numpy as np
 
-from fedsim.base import parts, user_code, user_objects
+from fedsim.base import class_names, parts, user_code, user_objects
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.model import Compiled, Model, OutputForm
 from fedsim.base.options import KERAS_PREFIX
@@ -178,13 +178,16 @@ def _with_class_weights(
 
 
 def _given_weights(given: dict[str, float], names: tuple[str, ...]) -> np.ndarray:
-    known = set(names)
-    if known == {"false", "true"}:  # Python writes these with capitals.
-        given = {label.lower(): weight for label, weight in given.items()}
-    for label in given:
-        if label not in known:
+    exact = {name: index for index, name in enumerate(names)}
+    weights: dict[int, float] = {}
+    for label, weight in given.items():
+        index = exact[label] if label in exact else class_names.find(label, names)
+        if index is None:
             raise InputError(
                 f'--class_weight: there is no class "{label}". The classes begin with: '
                 f"{', '.join(names[:_WEIGHTS_SHOWN])}.{did_you_mean(label, names)}"
             )
-    return np.array([given.get(name, 1.0) for name in names])
+        if index in weights:
+            raise InputError(f'--class_weight names the class "{names[index]}" twice. Remove one.')
+        weights[index] = weight
+    return np.array([weights.get(index, 1.0) for index in range(len(names))])

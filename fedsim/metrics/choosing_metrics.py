@@ -98,6 +98,12 @@ def _of_option(value: str, name: str, task: Task, targets: list[_Target]) -> lis
         part = keras_parts.find(_FLAG, "metrics", value.removeprefix(KERAS_PREFIX))
     else:
         part = parts.load(_FLAG, value, METRICS)
+    if keras_parts.needs_classes(part):
+        targets = [target for target in targets if target.task.kind != "regression"]
+        if not targets:
+            raise InputError(
+                f"--{_FLAG}={value} is for classes, but this is a regression task. Remove it."
+            )
     built = [(target, _build(part, value, target)) for target in targets]
     suitable = [
         NamedMetric(name, metric, target.head, value)
@@ -114,10 +120,10 @@ def _of_option(value: str, name: str, task: Task, targets: list[_Target]) -> lis
 
 
 def _build(part: Any, value: str, target: _Target) -> Metric | StreamingMetric:
-    if keras_parts.is_a("Metric", part) or keras_parts.is_keras_own(part):
+    if keras_parts.is_a("Metric", part) or user_objects.is_keras_own(part):
         metric = part() if isinstance(part, type) else part
         return KerasMetric(target.task, metric, target.returned, is_compiled=False)
-    if not isinstance(part, type) and _num_required_arguments(part) == 2:
+    if not isinstance(part, type) and _takes_labels_and_predictions(part):
         return FunctionMetric(target.task, part)
     metric = part(target.task)
     if not isinstance(metric, Metric | StreamingMetric):
@@ -128,12 +134,16 @@ def _build(part: Any, value: str, target: _Target) -> Metric | StreamingMetric:
     return metric
 
 
-def _num_required_arguments(function: Callable[..., object]) -> int:
-    parameters = inspect.signature(function).parameters.values()
+def _takes_labels_and_predictions(function: Callable[..., object]) -> bool:
+    """Any other function takes the task, and builds a metric."""
+    parameters = inspect.signature(function).parameters
     named = [
-        each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        each
+        for each in parameters.values()
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
     ]
-    return sum(each.default is each.empty for each in named)
+    # In some of scikit-learn's, such as `log_loss`, the second parameter has a default.
+    return "y_true" in parameters or sum(each.default is each.empty for each in named) == 2
 
 
 def _of_compile(target: _Target, taken: Collection[str]) -> Iterator[NamedMetric]:
@@ -141,7 +151,7 @@ def _of_compile(target: _Target, taken: Collection[str]) -> Iterator[NamedMetric
     used = set(taken)
     for given in target.compiled:
         name = snake_case(given if isinstance(given, str) else user_objects.name_of(given))
-        is_keras_own = isinstance(given, str) or keras_parts.is_keras_own(given)
+        is_keras_own = isinstance(given, str) or user_objects.is_keras_own(given)
         if is_keras_own and name in (*_STANDARD_IN_KERAS, target.task.score_name):
             continue
         while name in used:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from fedsim.base import user_code
+from fedsim.base import user_code, user_objects
 from fedsim.base.errors import InputError
 from fedsim.base.options import KERAS_PREFIX, Config, option
 
@@ -127,9 +127,15 @@ def column_names(metrics: Sequence[str]) -> list[str]:
     names = []
     for metric in metrics:
         name = snake_case(user_code.name_of(metric))
-        is_taken = metric.startswith(KERAS_PREFIX) and name in metrics
+        is_taken = name in metrics and _is_of_keras(metric)
         names.append(f"keras_{name}" if is_taken else name)
     return names
+
+
+def _is_of_keras(metric: str) -> bool:
+    if isinstance(metric, user_code.ObjectReference):
+        return user_objects.is_keras_own(metric.target)
+    return metric.startswith(KERAS_PREFIX)
 
 
 def snake_case(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base import seeds
+from fedsim.base import seeds, user_objects
 from fedsim.base.model import OutputForm
 from fedsim.base.task import Task
 from fedsim.metrics import keras_parts
@@ -64,7 +64,7 @@ def candidates(part: object, task: Task, returned: OutputForm, is_compiled: bool
     if task.kind == "regression":
         return [Form(task, "as they are", "values")]
     outputs: Outputs = "probabilities" if returned.probabilities else "logits"
-    if keras_parts.is_keras_own(part):
+    if user_objects.is_keras_own(part):
         return [_of_keras_own(part, task, returned, outputs if is_compiled else None)]
     if task.kind == "multi_label":
         return [Form(task, "as they are", outputs)]

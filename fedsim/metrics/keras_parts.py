@@ -10,6 +10,10 @@ from fedsim.base.errors import InputError, did_you_mean
 from fedsim.metrics.config import snake_case
 
 _VERSIONS = ("tf_keras", "keras")  # Keras 2 comes first, since TFF has already imported it.
+_WORDS_OF_CLASSES = {
+    *("accuracy", "auc", "categorical", "f1", "beta", "hinge", "iou", "negatives", "positives"),
+    *("precision", "recall", "sensitivity", "specificity"),
+}
 
 
 def find(flag: str, module: Literal["losses", "metrics"], name: str) -> Callable[..., Any]:
@@ -27,19 +31,21 @@ def find(flag: str, module: Literal["losses", "metrics"], name: str) -> Callable
 def is_a(base: Literal["Loss", "Metric"], part: object) -> bool:
     """Whether it is a subclass of this class of Keras, or an instance of one."""
     ancestors = (part if isinstance(part, type) else type(part)).__mro__
-    return any(each.__name__ == base and is_keras_own(each) for each in ancestors)
-
-
-def is_keras_own(part: object) -> bool:
-    """Whether a class, an instance or a function is defined by Keras, and not by the user."""
-    module = getattr(getattr(part, "func", part), "__module__", None) or ""
-    return module.partition(".")[0] in _VERSIONS
+    return any(each.__name__ == base and user_objects.is_keras_own(each) for each in ancestors)
 
 
 def kind_of(part: object) -> str:
     """Returns the name of its class or function, such as "sparse_categorical_crossentropy"."""
     is_instance = is_a("Loss", part) or is_a("Metric", part)
     return snake_case(type(part).__name__ if is_instance else user_objects.name_of(part))
+
+
+def needs_classes(part: object) -> bool:
+    """Whether it is one of Keras's own metrics that means nothing for a regression."""
+    if not user_objects.is_keras_own(part):
+        return False
+    name = snake_case(part.__name__) if isinstance(part, type) else kind_of(part)
+    return not _WORDS_OF_CLASSES.isdisjoint(name.split("_"))
 
 
 def settings(part: Any) -> dict[str, Any]:

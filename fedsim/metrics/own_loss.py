@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base import tf_internals
+from fedsim.base import tf_internals, user_objects
 from fedsim.base.model import OutputForm
 from fedsim.base.task import Task
 from fedsim.metrics import forms, keras_parts, losses
@@ -32,7 +32,7 @@ class OwnLoss(NamedTuple):
 
 def is_default(loss: object, task: Task) -> bool:
     """Whether one of Keras's losses is the task's default, which fedsim computes sooner."""
-    if not keras_parts.is_keras_own(loss):
+    if not user_objects.is_keras_own(loss):
         return False
     settings = keras_parts.settings(loss)
     if settings.get("label_smoothing") or settings.get("ignore_class") is not None:
@@ -45,7 +45,7 @@ def is_default(loss: object, task: Task) -> bool:
 
 def adapt(loss: Any, task: Task, returned: OutputForm, is_compiled: bool) -> OwnLoss:
     """Finds the form in which the loss works, or raises the error of the likeliest one."""
-    if keras_parts.is_keras_own(loss):
+    if user_objects.is_keras_own(loss):
         _refuse_unsuitable(keras_parts.kind_of(loss), task)
     call = loss.call if keras_parts.is_a("Loss", loss) else loss  # `call` does not reduce.
     errors = []

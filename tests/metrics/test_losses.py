@@ -147,6 +147,15 @@ def test_classes_and_examples_are_weighted_as_in_keras_and_only_in_training():
     assert objective_of(BINARY, class_weight={"sick": 9}).class_weights.tolist() == [1, 9]
 
 
+@pytest.mark.parametrize(
+    "classes, label",
+    [(("No", "Yes"), "yes"), (("0", "1"), 1.0), (("0", "1"), True), (("false", "true"), 1)],
+)
+def test_a_weight_finds_its_class_however_the_label_is_written(classes, label):
+    task = dataclasses.replace(BINARY, classes=classes)
+    assert objective_of(task, class_weight={label: 9}).class_weights.tolist() == [1, 9]
+
+
 def test_of_several_labels_a_weight_is_that_of_a_label_that_is_present():
     outputs, y = examples("multi_label")
 
@@ -209,6 +218,7 @@ def pairwise(y_true, y_pred):
         ("regression", {"class_weight": "balanced"}, "this is a regression task"),
         ("classification", {"loss": "keras:BinaryCrossentropy"}, "there are 8"),
         (BINARY, {"class_weight": "sik=3"}, 'Did you mean "sick"'),
+        (BINARY, {"class_weight": "sick=3,Sick=2"}, 'the class "sick" twice'),
         (BINARY, {"class_weight": "sick=-3"}, "a weight of at least 0"),
         (BINARY, {"class_weight": "sick=3", "loss": mine}, "no example can be weighted"),
         (BINARY, {"loss": "focal", "label_smoothing": 0.1}, "would be ignored by --loss=focal"),

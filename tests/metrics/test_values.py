@@ -137,10 +137,13 @@ def test_keras_metrics_and_functions_are_given_what_they_expect():
         "keras:Accuracy",
         "keras:F1Score",
         keras.metrics.Precision(name="of_keras_3"),
+        "precision",
+        keras.metrics.Precision(),
         keras.metrics.MeanIoU(2),
         keras.metrics.sparse_categorical_crossentropy,
         sklearn.metrics.matthews_corrcoef,
         sklearn.metrics.roc_auc_score,
+        sklearn.metrics.log_loss,
     )
     assert found.pop("keras_auc") == pytest.approx(found["auc"], abs=5e-3)
     expected = {
@@ -148,12 +151,24 @@ def test_keras_metrics_and_functions_are_given_what_they_expect():
         "accuracy": np.mean(is_positive == predicted),
         "f1_score": sklearn.metrics.f1_score(is_positive, predicted, average="macro"),
         "of_keras_3": sklearn.metrics.precision_score(is_positive, predicted),
+        "keras_precision": found["precision"],
         "mean_iou": sklearn.metrics.jaccard_score(is_positive, predicted, average="macro"),
         "sparse_categorical_crossentropy": found["loss"],
         "matthews_corrcoef": sklearn.metrics.matthews_corrcoef(is_positive, predicted),
         "roc_auc_score": found["auc"],
+        "log_loss": found["loss"],
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-5)
+
+
+def test_keras_metrics_of_classes_are_not_for_numbers():
+    with pytest.raises(fedsim.InputError, match="is for classes, but this is a regression"):
+        results("regression", "keras:AUC")
+    targets = (("sick", binary(1)), ("age", TASKS["regression"]))
+    task = Task("multi_output", (6,), "float32", 3, targets=targets)
+    outputs, y = map(np.column_stack, zip(*(examples(own) for _, own in targets), strict=True))
+    found = values_of(MetricSet(task, False, ["keras:Recall"]), outputs, y.astype(np.float32))
+    assert [name for name in found if name.endswith("/recall")] == ["sick/recall"]
 
 
 def test_each_of_several_targets_has_the_metrics_that_suit_it():
@@ -275,7 +290,7 @@ class Loss(MeanPrediction):
         (Loss, 'already a column "loss"'),
         (repr, "Make it a subclass of fedsim.Metric"),
         ("keras:MeanSquareError", 'Did you mean "MeanSquaredError"'),
-        ("keras:MeanIoU", "missing 1 required positional argument: 'num_classes'"),
+        ("keras:MeanMetricWrapper", "missing 1 required positional argument: 'fn'"),
         (sklearn.metrics.f1_score, "It is given the targets and the predictions"),
         ("rsme", 'Did you mean "rmse"'),
     ],

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.model import Compiled
-from fedsim.models.keras.network import Network, is_from_keras
+from fedsim.base.user_objects import is_keras_own
+from fedsim.models.keras.network import Network
 
 
 def by_output(network: Network, names: Sequence[Sequence[str]], flag: str) -> list[Compiled]:
@@ -38,7 +39,7 @@ def takes_logits(loss: object) -> bool | None:
     config = loss.get_config() if hasattr(loss, "get_config") else {}
     if "from_logits" in config:
         return bool(config["from_logits"])
-    has_keras_defaults = isinstance(loss, str) or is_from_keras(loss)
+    has_keras_defaults = isinstance(loss, str) or is_keras_own(loss)
     if has_keras_defaults and "crossentropy" in name_of(loss).lower():
         return False
     return None

@@ -4,8 +4,9 @@ import logging
 
 import tensorflow as tf
 
+from fedsim.base.user_objects import is_keras_own
 from fedsim.models.keras import compiling
-from fedsim.models.keras.network import Network, is_from_keras
+from fedsim.models.keras.network import Network
 from fedsim.models.keras.tracing import Trace
 
 _log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ def _warn_of_compile(network: Network, flag: str) -> None:
 
 def _warn_of_overrides(network: Network, flag: str) -> None:
     model = network.model
-    overridden = [name for name in _METHODS_OF_FIT if not is_from_keras(getattr(model, name))]
+    overridden = [name for name in _METHODS_OF_FIT if not is_keras_own(getattr(model, name))]
     if overridden:
         _log.warning(
             "%s has its own %s, which fedsim ignores: it runs only call(). Add further terms of "

@@ -10,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.base.errors import InputError
+from fedsim.base.user_objects import is_keras_own
 from fedsim.models.keras import versions
 from fedsim.models.keras.network import (
     Layer,
     ModelInputs,
     Network,
     Variable,
-    is_from_keras,
     own_name,
 )
 
@@ -91,8 +91,8 @@ class _Copier:
             return keras.layers.Lambda(
                 layer.function, shape, layer.mask, layer.arguments, **settings
             )
-        base = next(filter(is_from_keras, type(layer).__mro__))
-        if base in (keras.Model, keras.layers.Layer) and is_from_keras(layer.get_config):
+        base = next(filter(is_keras_own, type(layer).__mro__))
+        if base in (keras.Model, keras.layers.Layer) and is_keras_own(layer.get_config):
             return self._copy_by_attributes(layer, base)
         return type(layer).from_config(layer.get_config())
 
@@ -141,7 +141,7 @@ def _copy_of_weight(weight: Variable, owner: Layer) -> Variable:
 
 def _names_in_methods(subclass: type) -> set[str]:
     """Tells the attributes that the user's own methods set from those that Keras has added."""
-    classes = itertools.takewhile(lambda one: not is_from_keras(one), subclass.__mro__)
+    classes = itertools.takewhile(lambda one: not is_keras_own(one), subclass.__mro__)
     methods = [method for one in classes for method in vars(one).values()]
     return {name for one in methods if inspect.isfunction(one) for name in one.__code__.co_names}
 

@@ -167,12 +167,6 @@ def own_name(weight: Variable) -> str:
     return weight.name.rpartition("/")[2].partition(":")[0]
 
 
-def is_from_keras(definition: object) -> bool:
-    """Whether a function or a class is Keras's own."""
-    package = str(getattr(definition, "__module__", "")).partition(".")[0]
-    return package in ("keras", "tf_keras")
-
-
 def _made_unique(names: list[str]) -> list[str]:
     """Adds _1, _2 and so on to the repeats of a name, and changes no name's first occurrence."""
     taken = set(names)
