@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import subprocess
 import sys
-import types
 
 import numpy as np
 import pytest
@@ -18,6 +17,7 @@ from fedsim.base.model import Model
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.data import loading
 from fedsim.data.corpus import ArraySplit, Origin
+from fedsim.data.store.stored import Stored
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.runtime.streams.context import LocalContext
@@ -49,12 +49,17 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
         config = config_of(root_output_dir=tmp_path / folder, total_rounds=rounds, **options)
         return fedsim.run(config, quiet=True).model_weights
 
-    stored = types.SimpleNamespace(
-        shapes={"x": ("float32", [55, 6])},
-        splits={"train": {"clients": 6}, "test": {}},
-        traits={},
+    stored = Stored(
+        id="test",
+        digest="test",
+        source="test",
+        format="npz",
         options={},
-        found_in={},
+        kind="classification",
+        classes=list(CORPUS.task.classes),
+        splits={"train": {"examples": 55, "clients": 6}, "test": {"examples": 19, "clients": 3}},
+        shapes={"x": ("float32", [74, 6])},
+        traits={},
         notes=[],
     )
     corpus = dataclasses.replace(CORPUS, origin=Origin(stored, None, None))
