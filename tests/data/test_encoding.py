@@ -110,7 +110,12 @@ def test_a_table_without_a_header_goes_by_position(write, table, load, check):
     for dropped in ([], ["y"], ["site", "w", "y"]):
         path = table(TEST.drop(columns=dropped).to_csv(index=False, header=False))
         check(corpus, path)
-        check(corpus, pd.read_csv(path, header=None))
+        frame = pd.read_csv(path, header=None)
+        check(corpus, frame)
+        check(corpus, frame.to_dict("list"))
+        encode = encoder_of(corpus).encode
+        for row in (frame.iloc[0], frame.iloc[0].to_dict()):
+            np.testing.assert_array_equal(encode(row).x, encode(frame).x[:1])
     with pytest.raises(InputError, match=r"must have the 8 columns.*It has 2"):
         encoder_of(corpus).encode(table("1,2\n3,4\n"))
     texts = load(folder, text_column="7", label_column="8")

@@ -146,16 +146,14 @@ def _of_text(file: Input, description: Description, build: Build) -> Iterator[Ch
 def _of_object(data: Any, source: Input, description: Description, build: Build) -> Iterator[Chunk]:
     import pandas as pd
 
-    if isinstance(data, pd.Series) and not _lacking(map(str, data.index), description["inputs"]):
-        data = data.to_dict()  # It is one row, as `frame.iloc[0]` gives it.
-    if isinstance(data, Mapping):  # Arrays that are no inputs may have any shape.
-        wanted = set(map(names.fold, description["inputs"]))
-        _require_inputs(list(map(str, data)), description, source)
-        data = {name: column for name, column in data.items() if names.fold(str(name)) in wanted}
-        if not any(map(pd.api.types.is_list_like, data.values())):
+    if isinstance(data, pd.Series):
+        data = data.to_dict() if _is_one_row(data.index, description) else data.to_numpy()
+    if isinstance(data, Mapping):
+        if not _is_unnamed(data, description):
+            data = _only_inputs(data, description, source)
+        is_one_row = not any(map(pd.api.types.is_list_like, data.values()))
+        if is_one_row:
             data = [data]
-    elif isinstance(data, pd.Series):
-        data = data.to_numpy()
     try:
         frame = pd.DataFrame(data)
     except (ValueError, TypeError) as error:
@@ -163,11 +161,34 @@ def _of_object(data: Any, source: Input, description: Description, build: Build)
             f"fedsim cannot read {source.path} as rows: {str(error).rstrip('.')}. Give a "
             "DataFrame, a list of rows, or a dict with a list for each column."
         ) from error
-    # pandas numbers unnamed columns from 0, and a file without a header has them from 1.
-    own_columns = description["table"]["columns"] if description["table"] else []
-    is_unnamed = list(frame.columns) == list(range(frame.shape[1])) and "0" not in own_columns
+    is_unnamed = _is_unnamed(frame.columns, description)
     for chunk in frames.read_chunks(frame, source, build):
         yield chunk._replace(headerless=is_unnamed)
+
+
+def _is_one_row(labels: Iterable[object], description: Description) -> bool:
+    """Tells whether a Series with these labels is a row, like `frame.iloc[0]`, or else a column."""
+    inputs = description["inputs"]
+    # The numbers of a column's rows could be mistaken for the names of numbered columns.
+    named = [label for label in labels if isinstance(label, str)]
+    return len(inputs) > 1 or not _lacking(named, inputs)
+
+
+def _is_unnamed(labels: Iterable[object], description: Description) -> bool:
+    """Tells whether pandas numbered these columns. It counts from 0, and a file counts from 1."""
+    columns = list(labels)
+    own_columns = description["table"]["columns"] if description["table"] else []
+    is_counted = len(columns) > 0 and columns == list(range(len(columns)))
+    return is_counted and "0" not in own_columns
+
+
+def _only_inputs(
+    columns: Mapping[object, object], description: Description, source: Input
+) -> dict[object, object]:
+    """Leaves out the columns that are no inputs, which may have any shape."""
+    _require_inputs(list(map(str, columns)), description, source)
+    wanted = set(map(names.fold, description["inputs"]))
+    return {name: column for name, column in columns.items() if names.fold(str(name)) in wanted}
 
 
 def _named(chunk: Chunk, description: Description, build: Build) -> Chunk:
