@@ -67,6 +67,11 @@ class AggregationConfig(Config):
     quantization_bits: int | None = option(
         None, "Round each entry at random, without bias, to this many bits.", at_least=2, at_most=16
     )
+    error_feedback: bool = option(
+        False,
+        "Each client keeps what compression left out, and adds it to its next update.",
+        only=Condition("--top_k_fraction or --quantization_bits", lambda config: config.compresses),
+    )
     noise_multiplier: float | None = option(
         None,
         "User-level differential privacy: Gaussian noise of this many times --update_clip is "
@@ -124,3 +129,7 @@ class AggregationConfig(Config):
             raise InputError("Privacy needs a bound on each update. Set --update_clip.")
         if self.is_private and self.aggregator != "mean":
             raise InputError("Privacy is accounted for a noisy sum. Use --aggregator=mean.")
+        if self.is_private and self.error_feedback:
+            raise InputError(
+                "Privacy would not cover what clients keep between rounds. Remove --error_feedback."
+            )
