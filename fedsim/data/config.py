@@ -93,12 +93,23 @@ class CorpusConfig(ReadConfig, SeededConfig):
         choices=("classes", "clients"),
         only=when("partition", "dirichlet"),
     )
+    dirichlet_balancing: bool = option(
+        False,
+        "A client that has reached the mean size gets nothing of the classes still to be dealt, "
+        "as in PFLlib and NIID-Bench, or with Flower's self_balancing.",
+        only=when("dirichlet_over", "clients"),
+    )
     size_skew: float = option(
         0.0,
         "Makes client sizes log-normal with this sigma: 0 is equal sizes, 2 is very uneven.",
         at_least=0,
         at_most=10,
         only=_SIZES_ARE_DRAWN,
+    )
+    pool_splits: bool = option(
+        False,
+        "Pool the data's own training, test and validation parts, and split each client's examples "
+        "anew, by --test_fraction and --validation_fraction.",
     )
     test_fraction: float | None = option(
         None,

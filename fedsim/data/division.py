@@ -30,6 +30,8 @@ def divide(stored: Stored, y: np.ndarray | None, config: CorpusConfig) -> Divisi
     splits = {name: stored.groups(name) for name in stored.splits}
     partition = _choose_partition(stored, config)
     is_natural = partition == "natural"
+    if config.pool_splits:
+        splits = {"train": _pooled(stored, splits, is_natural)}
     to_deal = [name for name in splits if not (is_natural and stored.splits[name]["clients"])]
     labels = classes_of(stored, y) if to_deal else np.empty(0)
     if is_natural:
@@ -85,6 +87,23 @@ def _choose_partition(stored: Stored, config: CorpusConfig) -> str:
                 "the examples anew with --partition=iid."
             )
     return partition
+
+
+def _pooled(stored: Stored, splits: dict[str, Groups], is_natural: bool) -> Groups:
+    """Returns the rows of all splits as one. The data's own clients keep their own rows."""
+    if len(splits) == 1:
+        raise InputError("--pool_splits would be ignored: the data has only one part. Remove it.")
+    rows = np.concatenate([groups.rows for groups in splits.values()])
+    if not is_natural:
+        return Groups(np.zeros(1, np.int64), np.array([len(rows)]), rows)
+    for name in splits:
+        if not stored.splits[name]["clients"]:
+            raise InputError(
+                f"--pool_splits: the {name} part names no clients, so its examples have none to "
+                f"join. Remove the flag, or deal them all with --partition={'|'.join(PARTITIONS)}."
+            )
+    owners = np.concatenate([groups.owners() for groups in splits.values()])
+    return Groups.of(rows, owners, np.unique(owners))
 
 
 def _deal(rows: np.ndarray, labels: np.ndarray, partition: str, config: CorpusConfig) -> Groups:
@@ -143,7 +162,10 @@ def _hold_out_examples(splits: dict[str, Groups], config: CorpusConfig) -> None:
     for name, default in (("test", DEFAULT_TEST_FRACTION), ("validation", 0)):
         given = getattr(config, f"{name}_fraction")
         if name in splits and given:
-            raise InputError(f"--{name}_fraction would be ignored: the data has a {name} part.")
+            raise InputError(
+                f"--{name}_fraction would be ignored: the data has a {name} part. Remove it, or "
+                "add --pool_splits."
+            )
         fraction = given or default
         if name not in splits and fraction:
             rng = seeds.generator(config.seed, f"holdout/{name}")

@@ -246,7 +246,7 @@ def _inferred_options(
     inferred: dict[str, object] = {"partition": division.partition}
     if division.partition != "natural":
         inferred["num_clients"] = len(division.ids)
-    if "test" not in stored.splits:
+    if "test" not in stored.splits or config.pool_splits:
         inferred["test_fraction"] = DEFAULT_TEST_FRACTION
     if stored.kind == "text":
         defaults = text.defaults(stored)._asdict()

@@ -23,6 +23,7 @@ MODELS = {
     "2nn": Entry("fedsim.models.dense:two_hidden_layers", "features"),
     "cnn": Entry("fedsim.models.cnn:Cnn", "images"),
     "fedavg_cnn": Entry("fedsim.models.emnist:fedavg_cnn", "images"),
+    "pfllib_cnn": Entry("fedsim.models.pfllib_cnn:PfllibCnn", "images"),
     "autoencoder": Entry("fedsim.models.emnist:autoencoder", "its own targets"),
     "resnet18": Entry("fedsim.models.resnet:resnet18", "images", crops_itself=True),
     "lstm": Entry("fedsim.models.language:LanguageModel", "text"),
@@ -56,6 +57,7 @@ class ModelConfig(SeededConfig):
     model: str | None = option(
         None,
         "What to train: a linear model, McMahan et al.'s two hidden layers of 200 or fedavg_cnn, "
+        "that CNN as PFLlib has it (pfllib_cnn), "
         "Reddi et al.'s cnn, autoencoder, ResNet-18 or character LSTM, the last with other cells "
         "(gru, rnn) or as a sequence autoencoder (vae), a bag_of_words, or the Keras model that "
         "your function or class makes. By default lstm to predict text, bag_of_words for texts "

@@ -17,7 +17,7 @@ from tests.support import assert_close
 # A small task for each thing that a model may read.
 TASKS = {
     "features": Task("classification", (3, 4), "float32", 4),
-    "images": Task("classification", (8, 7, 3), "uint8", 4),
+    "images": Task("classification", (17, 16, 3), "uint8", 4),
     "text": Task("text", (5,), "int32", 11),
     "labelled texts": Task("classification", (5,), "int32", 3, vocabulary_size=11),
     "its own targets": Task("regression", (3, 4), "float32", 12),

@@ -78,18 +78,22 @@ DATASETS = {
             PublishedFile(
                 "train-images-idx3-ubyte.gz",
                 "sha256:3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+                content_checksum="md5:f4a8712d7a061bf5bd6d2ca38dc4d50a",
             ),
             PublishedFile(
                 "train-labels-idx1-ubyte.gz",
                 "sha256:a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+                content_checksum="md5:9018921c3c673c538a1fc5bad174d6f9",
             ),
             PublishedFile(
                 "t10k-images-idx3-ubyte.gz",
                 "sha256:346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+                content_checksum="md5:8181f5470baa50b63fa0f6fddb340f0a",
             ),
             PublishedFile(
                 "t10k-labels-idx1-ubyte.gz",
                 "sha256:67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+                content_checksum="md5:15d484375f8d13e6eb1aabb0c3f46965",
             ),
         ),
         data="train-images-idx3-ubyte.gz",

@@ -43,5 +43,7 @@ class Partition(NamedTuple):
 PARTITIONS = {
     "iid": Partition("iid", needs_labels=False),
     "shards": Partition("shards", options=("shards_per_client",), keeps_sizes=False),
-    "dirichlet": Partition("dirichlet", options=("dirichlet_alpha", "dirichlet_over")),
+    "dirichlet": Partition(
+        "dirichlet", options=("dirichlet_alpha", "dirichlet_over", "dirichlet_balancing")
+    ),
 }

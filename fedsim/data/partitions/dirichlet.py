@@ -12,11 +12,12 @@ def deal(
     *,
     dirichlet_alpha: float,
     dirichlet_over: str,
+    dirichlet_balancing: bool = False,
 ) -> np.ndarray:
     """Returns the client of each example. Over clients, the draws decide the clients' sizes too."""
     alpha = max(dirichlet_alpha, _SMALLEST_ALPHA)
     if dirichlet_over == "clients":
-        return _over_clients(labels, len(sizes), alpha, rng)
+        return _over_clients(labels, len(sizes), alpha, dirichlet_balancing, rng)
     return _over_classes(labels, sizes, alpha, rng)
 
 
@@ -42,17 +43,21 @@ def _over_classes(
 
 
 def _over_clients(
-    labels: np.ndarray, num_clients: int, alpha: float, rng: np.random.Generator
+    labels: np.ndarray, num_clients: int, alpha: float, balancing: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """Each class is cut into a share for every client (Yurochkin et al., 2019)."""
     _, class_sizes = np.unique(labels, return_counts=True)
     clients_by_class = []
+    dealt = np.zeros(num_clients, np.int64)  # The examples that each client has so far.
     for size in class_sizes.tolist():
-        shares = _softmax(_log_gammas(alpha, num_clients, rng))
-        ends = np.cumsum(shares) * size
+        log_weights = _log_gammas(alpha, num_clients, rng)
+        if balancing:
+            log_weights[dealt >= len(labels) / num_clients] = -np.inf
+        ends = np.cumsum(_softmax(log_weights)) * size
         # A random offset rounds every share without bias, whatever the client's number.
         clients = ends.searchsorted(np.arange(size) + rng.random())
         clients_by_class.append(clients.clip(max=num_clients - 1))
+        dealt += np.bincount(clients_by_class[-1], minlength=num_clients)
     owners = _assign_examples(labels, np.concatenate(clients_by_class), rng)
     return _fill_empty_clients(owners, num_clients, rng)
 
