@@ -11,6 +11,8 @@ AGGREGATORS = {
     "median": "fedsim.algorithms.aggregation.trimmed_mean:Median",
     "trimmed_mean": "fedsim.algorithms.aggregation.trimmed_mean:TrimmedMean",
     "krum": "fedsim.algorithms.aggregation.krum:Krum",
+    "multi_krum": "fedsim.algorithms.aggregation.krum:MultiKrum",
+    "geometric_median": "fedsim.algorithms.aggregation.geometric_median:GeometricMedian",
 }
 
 ATTACKS = {
@@ -27,10 +29,17 @@ class AggregationConfig(Config):
 
     aggregator: str = option(
         "mean",
-        "How updates combine: their mean, each coordinate's median or trimmed mean, or the one "
-        "that Krum picks.",
+        "How updates combine: their mean, or a rule that withstands attackers.",
         choices=("mean", *AGGREGATORS),
         or_code=True,
+    )
+    aggregator_arg: tuple[str, ...] = option(
+        (),
+        "NAME=VALUE, a keyword argument for the --aggregator. Repeat it for each.",
+        is_keywords=True,
+        only=Condition(
+            "an --aggregator other than mean", lambda config: config.aggregator != "mean"
+        ),
     )
     client_weighting: str | None = option(
         None,
@@ -47,8 +56,8 @@ class AggregationConfig(Config):
         at_least=0,
         below=0.5,
         only=Condition(
-            "an --aggregator other than mean and median",
-            lambda config: config.aggregator not in ("mean", "median"),
+            "an --aggregator other than mean, median and geometric_median",
+            lambda config: config.aggregator not in ("mean", "median", "geometric_median"),
         ),
     )
     update_clip: float | None = option(
@@ -92,6 +101,12 @@ class AggregationConfig(Config):
         "Attackers negate their update, or train on the labels in reverse order (9 for 0).",
         choices=ATTACKS,
         or_code=True,
+        only=when_given("attacker_fraction"),
+    )
+    attack_arg: tuple[str, ...] = option(
+        (),
+        "NAME=VALUE, a keyword argument for the --attack. Repeat it for each.",
+        is_keywords=True,
         only=when_given("attacker_fraction"),
     )
     attack_scale: float = option(

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from fedsim.algorithms import vectors
+from fedsim.algorithms.aggregation import building
 from fedsim.algorithms.aggregation_config import AGGREGATORS
 from fedsim.algorithms.setup import Setup
 from fedsim.algorithms.vectors import Weights
@@ -44,7 +45,7 @@ class RobustAggregation:
     def __init__(self, setup: Setup):
         self._name = setup.config.aggregator
         self._cohort_size = setup.clients_per_round
-        self._aggregator = parts.build("aggregator", self._name, AGGREGATORS, Aggregator, setup)
+        self._aggregator = building.build("aggregator", AGGREGATORS, Aggregator, setup)
 
     def as_row(self, change: Weights, client: tf.Tensor, is_counted: tf.Tensor) -> Weights:
         """Returns a client's number and its change in the form that is collected and not summed.

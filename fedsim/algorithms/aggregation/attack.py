@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.algorithms import vectors
+from fedsim.algorithms.aggregation import building
 from fedsim.algorithms.aggregation_config import ATTACKS
 from fedsim.algorithms.config import AlgorithmConfig
 from fedsim.algorithms.setup import Setup
@@ -46,7 +47,7 @@ class Attackers:
         self._attack = None
         self._objective = setup.metrics.objective
         if self._config.attacker_fraction:
-            self._attack = parts.build("attack", self._config.attack, ATTACKS, Attack, setup)
+            self._attack = building.build("attack", ATTACKS, Attack, setup)
             self._is_attacker = is_attacker(self._config, setup.num_clients)
 
     def poison_data(self, data: ClientData, round_key: tf.Tensor) -> ClientData:

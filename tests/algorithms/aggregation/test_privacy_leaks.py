@@ -55,6 +55,7 @@ REFUSED = {
     "early_stopping_rounds": {"early_stopping_rounds": 2, "validation_fraction": 0.1},
     "class_weight": {"class_weight": "balanced"},
     "client_weighting": {"client_weighting": "examples"},
+    "error_feedback": {"error_feedback": True, "top_k_fraction": 0.5},
     "aggregator": {"aggregator": "krum", "robust_fraction": 0.1},
 }
 REFUSED_ALGORITHMS = ("fednova", "scaffold", "centralized", "local_only")
@@ -104,6 +105,7 @@ def test_every_option_is_tried():
     tried = {name for options in (PRIVATE, *ALLOWED, *REFUSED.values()) for name in options}
     options = options_of(AlgorithmConfig) | options_of(LoopConfig)
     tried |= {"init_from", "algorithm_arg"}  # They are constants that the user gives.
+    tried |= {"aggregator_arg", "attack_arg"}  # So are these.
     tried |= {"client_weight_decay"}  # With it every client has an update, whose clip is tested.
     assert {name for name in options if options[name].defines_run} <= tried
 
