@@ -30,7 +30,9 @@ _FEDAVG = "fedsim.algorithms.fedavg:FedAvg"
 # Privacy is refused where clients send or keep more than their change, which it would not cover.
 _PRIVACY = ("noise_multiplier", "target_epsilon")
 _SERVER = ("server_", "client_weighting", "aggregator", *_PRIVACY)
+_PRIVATE_LAYERS = "private_layers"
 _UPDATES = ("update_clip", "top_k", "quantization", "attack")
+_BESIDE_A_PERSONAL_MODEL = (*_PRIVACY, _PRIVATE_LAYERS, "finetune")
 
 
 def _adaptive(optimizer: str) -> Entry:
@@ -64,15 +66,37 @@ ALGORITHMS = {
         "fedsim.algorithms.scaffold:Scaffold",
         fixes={"client_optimizer": "sgd"},
         defaults={"client_weighting": "uniform"},
-        ignores=_PRIVACY,
+        ignores=(*_PRIVACY, _PRIVATE_LAYERS),
+    ),
+    "feddyn": Entry(
+        "fedsim.algorithms.feddyn:FedDyn",
+        fixes={"client_weighting": "uniform"},
+        ignores=(*_PRIVACY, _PRIVATE_LAYERS),
+    ),
+    "moon": Entry("fedsim.algorithms.moon:Moon", ignores=(*_PRIVACY, _PRIVATE_LAYERS)),
+    "fedper": Entry("fedsim.algorithms.fedper:FedPer", ignores=("finetune",)),
+    "fedrep": Entry("fedsim.algorithms.fedrep:FedRep", ignores=("finetune",)),
+    "fedbn": Entry("fedsim.algorithms.fedbn:FedBN", ignores=("finetune",)),
+    "ditto": Entry("fedsim.algorithms.ditto:Ditto", ignores=_BESIDE_A_PERSONAL_MODEL),
+    "apfl": Entry(
+        "fedsim.algorithms.apfl:Apfl",
+        fixes={"client_optimizer": "sgd"},
+        ignores=_BESIDE_A_PERSONAL_MODEL,
+    ),
+    "pfedme": Entry(
+        "fedsim.algorithms.pfedme:PFedMe",
+        fixes={"client_optimizer": "sgd"},
+        defaults={"client_weighting": "uniform"},
+        ignores=_BESIDE_A_PERSONAL_MODEL,
     ),
     "centralized": Entry(
         "fedsim.algorithms.centralized:Centralized",
         fixes={"client_weighting": "uniform"},
-        ignores=(*_SERVER, *_UPDATES, "client_dropout"),
+        ignores=(*_SERVER, *_UPDATES, _PRIVATE_LAYERS, "client_dropout"),
     ),
     "local_only": Entry(
-        "fedsim.algorithms.local_only:LocalOnly", ignores=(*_SERVER, *_UPDATES, "finetune")
+        "fedsim.algorithms.local_only:LocalOnly",
+        ignores=(*_SERVER, *_UPDATES, _PRIVATE_LAYERS, "finetune"),
     ),
 }
 
@@ -119,6 +143,66 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
         "FedProx's mu: how hard a client is pulled back to the global weights.",
         at_least=0,
         only=when("algorithm", "fedprox"),
+    )
+    private_layers: tuple[str, ...] = option(
+        (),
+        "Layers that each client keeps for itself, and never sends. By default none, but the last "
+        "for fedper and fedrep, and those of batch norm for fedbn.",
+    )
+    personal_epochs: int = option(
+        1,
+        "Passes in a round over a client's examples for FedRep's private layers, or for Ditto's "
+        "personal model.",
+        at_least=1,
+        only=when("algorithm", "fedrep", "ditto"),
+    )
+    ditto_strength: float = option(
+        0.1,
+        "Ditto's lambda: how hard a personal model is pulled towards the global one.",
+        at_least=0,
+        only=when("algorithm", "ditto"),
+    )
+    apfl_alpha: float = option(
+        0.5,
+        "APFL's first alpha: the share of a client's own weights in its personal model.",
+        above=0,
+        at_most=1,
+        only=when("algorithm", "apfl"),
+    )
+    apfl_learns_alpha: bool = option(
+        True, "Each client of APFL learns its alpha.", only=when("algorithm", "apfl")
+    )
+    pfedme_strength: float = option(
+        15.0,
+        "pFedMe's lambda: how hard a personal model and the client's copy of the global one pull "
+        "at each other.",
+        above=0,
+        only=when("algorithm", "pfedme"),
+    )
+    pfedme_steps: int = option(
+        5,
+        "pFedMe's K: the steps of the personal model on each batch.",
+        at_least=1,
+        at_most=20,
+        only=when("algorithm", "pfedme"),
+    )
+    pfedme_learning_rate: float = option(
+        0.02, "The learning rate of those steps.", above=0, only=when("algorithm", "pfedme")
+    )
+    moon_strength: float = option(
+        1.0,
+        "MOON's mu: the weight of its contrastive loss.",
+        at_least=0,
+        only=when("algorithm", "moon"),
+    )
+    moon_temperature: float = option(
+        0.5, "MOON's tau: the temperature of that loss.", above=0, only=when("algorithm", "moon")
+    )
+    feddyn_strength: float = option(
+        0.01,
+        "FedDyn's alpha: the weight of its regulariser.",
+        above=0,
+        only=when("algorithm", "feddyn"),
     )
     finetune_epochs: int | None = option(
         None,

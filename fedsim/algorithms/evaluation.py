@@ -8,17 +8,17 @@ of clients.
 
 import dataclasses
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.algorithms import schedules, vectors
-from fedsim.algorithms.fedavg import FedAvg
+from fedsim.algorithms import schedules
 from fedsim.algorithms.federated_sum import sum_or_concatenate
 from fedsim.algorithms.gradients import slice_rows
 from fedsim.algorithms.local_training import Client
+from fedsim.algorithms.personal_models import PersonalModels
+from fedsim.algorithms.round import ServerState
 from fedsim.algorithms.setup import Setup, client_data_type
 from fedsim.algorithms.vectors import Weights
 from fedsim.base import seeds
@@ -39,26 +39,22 @@ def of_global_model(model: Model, metrics: MetricSet, weights_type: tff.Type) ->
     return _on_every_client(score, weights_type, client_data_type(metrics.objective))
 
 
-def of_own_models(
-    algorithm: FedAvg, metrics: MetricSet, weights_type: tff.Type, memory_size: int
+def of_personal_models(
+    models: PersonalModels, metrics: MetricSet, state_type: tff.Type
 ) -> tff.Computation:
-    """Scores the model that the algorithm gives each client, whose input is (data, (memory,))."""
-    setup = algorithm.setup
+    """Scores each client's own model. It takes the server's whole state in place of weights.
 
-    def score(
-        weights: tff.learning.models.ModelWeights, inputs: tuple[ClientData, tuple[tf.Tensor]]
-    ) -> Score:
-        data, (memory,) = inputs
-        client = _client(setup, weights, data)
-        shapes = algorithm.memory_like(client.weights, client.statistics)
-        client = dataclasses.replace(client, memory=vectors.split(memory, shapes))
-        client = client.with_model(algorithm.model_for(client))
-        non_trainable = client.non_trainable(client.statistics)
-        return _score(setup.model, metrics, client.weights, non_trainable, data)
-
-    memory_type = tff.TensorType(np.float32, [memory_size])
+    A client's input is its data, or (data, tensors) if `models.input_types` lists any.
+    """
     data_type = client_data_type(metrics.objective)
-    return _on_every_client(score, weights_type, (data_type, (memory_type,)))
+
+    def score(state: ServerState, inputs: Any) -> Score:
+        data, tensors = inputs if models.input_types else (inputs, ())
+        weights, non_trainable = models.of_client(state, tensors)
+        return _score(models.setup.model, metrics, weights, non_trainable, data)
+
+    input_type = (data_type, models.input_types) if models.input_types else data_type
+    return _on_every_client(score, state_type, input_type)
 
 
 def after_finetuning(setup: Setup, metrics: MetricSet, weights_type: tff.Type) -> tff.Computation:

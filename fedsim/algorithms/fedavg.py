@@ -5,6 +5,7 @@ by examples, as a gradient; with SGD at rate 1 that is the weighted mean of the 
 `round.py` calls the methods here, and takes that mean.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -33,6 +34,8 @@ class FedAvg:
     has_global_model = True
     # Whether a round has one client in place of a cohort, with examples drawn from all clients.
     pools_examples = False
+    # Whether clients are sent `shared`. If not, it is the server's alone.
+    sends_shared = True
 
     def __init__(self, setup: Setup):
         self.setup = setup
@@ -59,9 +62,20 @@ class FedAvg:
         """Returns tensors of the shapes that each client keeps, which start as zeros."""
         return []
 
-    def model_for(self, client: Client) -> Weights:
-        """Returns the weights that a client is scored with, where there is no global model.
+    def initial_memory(self, weights: Weights, statistics: Weights) -> Weights:
+        """Returns what a client starts from, given the model that it gets in its first round.
 
-        The client's own statistics, such as batch norm's, may follow them in the same list.
+        Override this in place of `memory_like`, if zeros will not do.
+        """
+        return [tf.zeros(part.shape) for part in self.memory_like(weights, statistics)]
+
+    def choose_private_layers(self) -> Sequence[str]:
+        """Returns the names of the layers that each client keeps for itself, and never sends."""
+        return self.setup.config.private_layers
+
+    def model_for(self, client: Client) -> Weights:
+        """Returns a client's personal model, which is scored as `personalized/*`.
+
+        The client's own statistics, such as batch norm's, may follow the weights in the list.
         """
         return client.weights

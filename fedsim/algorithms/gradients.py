@@ -1,5 +1,6 @@
 """The gradient of one batch, taken at once or added up over windows."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,25 +31,75 @@ class BatchResult(NamedTuple):
     statistics: Weights
 
 
+@dataclasses.dataclass(frozen=True)
+class ForwardPass:
+    """A batch, or a window of one, and what a model makes of it. An extra loss is given this."""
+
+    x: tf.Tensor
+    y: tf.Tensor
+    weights: Weights
+    outputs: tf.Tensor  # Logits, or the predicted values of a regression.
+    _features: tf.Tensor | None
+    _model: Model
+    _non_trainable: Weights
+
+    @property
+    def features(self) -> tf.Tensor:
+        """The input of the layer that `Client.train` was asked for."""
+        if self._features is None:
+            raise TypeError("an extra loss has features only with train(features=LAYER)")
+        return self._features
+
+    def under(self, model: Weights) -> "ForwardPass":
+        """Returns the pass, as in evaluation, under other weights, which statistics may follow."""
+        weights = list(model[: len(self.weights)])
+        non_trainable = self._non_trainable
+        if statistics := list(model[len(self.weights) :]):
+            non_trainable = self._model.with_statistics(non_trainable, statistics)
+        forward = self._model.forward(weights, non_trainable, self.x, None)
+        return ForwardPass(
+            self.x, self.y, weights, forward.outputs, forward.features, self._model, non_trainable
+        )
+
+
+# Returns a value for each example, or their mean.
+ExtraLoss = Callable[[ForwardPass], tf.Tensor]
 # Takes the trainable weights, the non-trainable weights and a batch.
 GradientFunction = Callable[[Weights, Weights, Batch], BatchResult]
 
 
-def at_once(model: Model, metrics: MetricSet) -> GradientFunction:
-    """Returns the function that puts a whole batch through the model."""
+def at_once(
+    model: Model,
+    metrics: MetricSet,
+    all_weights: Callable[[Weights], Weights] = list,
+    extra_loss: ExtraLoss | None = None,
+) -> GradientFunction:
+    """Returns the function that puts a whole batch through the model.
+
+    If that function is given only some of the weights, `all_weights` adds the frozen ones.
+    """
 
     def compute_gradients(weights: Weights, non_trainable: Weights, batch: Batch) -> BatchResult:
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            forward = model.forward(weights, non_trainable, batch.x, batch.place)
+            whole = all_weights(weights)
+            forward = model.forward(whole, non_trainable, batch.x, batch.place)
+            penalty = forward.penalty
+            if extra_loss:
+                y = metrics.objective.labels(batch.y)
+                seen = ForwardPass(
+                    batch.x, y, whole, forward.outputs, forward.features, model, non_trainable
+                )
+                extra = tf.reduce_mean(extra_loss(seen))
+                penalty = extra if penalty is None else penalty + extra
         loss = metrics.objective.compute(forward.outputs, batch.y)
         metric_sums = metrics.measure(loss, batch.y, forward.kl)
 
         # Backpropagation starts from each of the model's results, with the objective's gradient.
         results = [forward.outputs]
         upstream = [loss.gradient * batch.per_label]
-        if forward.penalty is not None:
-            results.append(forward.penalty)
+        if penalty is not None:
+            results.append(penalty)
             upstream.append(batch.per_example * tf.cast(tf.shape(batch.y)[0], tf.float32))
         if forward.kl is not None:
             results.append(forward.kl)

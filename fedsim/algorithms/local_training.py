@@ -1,24 +1,28 @@
-"""The one local-training loop: all of a client's steps in a round, inside the graph."""
+"""A client, and the ways in which an algorithm can have it train."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedsim.algorithms import gradients, vectors
-from fedsim.algorithms.gradients import GradientFunction, slice_rows
+from fedsim.algorithms import gradients, layers, vectors
+from fedsim.algorithms.batch_loop import BatchLoop, Progress
+from fedsim.algorithms.gradients import Batch, BatchResult, ExtraLoss, GradientFunction
 from fedsim.algorithms.optimizers import Optimizer, OptimizerState
 from fedsim.algorithms.schedules import Rates
 from fedsim.algorithms.setup import Setup
 from fedsim.algorithms.vectors import Weights
-from fedsim.base.model import ClientData, Place
+from fedsim.base.errors import InputError
+from fedsim.base.model import ClientData
 
 # From the current weights to a term that is added to their gradient.
 Correction = Callable[[Weights], Weights]
-
-_STREAMS_A_STEP = 2**16  # Of random numbers. Shuffling takes the first, and dropout the others.
+# Takes a batch's gradient at some weights, which statistics may follow in the list.
+GradientAt = Callable[[Weights], BatchResult]
+# An algorithm's own step, as `Client.train_by` calls it.
+Rule = Callable[[Weights, Any, GradientAt], tuple[BatchResult, Any]]
 
 
 class Trained(NamedTuple):
@@ -31,11 +35,21 @@ class Trained(NamedTuple):
     metric_sums: tf.Tensor  # Over every batch so far, as `MetricSet` packs them.
 
 
+class _State(NamedTuple):
+    """What one step hands to the next."""
+
+    weights: Weights  # Those that are being trained.
+    statistics: Weights
+    optimizer: OptimizerState
+    metric_sums: tf.Tensor
+    own: Any = ()
+
+
 @dataclasses.dataclass(frozen=True)
 class Client:
     """A client at the start of its round."""
 
-    weights: Weights  # The trainable weights that the server sent.
+    weights: Weights  # The trainable weights that the server sent, and its own private layers.
     statistics: Weights  # The other weights that training changes, such as batch norm's.
     data: ClientData
     key: tf.Tensor  # An int64 for stateless draws: one for each seed, round and client.
@@ -45,6 +59,7 @@ class Client:
     _kl_weight: tf.Tensor
     shared: Any = ()  # What the server sent beside the weights.
     memory: Weights = dataclasses.field(default_factory=list)  # What it kept from its last round.
+    reported: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # See `report`.
 
     @classmethod
     def create(
@@ -84,129 +99,113 @@ class Client:
         """Returns all of the model's non-trainable weights, with these statistics among them."""
         return self._setup.model.with_statistics(self._non_trainable, statistics)
 
+    def report(self, name: str, value: tf.Tensor) -> None:
+        """Adds the column `algorithm/NAME`: this number's mean over the clients that trained."""
+        self.reported[name] = tf.ensure_shape(tf.cast(value, tf.float64), [])
+
     def train(
-        self, correction: Correction | None = None, optimizer_state: OptimizerState | None = None
+        self,
+        correction: Correction | None = None,
+        optimizer_state: OptimizerState | None = None,
+        *,
+        only: str | Iterable[str] | None = None,
+        frozen: str | Iterable[str] = (),
+        epochs: int | None = None,
+        extra_loss: ExtraLoss | None = None,
+        features: str | None = None,
+        after: Trained | None = None,
     ) -> Trained:
-        """Takes the round's steps. `correction(weights)` is added to each step's gradient."""
-        config = self._setup.config
-        model = self._setup.model
-        metrics = self._setup.metrics
-        total_steps = self._count_steps()
-        state = Trained(
-            steps=tf.constant(0),
-            weights=self.weights,
-            statistics=self.statistics,
-            optimizer=optimizer_state or self._optimizer.initialize(self.weights),
-            metric_sums=metrics.zeros(),
-        )
+        """Takes the round's steps.
 
-        def run_epochs(compute: GradientFunction, start: Trained, only_if: tf.Tensor) -> Trained:
-            return _repeat(
-                lambda state: self._run_epoch(compute, correction, state, total_steps),
-                start,
-                lambda state: only_if & (state.steps < total_steps),
-            )
+        Args:
+          correction: `correction(weights)` is added to each step's gradient.
+          optimizer_state: What the optimizer starts from, for the weights that train.
+          only: The layers that train. By default all do.
+          frozen: The layers that do not, though statistics always move.
+          epochs: The passes over the examples, in place of what the flags say.
+          extra_loss: It is given each `ForwardPass`, and the mean of its result joins the loss.
+          features: The layer whose input `extra_loss` sees as the features.
+          after: An earlier result to go on from, with new shuffles and dropout.
+        """
+        setup = self._setup
+        optimizer = self._optimizer
+        scale = optimizer.gradient_scale(self._rates)
+        start = after or self._untrained()
+        trains = self._weights_that_train(only, frozen)
 
-        # One of two loops takes all the steps, so a client whose batches fit in memory pays
-        # nothing for windows. Lanes know which when they compile, and leave the other loop out.
-        at_once = gradients.at_once(model, metrics)
-        batches_fit = self.data.window >= self.data.batch_size
-        if config.client_epochs_per_round == 1 and not config.client_steps_per_round:
-            # A single epoch need not pay for a loop over epochs.
-            last_step = tf.where(batches_fit, total_steps, 0)
-            state = self._run_epoch(at_once, correction, state, last_step)
-        else:
-            state = run_epochs(at_once, state, only_if=batches_fit)
-        if model.mixes_examples or model.statistics:  # Its batches cannot be cut into windows.
-            return state
-        in_windows = gradients.in_windows(at_once, metrics, self.data.window)
-        return run_epochs(in_windows, state, only_if=~batches_fit)
+        def step(state: _State, compute: GradientFunction, batch: Batch) -> _State:
+            result = compute(state.weights, self.non_trainable(state.statistics), batch)
+            direction = result.gradients
+            if correction:
+                term = trains.chosen(correction(all_weights(state.weights)))
+                direction = vectors.plus(direction, vectors.times(scale, term))
+            return self._stepped(state, result._replace(gradients=direction), batch)
+
+        def all_weights(trained: Weights) -> Weights:
+            return trains.replace(start.weights, trained)
+
+        model = setup.model.with_features(features) if features else setup.model
+        at_once = gradients.at_once(model, setup.metrics, all_weights, extra_loss)
+        weights = trains.chosen(start.weights)
+        optimizer_state = optimizer_state or optimizer.initialize(weights)
+        first = _State(weights, start.statistics, optimizer_state, start.metric_sums)
+        loop = BatchLoop(setup, self.data, self.key, self._kl_weight, scale, step)
+        steps, last = loop.run(at_once, Progress(start.steps, first), epochs)
+        weights = all_weights(last.weights)
+        return Trained(steps, weights, last.statistics, last.optimizer, last.metric_sums)
+
+    def train_by(self, rule: Rule, own: Any, *, epochs: int | None = None) -> tuple[Trained, Any]:
+        """Takes the round's steps by a rule that carries `own`, any nest of tensors, along.
+
+        `rule(weights, own, gradient_at)` is called for each batch, and may take that batch's
+        gradient at any weights. It returns one of those results, along whose `gradients` the
+        optimizer steps, and the next `own`. The last `own` is returned beside the model.
+        """
+        setup = self._setup
+        scale = self._optimizer.gradient_scale(self._rates)
+
+        def step(state: _State, compute: GradientFunction, batch: Batch) -> _State:
+            def gradient_at(model: Weights) -> BatchResult:
+                at = dataclasses.replace(self, statistics=state.statistics).with_model(model)
+                return compute(at.weights, self.non_trainable(at.statistics), batch)
+
+            result, next_own = rule(state.weights, state.own, gradient_at)
+            result = result._replace(gradients=vectors.times(scale, result.gradients))
+            return self._stepped(state, result, batch)._replace(own=next_own)
+
+        at_once = gradients.at_once(setup.model, setup.metrics)
+        optimizer_state = self._optimizer.initialize(self.weights)
+        first = _State(self.weights, self.statistics, optimizer_state, setup.metrics.zeros(), own)
+        loop = BatchLoop(setup, self.data, self.key, self._kl_weight, tf.constant(1.0), step)
+        steps, last = loop.run(at_once, Progress(tf.constant(0), first), epochs)
+        trained = Trained(steps, last.weights, last.statistics, last.optimizer, last.metric_sums)
+        return trained, last.own
 
     @property
     def _optimizer(self) -> Optimizer:
         return Optimizer(self._setup.config.optimizer_options("client"))
 
-    def _count_steps(self) -> tf.Tensor:
-        config = self._setup.config
-        num_examples = tf.shape(self.data.y)[0]
-        if config.client_steps_per_round:
-            return config.client_steps_per_round * tf.sign(num_examples)
-        return config.client_epochs_per_round * _divide_up(num_examples, self.data.batch_size)
+    def _weights_that_train(
+        self, only: str | Iterable[str] | None, frozen: str | Iterable[str]
+    ) -> layers.Selection:
+        names = self._setup.weight_names
+        known = names + layers.statistic_names(self._setup.model)
+        chosen = names if only is None else layers.checked(only, known, "train(only=...)")
+        left_out = layers.Selection.of(layers.checked(frozen, known, "train(frozen=...)"), names)
+        candidates = layers.Selection.of(chosen, names).chosen(names)
+        training = set(candidates) - set(left_out.chosen(names))
+        if not training:
+            raise InputError("train(only=..., frozen=...) leaves no weight to train. Name others.")
+        return layers.Selection(tuple(name in training for name in names))
 
-    def _run_epoch(
-        self,
-        compute_gradients: GradientFunction,
-        correction: Correction | None,
-        start: Trained,
-        last_step: tf.Tensor,
-    ) -> Trained:
-        """Goes once over the examples, or until `last_step` steps have been taken in all."""
-        optimizer = self._optimizer
-        objective = self._setup.metrics.objective
-        num_examples = tf.shape(self.data.y)[0]
-        order = None
-        if self._setup.config.setting("shuffle"):
-            order = _permutation(num_examples, self.key, start.steps)
-        scale = optimizer.gradient_scale(self._rates)
-        batch_size = tf.stack([self.data.batch_size])
+    def _untrained(self) -> Trained:
+        metric_sums = self._setup.metrics.zeros()
+        return Trained(tf.constant(0), self.weights, self.statistics, (), metric_sums)
 
-        def step(state: Trained) -> Trained:
-            first_row = (state.steps - start.steps) * batch_size
-            x, y = self._examples(order, first_row, first_row + batch_size)
-            batch_examples = tf.shape(y)[0]
-            batch = gradients.Batch(
-                x,
-                y,
-                Place(self.key, state.steps, row=tf.constant(0)),
-                per_label=tf.math.divide_no_nan(scale, objective.count_labels(y)),
-                per_example=scale / tf.cast(batch_examples, tf.float32),
-                kl_weight=self._kl_weight,
-            )
-            result = compute_gradients(state.weights, self.non_trainable(state.statistics), batch)
-            direction = result.gradients
-            if correction:
-                direction = vectors.plus(direction, vectors.times(scale, correction(state.weights)))
-            optimizer_state, weights = optimizer.step(
-                state.optimizer, state.weights, direction, self._rates, batch_examples
-            )
-            metric_sums = state.metric_sums + result.metric_sums
-            return Trained(
-                state.steps + 1, weights, result.statistics, optimizer_state, metric_sums
-            )
-
-        end_of_epoch = start.steps + _divide_up(num_examples, self.data.batch_size)
-        end = tf.minimum(end_of_epoch, last_step)
-        return _repeat(step, start, lambda state: state.steps < end)
-
-    def _examples(
-        self, order: tf.Tensor | None, start: tf.Tensor, end: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns x and y of the examples from `start` to `end`, in this order or in the data's."""
-        if order is None:
-            return slice_rows(self.data.x, start, end), slice_rows(self.data.y, start, end)
-        rows = slice_rows(order, start, end)
-        return tf.gather(self.data.x, rows), tf.gather(self.data.y, rows)
-
-
-def _repeat(
-    advance: Callable[[Trained], Trained], start: Trained, goes_on: Callable[[Trained], tf.Tensor]
-) -> Trained:
-    [end] = tf.while_loop(goes_on, lambda state: (advance(state),), (start,), parallel_iterations=1)
-    return end
-
-
-def _divide_up(count: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    return -(-count // size)
-
-
-def _permutation(size: tf.Tensor, key: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-    """Returns the order of the examples in the epoch that begins at this step."""
-    stream = tf.cast(step, tf.int64) * _STREAMS_A_STEP
-    draws = tf.raw_ops.StatelessRandomUniformV2(
-        shape=[size],
-        key=tf.bitcast([key], tf.uint64),
-        counter=tf.bitcast([tf.constant(0, tf.int64), stream], tf.uint64),
-        alg=tf.random.Algorithm.PHILOX.value,
-        dtype=tf.float64,
-    )
-    return tf.argsort(draws)
+    def _stepped(self, state: _State, result: BatchResult, batch: Batch) -> _State:
+        """Moves the weights along a batch's gradients, which carry the optimizer's scale."""
+        optimizer_state, weights = self._optimizer.step(
+            state.optimizer, state.weights, result.gradients, self._rates, tf.shape(batch.y)[0]
+        )
+        metric_sums = state.metric_sums + result.metric_sums
+        return _State(weights, result.statistics, optimizer_state, metric_sums)

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import tensorflow_federated as tff
 
-from fedsim.algorithms import vectors
+from fedsim.algorithms.client_memory import ClientMemory
 from fedsim.algorithms.config import ALGORITHMS
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.federated_sum import sum_or_concatenate
@@ -32,7 +32,8 @@ def choose_algorithm(setup: Setup) -> FedAvg | tff.templates.IterativeProcess:
             "process or an instance of a subclass of fedsim.FedAvg."
         )
     if isinstance(algorithm, FedAvg):
-        _refuse_unsuitable_options(algorithm)
+        with parts.blamed("algorithm", name):
+            _refuse_unsuitable_options(algorithm)
     return algorithm
 
 
@@ -42,8 +43,10 @@ def _refuse_unsuitable_options(algorithm: FedAvg) -> None:
     if algorithm.pools_examples:
         for name in ("noise_multiplier", "target_epsilon", "client_dropout_rate"):
             unsuitable[name] = "pools all clients' examples, and draws no clients"
-    if not algorithm.has_global_model:
-        unsuitable["finetune_epochs"] = "has no global model"
+    if has_personal_models(algorithm):
+        unsuitable["finetune_epochs"] = "gives each client a model of its own"
+    if not set(config.private_layers) <= set(algorithm.choose_private_layers()):
+        unsuitable["private_layers"] = "chooses its own private layers"
     for name, reason in unsuitable.items():
         if getattr(config, name, None):
             raise InputError(
@@ -52,11 +55,19 @@ def _refuse_unsuitable_options(algorithm: FedAvg) -> None:
             )
 
 
+def has_global_model(algorithm: FedAvg) -> bool:
+    """Returns whether the server's weights are a whole, trained model."""
+    return algorithm.has_global_model and not algorithm.choose_private_layers()
+
+
+def has_personal_models(algorithm: FedAvg) -> bool:
+    """Returns whether each client has a model of its own."""
+    return not has_global_model(algorithm) or type(algorithm).model_for is not FedAvg.model_for
+
+
 def memory_size(algorithm: FedAvg, weights_type: tff.StructType) -> int:
     """Returns how many numbers each client keeps between rounds."""
-    trainable, non_trainable = map(list, weights_type)
-    statistics = [non_trainable[index] for index in algorithm.setup.model.statistics]
-    return vectors.size(algorithm.memory_like(trainable, statistics))
+    return ClientMemory(algorithm).size
 
 
 @tensor_equality.elementwise()

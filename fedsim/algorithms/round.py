@@ -8,6 +8,7 @@
 `Round` builds the TensorFlow graph of each step, and `process.py` places the steps in TFF.
 """
 
+import collections
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from fedsim.algorithms import schedules, vectors
 from fedsim.algorithms.aggregation import compression, noise
 from fedsim.algorithms.aggregation.aggregator import RobustAggregation
 from fedsim.algorithms.aggregation.attack import Attackers
+from fedsim.algorithms.client_memory import ClientMemory
 from fedsim.algorithms.fedavg import FedAvg, Update
 from fedsim.algorithms.local_training import Client
 from fedsim.algorithms.optimizers import Optimizer, OptimizerState
@@ -64,6 +66,7 @@ class Report(NamedTuple):
     num_unclipped: tf.Tensor
     num_empty: tf.Tensor
     non_finite_clients: tf.Tensor  # A list of their numbers.
+    reported: dict[str, tf.Tensor]  # The algorithm's own metrics.
 
 
 class Aggregate(NamedTuple):
@@ -90,10 +93,14 @@ class Round:
         self._optimizer = Optimizer(self._server_options)
         self._attackers = Attackers(self._setup)
         self._robust = None if self._config.aggregator == "mean" else RobustAggregation(self._setup)
-        if self._config.is_private and self._model.statistics:
+        self._memory = ClientMemory(algorithm)
+        # The weights and the statistics that cross the network: all but the private layers'.
+        self._sent = self._memory.private.weights.inverse()
+        self._sent_statistics = self._memory.private.statistics.inverse()
+        if self._config.is_private and any(self._sent_statistics.is_chosen):
             raise InputError(
                 "Privacy would not cover the model's batch-norm statistics. Use a --model with "
-                "group or layer normalisation."
+                "group or layer normalisation, or --algorithm=fedbn."
             )
 
     def initial_state(self) -> ServerState:
@@ -115,7 +122,7 @@ class Round:
         """Returns what the clients of this round start from."""
         return Broadcast(
             weights=state.global_model_weights,
-            shared=state.shared,
+            shared=state.shared if self._algorithm.sends_shared else (),
             rates=schedules.rates(self._client_options, state.position),
             key=self._key(state, "clients"),
             clip=state.clip,
@@ -128,21 +135,26 @@ class Round:
         self, broadcast: Broadcast, data: ClientData, memory: tf.Tensor | None = None
     ) -> tuple[Report, tf.Tensor | None]:
         """Returns a client's report, and its next memory if it has one, as one flat vector."""
-        client = self._receive(broadcast, self._attackers.poison_data(data, broadcast.key), memory)
+        client = self.receive(broadcast, self._attackers.poison_data(data, broadcast.key), memory)
         update = self._algorithm.client_update(client)
         if self._config.is_private and tf.nest.flatten((update.extra, update.memory or [])):
             raise InputError(
                 "Privacy would not cover an update's `extra`, nor a client's memory. Use an "
                 "--algorithm without them."
             )
-        change = self._attackers.poison_change(update.change, data, broadcast.key)
-        update = update._replace(change=change)
-        report = self._report(client, update, broadcast.clip)
-        if memory is not None and update.memory is not None:
-            memory = tf.where(report.num_trained > 0, vectors.join(update.memory), memory)
+        change = self._sent.chosen(update.change)
+        change = self._attackers.poison_change(change, data, broadcast.key)
+        if self._config.error_feedback:
+            change = vectors.plus(change, self._memory.residual(memory))
+        compressed = compression.compress(self._config, change, client.key)
+        report = self._report(client, update, change, compressed, broadcast.clip)
+        if memory is not None:
+            residual = vectors.minus(change, compressed) if self._config.error_feedback else []
+            memory = self._memory.after(memory, client, update, residual, report.num_trained > 0)
         return report, memory
 
-    def _receive(self, broadcast: Broadcast, data: ClientData, memory: tf.Tensor | None) -> Client:
+    def receive(self, broadcast: Broadcast, data: ClientData, memory: tf.Tensor | None) -> Client:
+        """Returns a client that has the server's message, and what it has kept."""
         client = Client.create(
             self._setup,
             broadcast.weights,
@@ -151,18 +163,19 @@ class Round:
             broadcast.key,
             broadcast.kl_weight,
         )
-        shapes = self._algorithm.memory_like(client.weights, client.statistics)
-        kept = [] if memory is None else vectors.split(memory, shapes)
-        return dataclasses.replace(client, shared=broadcast.shared, memory=kept)
+        client = dataclasses.replace(client, shared=broadcast.shared)
+        return client if memory is None else self._memory.restore(client, memory)
 
-    def _report(self, client: Client, update: Update, clip: tf.Tensor) -> Report:
+    def _report(
+        self, client: Client, update: Update, change: Weights, compressed: Weights, clip: tf.Tensor
+    ) -> Report:
         """Weighs a client's update. One that is empty or not finite gets a weight of 0."""
         config = self._config
         num_examples = tf.shape(client.data.y)[0]
-        change = update.change
         statistics_change = vectors.minus(update.trained.statistics, client.statistics)
+        statistics_change = self._sent_statistics.chosen(statistics_change)
         norm = vectors.norm(change)
-        is_finite = _is_finite(update, norm, statistics_change)
+        is_finite = _is_finite(update, norm, statistics_change + self._memory.private_part(update))
         is_counted = is_finite & (num_examples > 0)
         weight = tf.cast(is_counted, tf.float32)
         if config.weighs_examples:
@@ -170,7 +183,7 @@ class Round:
 
         # Clipping comes after compression, since quantisation can lengthen an update.
         if config.compresses:
-            change = compression.compress(config, change, client.key)
+            change = compressed
             norm = vectors.norm(change)
         norm = tf.where(is_counted, norm, 0.0)
         factor = weight * clip / tf.maximum(norm, clip) if config.update_clip else weight
@@ -190,6 +203,9 @@ class Round:
             num_unclipped=tf.cast(is_counted & (norm <= clip), tf.float32),
             num_empty=tf.cast(tf.equal(num_examples, 0), tf.int64),
             non_finite_clients=tf.fill([num_non_finite], client.data.number),
+            reported=collections.OrderedDict(
+                (name, tf.where(is_counted, value, 0)) for name, value in client.reported.items()
+            ),
         )
 
     # The server gets the sum of the clients' reports as `total`, and takes the last two steps.
@@ -213,7 +229,7 @@ class Round:
             return self._aggregate_privately(state, total)
         weight = tf.cast(total.weight, tf.float32)
         if self._robust:
-            weights = state.global_model_weights.trainable
+            weights = self._sent.chosen(state.global_model_weights.trainable)
             key = self._key(state, "aggregator")
             change = self._robust.combine(total.weighted_change, weights, key)
         else:
@@ -245,19 +261,23 @@ class Round:
     def update(self, state: ServerState, aggregate: Aggregate) -> ServerState:
         """Steps the server's optimizer. It never sees the reports, so it cannot leak them."""
         weights, non_trainable = state.global_model_weights
+        change = self._sent.replace([tf.zeros_like(part) for part in weights], aggregate.change)
         result = self._algorithm.server_update(
-            aggregate.change, aggregate.extra, state.shared, aggregate.weight
+            change, aggregate.extra, state.shared, aggregate.weight
         )
         if len(result) != 2 or tf.is_tensor(result[0]):
             raise TypeError("server_update() must return a pair: the gradient, and `shared`")
         gradient, shared = result
         rates = schedules.rates(self._server_options, state.position)
         gradient = vectors.times(self._optimizer.gradient_scale(rates), gradient)
-        optimizer_state, weights = self._optimizer.step(
+        optimizer_state, stepped = self._optimizer.step(
             state.optimizer, weights, gradient, rates, aggregate.num_examples
         )
+        # The server's copy of a private layer stays as it began, for clients to start from.
+        weights = self._sent.replace(weights, self._sent.chosen(stepped))
         statistics = [non_trainable[index] for index in self._model.statistics]
-        statistics = vectors.plus(statistics, aggregate.statistics_change)
+        moved = vectors.plus(self._sent_statistics.chosen(statistics), aggregate.statistics_change)
+        statistics = self._sent_statistics.replace(statistics, moved)
         non_trainable = self._model.with_statistics(non_trainable, statistics)
         return ServerState(
             global_model_weights=learning.models.ModelWeights(weights, non_trainable),
@@ -284,7 +304,8 @@ class Round:
         train["num_examples"] = self._setup.metrics.num_examples(total.metric_sums)
         if self._model.variational:
             train["kl_weight"] = self._kl_weight(state)
-        update = {"norm": total.norm / tf.cast(total.num_trained, tf.float64)}
+        num_trained = tf.cast(total.num_trained, tf.float64)
+        update = {"norm": total.norm / num_trained}
         if self._config.update_clip:
             update["clip"] = state.clip
             update["clipped"] = total.num_trained - tf.cast(total.num_unclipped, tf.int64)
@@ -296,6 +317,7 @@ class Round:
                 "non_finite": tf.size(total.non_finite_clients),
             },
             "update": update,
+            "algorithm": {name: value / num_trained for name, value in dict(total.reported).items()},
             "bytes": self._bytes(state, total),
             "learning_rate": {
                 "client": schedules.rates(self._client_options, state.position).learning_rate,
@@ -305,9 +327,10 @@ class Round:
         }
 
     def _bytes(self, state: ServerState, total: Report) -> dict[str, tf.Tensor]:
-        weights = state.global_model_weights.trainable
+        weights = self._sent.chosen(state.global_model_weights.trainable)
         statistics = total.weighted_statistics_change
-        down = _FLOAT_BYTES * vectors.size(tf.nest.flatten((weights, statistics, state.shared)))
+        shared = state.shared if self._algorithm.sends_shared else ()
+        down = _FLOAT_BYTES * vectors.size(tf.nest.flatten((weights, statistics, shared)))
         up = _FLOAT_BYTES * vectors.size(tf.nest.flatten((statistics, total.weighted_extra)))
         up += compression.size_in_bytes(self._config, weights)
         num_clients = total.num_trained + tf.cast(tf.size(total.non_finite_clients), tf.int64)
@@ -322,9 +345,9 @@ class Round:
         return tf.cast(schedules.warm_up(state.position, self._model.kl_warmup_rounds), tf.float32)
 
 
-def _is_finite(update: Update, norm: tf.Tensor, statistics_change: Weights) -> tf.Tensor:
+def _is_finite(update: Update, norm: tf.Tensor, more: Weights) -> tf.Tensor:
     """Whether all of an update is finite. A sum is finite only if each of its terms is."""
-    if others := tf.nest.flatten((update.extra, statistics_change, update.memory or [])):
+    if others := tf.nest.flatten((update.extra, more, update.memory or [])):
         norm += vectors.norm(others)
     return tf.math.is_finite(tf.cast(norm, tf.float64) + tf.reduce_sum(update.trained.metric_sums))
 

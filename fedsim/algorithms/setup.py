@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
+from fedsim.algorithms import layers
 from fedsim.algorithms.config import AlgorithmConfig
 from fedsim.algorithms.optimizers import Optimizer, OptimizerState
 from fedsim.algorithms.vectors import Weights
@@ -44,6 +45,16 @@ class Setup:
                 "data. Let the --algorithm use setup.num_clients, or a constant."
             )
         return self._num_examples
+
+    @property
+    def layer_names(self) -> list[str]:
+        """The layers that have trainable weights, in the order of those weights."""
+        return layers.layers_of(self.weight_names)
+
+    @property
+    def batch_norm_layers(self) -> list[str]:
+        """The layers that have statistics."""
+        return layers.layers_of(layers.statistic_names(self.model))
 
     @property
     def weight_names(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-__all__ = ["join", "minus", "norm", "plus", "size", "split", "times"]
+__all__ = ["dot", "join", "minus", "norm", "plus", "size", "split", "times"]
 
 Weights = list[tf.Tensor]
 
@@ -18,6 +18,11 @@ def size(parts: Sequence[tf.Tensor]) -> int:
 def norm(parts: Sequence[tf.Tensor]) -> tf.Tensor:
     """Returns the Euclidean norm."""
     return tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(part) for part in parts]))
+
+
+def dot(a: Sequence[tf.Tensor], b: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Returns the inner product."""
+    return tf.add_n([tf.reduce_sum(u * v) for u, v in zip(a, b, strict=True)])
 
 
 def plus(a: Sequence[tf.Tensor], b: Sequence[tf.Tensor]) -> Weights:

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 from fedsim.metrics.config import Goal, goal_of
 
-HELD_OUT = ("validation", "unseen_validation", "unseen_test", "eval", "personalized")
+# For each evaluation of the global model, that of the clients' personal models.
+PERSONALIZED = {
+    "eval": "personalized",
+    "validation": "personalized_validation",
+    "unseen_test": "personalized_unseen_test",
+    "unseen_validation": "personalized_unseen_validation",
+}
+HELD_OUT = ("validation", "unseen_validation", "unseen_test", "eval", *PERSONALIZED.values())
 OF_SCORE = ("mean", "p10", "worst")  # As in eval/by_client/p10.
 OF_CHOSEN_METRIC = ("mean", "min", "max")  # As in eval/by_client/auc/min.
 SCORES = ("sparse_categorical_accuracy", "binary_accuracy", "mean_absolute_error")

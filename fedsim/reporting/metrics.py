@@ -23,6 +23,9 @@ _SPLIT_NAMES = {
     "unseen_test": "Unseen clients' test",
     "unseen_validation": "Unseen clients' validation",
     "personalized": "Personalized test",
+    "personalized_validation": "Personalized validation",
+    "personalized_unseen_test": "Unseen clients' personalized test",
+    "personalized_unseen_validation": "Unseen clients' personalized validation",
 }
 # Any other metric is written with spaces between its words.
 _METRIC_NAMES = {

@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # scripts/check_gpu uses this file where the readers of data 
 class ExtraInput(NamedTuple):
     """What else each client is given. A member of the cohort is then (data, these tensors)."""
 
-    describe: Callable[[np.ndarray], Examples | Vectors]
+    describe: Callable[[np.ndarray], Examples | Vectors | list[Examples | Vectors]]
     bytes_a_client: int
 
 
@@ -64,7 +64,8 @@ class SplitCohort(CorpusCohort):
         clients = self.clients[members]
         batches = self._batching.of(clients, self._examples[members])
         examples = Examples(self._split, places=clients, numbers=clients, batches=batches)
-        return [examples, self._extra_input.describe(clients)] if self._extra_input else [examples]
+        extra = self._extra_input.describe(clients) if self._extra_input else []
+        return [examples, *extra] if isinstance(extra, list) else [examples, extra]
 
     def shrink(self, member: int) -> bool:
         client = int(self.clients[member])

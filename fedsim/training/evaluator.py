@@ -6,25 +6,25 @@ import math
 import re
 import time
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.algorithms import evaluation
-from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.setup import Setup
 from fedsim.base import parts, user_code
 from fedsim.base.errors import InputError
 from fedsim.data.corpus import Corpus, Split
 from fedsim.metrics.client_scores import ClientScores
+from fedsim.metrics.columns import PERSONALIZED
 from fedsim.metrics.metric_set import MetricSet
 from fedsim.runtime.clients import Examples, Vectors
-from fedsim.training.client_state import ClientStates
 from fedsim.training.cohorts import ExtraInput, SplitCohort
 from fedsim.training.config import RunConfig
 from fedsim.training.health import NothingFitsError
+from fedsim.training.personal_models import OwnModels
 from fedsim.training.rows import ClientEvent, ClientTable, Outcome, Row, flatten
 from fedsim.windows.by_client import ClientWindows
 from fedsim.windows.cohort import Batching
@@ -36,8 +36,8 @@ _SPLITS = {
     "validation": "validation",
     "unseen_test": "unseen_test",
     "unseen_validation": "unseen_validation",
-    "personalized": "test",
 }
+_SPLITS |= {PERSONALIZED[name]: split for name, split in _SPLITS.items()}
 _VALUES_A_PASS = 2**22
 _MOST_VALUES_OF_A_CLIENT = 2**28
 
@@ -47,33 +47,11 @@ def is_evaluation(column: str) -> bool:
     return column.partition("/")[0] in _SPLITS or column == "time/eval_s"
 
 
-class OwnModels(NamedTuple):
-    """What gives each client's own model, for an algorithm that has no global one."""
-
-    algorithm: FedAvg
-    client_states: ClientStates
-
-    @classmethod
-    def of(cls, algorithm: FedAvg, client_states: ClientStates | None) -> Self | None:
-        """Returns None if the algorithm has a global model."""
-        flag = f"--algorithm={algorithm.setup.config.algorithm}"
-        if algorithm.has_global_model:
-            if type(algorithm).model_for is not FedAvg.model_for:
-                raise InputError(
-                    f"{flag}: its model_for() would be ignored, since the global model is scored. "
-                    "Set has_global_model = False, or remove the method."
-                )
-            return None
-        if client_states is None:
-            raise InputError(
-                f"{flag} has no global model, and its clients keep none of their own. Define "
-                "memory_like() and model_for()."
-            )
-        return cls(algorithm, client_states)
-
-
 class Evaluator:
-    """With `own_models`, each client is scored on the model that it keeps."""
+    """Scores the global model, and with `own_models` each client's personal one.
+
+    Where there is no global model, the personal ones are scored once, under both names.
+    """
 
     def __init__(
         self,
@@ -81,13 +59,16 @@ class Evaluator:
         corpus: Corpus,
         setup: Setup,
         weights_type: tff.Type,
+        state_type: tff.Type,
         own_models: OwnModels | None,
     ):
         self._config = config
         self._corpus = corpus
         self._setup = setup
         self._weights_type = weights_type
+        self._state_type = state_type
         self._own_models = own_models
+        self._has_global_model = own_models is None or own_models.has_global_model
         self.metrics = MetricSet(
             corpus.task,
             setup.model.variational,
@@ -95,32 +76,44 @@ class Evaluator:
             setup.metrics.objective.for_evaluation(),
             setup.model,
         )
+        names = list(PERSONALIZED)
+        if own_models and own_models.has_global_model:
+            names += PERSONALIZED.values()
+        elif config.finetune_epochs:
+            names.append("personalized")
         self._splits: dict[str, Split] = {
-            name: split
-            for name, part in _SPLITS.items()
-            if (split := getattr(corpus, part)) is not None
+            name: split for name in names if (split := getattr(corpus, _SPLITS[name])) is not None
         }
-        if not config.finetune_epochs:
-            del self._splits["personalized"]
         self.windows = {name: ClientWindows(config.min_window, share=True) for name in self._splits}
         self._numbers_in_training: dict[str, np.ndarray] = {}
         self._passes = {name: self._plan_passes(split) for name, split in self._splits.items()}
 
-    def evaluate(self, weights: tff.learning.models.ModelWeights) -> Outcome:
-        """Runs every evaluation."""
+    def evaluate(self, weights: tff.learning.models.ModelWeights, state: Any) -> Outcome:
+        """Runs every evaluation. `weights` are those that the server's `state` holds."""
         started = time.perf_counter()
-        outcomes = [self._evaluate(name, weights) for name in self._splits]
+        outcomes = [self._evaluate(name, self._at_server(name, weights, state)) for name in self._splits]
         row = {column: value for outcome in outcomes for column, value in outcome.row.items()}
         row["window/shrinks"] = sum(outcome.row["window/shrinks"] for outcome in outcomes)
         row["time/eval_s"] = time.perf_counter() - started
         events = [event for outcome in outcomes for event in outcome.events]
         return Outcome(row, events, sum((outcome.clients for outcome in outcomes), ()))
 
-    def calls(self) -> list[tuple[tff.Computation, SplitCohort]]:
-        """Returns each computation that `evaluate` makes, with a cohort that it is given."""
-        return [self._call(name, passes[0]) for name, passes in self._passes.items()]
+    def calls(
+        self, weights: tff.learning.models.ModelWeights, state: Any
+    ) -> Iterator[tuple[tff.Computation, tuple[Any, SplitCohort]]]:
+        """Yields each computation that `evaluate` makes, with arguments that it is given."""
+        for name, passes in self._passes.items():
+            computation, cohort = self._call(name, passes[0])
+            yield computation, (self._at_server(name, weights, state), cohort)
 
-    def _evaluate(self, name: str, weights: tff.learning.models.ModelWeights) -> Outcome:
+    def _scores_own_models(self, name: str) -> bool:
+        is_personal = name in PERSONALIZED.values() or not self._has_global_model
+        return is_personal and self._own_models is not None
+
+    def _at_server(self, name: str, weights: tff.learning.models.ModelWeights, state: Any) -> Any:
+        return state if self._scores_own_models(name) else weights
+
+    def _evaluate(self, name: str, at_server: Any) -> Outcome:
         split = self._splits[name]
         scores = ClientScores(self.metrics)
         events = []
@@ -128,7 +121,7 @@ class Evaluator:
         for clients in self._passes[name]:
             computation, cohort = self._call(name, clients)
             with self._own_metrics_blamed():
-                scores.add(computation(weights, cohort))
+                scores.add(computation(at_server, cohort))
             cohort.windows.finish()
             num_shrinks += len(cohort.windows.shrinks)
             events += cohort.events(name)
@@ -136,7 +129,8 @@ class Evaluator:
             raise NothingFitsError.of(self._config)
         for client in scores.non_finite_clients:
             events.append(ClientEvent(name, split.ids[client], "non_finite_score"))
-        row: Row = {"window/shrinks": num_shrinks} | flatten({name: scores.summary()})
+        names = [name] if self._has_global_model else [name, PERSONALIZED[name]]
+        row: Row = {"window/shrinks": num_shrinks} | flatten(dict.fromkeys(names, scores.summary()))
         if not self._config.record_clients:
             return Outcome(row, events)
         table = ClientTable(
@@ -145,7 +139,8 @@ class Evaluator:
             num_examples=scores.by_client("num_examples"),
             scores={column: scores.by_client(column) for column in self.metrics.named},
         )
-        return Outcome(row, events, (table,))
+        copies = (table._replace(split=other) for other in names[1:])
+        return Outcome(row, events, (table, *copies))
 
     def _plan_passes(self, split: Split) -> list[np.ndarray]:
         """Returns the clients of each call, so that what one call returns is of bounded size."""
@@ -180,21 +175,32 @@ class Evaluator:
 
     def _call(self, name: str, clients: np.ndarray) -> tuple[tff.Computation, SplitCohort]:
         extra_input = None
-        if name == "personalized":
-            computation = self._after_finetuning
-            extra_input = ExtraInput(self._training_data, self._mean_client_bytes)
-        elif self._own_models:
+        if self._scores_own_models(name):
             computation = self._of_own_models
-            states = self._own_models.client_states
-            numbers = self._number_in_training(name)
+            extra_input = self._inputs_of_own_models(name)
+        elif name == "personalized":
+            computation = self._after_finetuning
             extra_input = ExtraInput(
-                lambda members: Vectors(states.load, numbers[members]), states.bytes_a_client
+                lambda members: self._training_data(name, members, members), self._mean_client_bytes
             )
         else:
             computation = self._of_global_model
         split = self._splits[name]
         batching = Batching(self._config.eval_batch_size, self.windows[name])
         return computation, SplitCohort(split, self._corpus.task, clients, batching, extra_input)
+
+    def _inputs_of_own_models(self, name: str) -> ExtraInput | None:
+        own = self._own_models
+        assert own
+        if not own.graphs.input_types:
+            return None
+
+        def describe(clients: np.ndarray) -> list[Examples | Vectors]:
+            numbers = self._number_in_training(name)[clients]
+            return own.inputs(numbers, lambda: self._training_data(name, clients, numbers))
+
+        examples_bytes = self._mean_client_bytes if own.graphs.needs_examples else 0
+        return ExtraInput(describe, own.bytes_a_client + examples_bytes)
 
     @functools.cached_property
     def _of_global_model(self) -> tff.Computation:
@@ -203,10 +209,9 @@ class Evaluator:
     @functools.cached_property
     def _of_own_models(self) -> tff.Computation:
         assert self._own_models
-        algorithm, states = self._own_models
         with parts.blamed("algorithm", self._config.algorithm):
-            return evaluation.of_own_models(
-                algorithm, self.metrics, self._weights_type, states.size
+            return evaluation.of_personal_models(
+                self._own_models.graphs, self.metrics, self._state_type
             )
 
     @functools.cached_property
@@ -225,11 +230,11 @@ class Evaluator:
             self._numbers_in_training[name] = np.array(found)
         return self._numbers_in_training[name]
 
-    def _training_data(self, clients: np.ndarray) -> Examples:
-        """Returns what these clients of the test split fine-tune on."""
+    def _training_data(self, name: str, clients: np.ndarray, known_as: np.ndarray) -> Examples:
+        """Returns the training examples of an evaluation's clients, under these numbers."""
         train = self._corpus.train
-        numbers = self._number_in_training("personalized")[clients]
+        numbers = self._number_in_training(name)[clients]
         mode = "whole" if self._setup.model.mixes_examples else "accumulate"
-        batching = Batching(self._config.batch_size, self.windows["personalized"], mode)
+        batching = Batching(self._config.batch_size, self.windows[name], mode)
         batches = batching.of(clients, np.where(numbers >= 0, train.sizes[numbers], 0))
-        return Examples(train, numbers, clients, batches)
+        return Examples(train, numbers, known_as, batches)

@@ -110,6 +110,7 @@ def describe_training(trainer: "Trainer") -> list[str]:
     if trainer.start:
         lines.append(fact("Start", f"{trainer.start}, from its round {trainer.start.round_num}"))
     lines += [fact("Loss", note) for note in trainer.objective.notes]
+    lines += [fact("Personal", note) for note in trainer.personal_notes]
     notes = []
     for named in trainer.eval_metrics.chosen:
         task = named.metric.task

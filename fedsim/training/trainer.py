@@ -10,7 +10,7 @@ import tensorflow_federated as tff
 
 from fedsim.algorithms.aggregation.attack import is_attacker
 from fedsim.algorithms.fedavg import FedAvg
-from fedsim.algorithms.process import choose_algorithm
+from fedsim.algorithms.process import choose_algorithm, has_personal_models
 from fedsim.algorithms.setup import Setup
 from fedsim.data.class_counts import class_counts
 from fedsim.data.corpus import Corpus, Split
@@ -21,8 +21,9 @@ from fedsim.training.client_state import ClientStates
 from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, sampling_rate
 from fedsim.training.cohorts import SplitCohort
 from fedsim.training.config import RunConfig, resolve
-from fedsim.training.evaluator import Evaluator, OwnModels
+from fedsim.training.evaluator import Evaluator
 from fedsim.training.fedavg_process import FedAvgDriver
+from fedsim.training.personal_models import OwnModels
 from fedsim.training.rows import ClientEvent, ClientTable, Outcome
 from fedsim.training.user_process import UserProcessDriver
 from fedsim.windows.by_client import ClientWindows
@@ -76,18 +77,24 @@ class Trainer:
         self._sampler: CohortSampler | ExamplePool = CohortSampler(config, corpus.train)
         self._driver: FedAvgDriver | UserProcessDriver
         self.client_states: ClientStates | None = None
-        own_models = None
+        self._own_models = None
         if isinstance(algorithm, FedAvg):
             self._driver = FedAvgDriver(algorithm, self.batching, scratch)
             self.client_states = self._driver.client_states
-            own_models = OwnModels.of(algorithm, self.client_states)
+            if has_personal_models(algorithm):
+                self._own_models = OwnModels(algorithm, corpus.train, self.client_states)
             if algorithm.pools_examples:
                 self._sampler = ExamplePool(config, corpus.train)
         else:
             self._driver = UserProcessDriver(algorithm, setup, config)
         self.process = self._driver.process
-        self.has_global_model = own_models is None
-        self._evaluator = Evaluator(config, corpus, setup, self._driver.weights_type, own_models)
+        own = self._own_models
+        self.has_personal_models = own is not None
+        self.has_global_model = own is None or own.has_global_model
+        self.personal_notes = own.notes(corpus) if own else []
+        weights_type = self._driver.weights_type
+        state_type = self.process.state_type.member
+        self._evaluator = Evaluator(config, corpus, setup, weights_type, state_type, own)
         self.eval_metrics = self._evaluator.metrics
         self.windows = {"train": windows, **self._evaluator.windows}
 
@@ -119,11 +126,16 @@ class Trainer:
 
     def evaluate(self, state: Any) -> Outcome:
         """Scores the model on every held-out split."""
-        return self._evaluator.evaluate(self.weights(state))
+        return self._evaluator.evaluate(self.weights(state), state)
 
     def weights(self, state: Any) -> tff.learning.models.ModelWeights:
         """Returns the global model that the state holds."""
         return self._driver.weights(state)
+
+    def personal_models(self, state: Any) -> Iterator[tuple[str, tff.learning.models.ModelWeights]]:
+        """Yields the id and the personal model of each training client, if they have any."""
+        if self._own_models:
+            yield from self._own_models.each(state, self.batching)
 
     def participants(self, rounds: range) -> np.ndarray:
         """Returns the clients that took part in any of these rounds."""
@@ -143,8 +155,7 @@ class Trainer:
         if isinstance(self._driver, FedAvgDriver):
             cohort = self._driver.cohort(draw.split, clients)
         yield self.process.next, (state, cohort)
-        for computation, cohort in self._evaluator.calls():
-            yield computation, (self.weights(state), cohort)
+        yield from self._evaluator.calls(self.weights(state), state)
 
     def _window_mode(self, config: RunConfig) -> str:
         if self.model.mixes_examples and config.window_mode == "accumulate":

@@ -122,11 +122,6 @@ class Alone(fedsim.FedAvg):
     has_global_model = False
 
 
-class ScoredApart(fedsim.FedAvg):
-    def model_for(self, client):
-        return client.weights
-
-
 @pytest.mark.parametrize(
     "options, message",
     [
@@ -134,7 +129,6 @@ class ScoredApart(fedsim.FedAvg):
         ({"algorithm": Pooled, "client_dropout_rate": 0.5}, "--client_dropout_rate does not go"),
         ({"algorithm": Alone, "finetune_epochs": 1}, "--finetune_epochs does not go"),
         ({"algorithm": Alone}, "its clients keep none of their own"),
-        ({"algorithm": ScoredApart}, "model_for.. would be ignored"),
     ],
 )
 def test_what_an_algorithms_attributes_rule_out_is_refused(options, message, train):
