@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
+
+from fedsim.base.errors import InputError
 
 if TYPE_CHECKING:
     import keras
@@ -54,12 +56,14 @@ class Forward(NamedTuple):
       statistics: The new values of the non-trainable weights that `Model.statistics` lists.
       penalty: A regularizer's term, which training adds to the mean loss of these examples.
       kl: A variational model's KL divergence, summed over the examples.
+      features: The input of the layer that `Model.with_features` named, an example a row.
     """
 
     outputs: tf.Tensor
     statistics: list[tf.Tensor]
     penalty: tf.Tensor | None
     kl: tf.Tensor | None = None
+    features: tf.Tensor | None = None
 
 
 class WeightNames(NamedTuple):
@@ -158,6 +162,14 @@ class Model:
         """Runs the model on the examples `x`. Outside of training, `place` is None."""
         return Forward(self.predict(weights, x, place), statistics=[], penalty=None)
 
+    def with_features(self, layer: str) -> Model:
+        """Returns the same model, whose `forward` also gives the input of `layer` as `features`.
+
+        They come from the same pass as the outputs, and have a gradient as those do. A layer's
+        name is that of its weights without the last part, such as "dense_1".
+        """
+        raise no_features_error(layer, usable=[])
+
     def infer(
         self, weights: list[tf.Tensor], non_trainable: list[tf.Tensor], x: tf.Tensor
     ) -> tf.Tensor:
@@ -187,3 +199,10 @@ class Model:
         """Returns the non-trainable weights, with `values` for those that `statistics` lists."""
         updated = dict(zip(self.statistics, values, strict=True))
         return [updated.get(index, weight) for index, weight in enumerate(non_trainable)]
+
+
+def no_features_error(layer: str, usable: Sequence[str], reason: str = "") -> InputError:
+    """Returns the refusal of `Model.with_features`. `reason` is a sentence, if there is one."""
+    fix = f"Choose from: {', '.join(usable)}." if usable else "No layer does. Use another model."
+    sentences = [f'The model has no layer "{layer}" that gives features.', reason, fix]
+    return InputError(" ".join(filter(None, sentences)))

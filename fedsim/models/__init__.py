@@ -6,10 +6,11 @@ simplest model. A new model is a file here and a line in that table, and
 
 | Where                                         | What                                            |
 |-----------------------------------------------|-------------------------------------------------|
-| `dense`, `cnn`, `bag_of_words`                | Models written in plain TensorFlow.             |
+| `dense`, `cnn`, `pfllib_cnn`, `bag_of_words`  | Models written in plain TensorFlow.             |
 | `language`, `vae`                             | The same, for predicting text.                  |
 | `emnist`, `resnet`                            | Models written in Keras.                        |
 | `layers`, `initializers`, `random_draws`      | The pieces that they share.                     |
+| `features`                                    | How the plain ones give a layer's input.        |
 | `cropping`                                    | Random crops and mirroring, for any of them.    |
 | `recurrent`                                   | The LSTM, the GRU and the plain RNN.            |
 | `keras`                                       | The adapter that runs any Keras model.          |

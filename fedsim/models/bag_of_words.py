@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base.model import Model, Place, WeightNames
+from fedsim.base.model import Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.features import NO_TAP, Tap, TappedModel
 from fedsim.models.layers import KernelAndBias, Tensors
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _INITIAL_SCALE = 0.2
 
 
-class BagOfWords(Model):
+class BagOfWords(TappedModel):
     """The model `bag_of_words`. Padding, which is token 0, adds nothing."""
 
     def __init__(self, task: Task, config: ModelConfig):
@@ -42,11 +43,15 @@ class BagOfWords(Model):
         names = ["embedding/embeddings", *layers.kernel_and_bias_names(["dense_1"])]
         return WeightNames(names, non_trainable=[])
 
-    def predict(self, weights: Tensors, x: tf.Tensor, place: Place | None) -> tf.Tensor:
+    def predict(
+        self, weights: Tensors, x: tf.Tensor, place: Place | None, tap: Tap = NO_TAP
+    ) -> tf.Tensor:
         embeddings, kernel, bias = weights
         is_token = tf.cast(x > 0, tf.float32)
         total = tf.reduce_sum(tf.gather(embeddings, x) * is_token[:, :, None], axis=1)
-        return layers.dense(tf.math.l2_normalize(total, axis=1), KernelAndBias(kernel, bias))
+        direction = tf.math.l2_normalize(total, axis=1)
+        tap.show("dense_1", direction)
+        return layers.dense(direction, KernelAndBias(kernel, bias))
 
     def to_keras(
         self, weights: list[np.ndarray], non_trainable: list[np.ndarray]

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base.model import Model, Place, WeightNames
+from fedsim.base.model import Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.features import NO_TAP, Tap, TappedModel
 from fedsim.models.layers import Tensors
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _DROPOUT_AFTER_POOLING = 0.25
 _DROPOUT_AFTER_DENSE = 0.5
 
 
-class Cnn(Model):
+class Cnn(TappedModel):
     """The model `cnn`."""
 
     def __init__(self, task: Task, config: ModelConfig):
@@ -43,13 +44,17 @@ class Cnn(Model):
     def weight_names(self) -> WeightNames:
         return WeightNames(layers.kernel_and_bias_names(self._kernel_shapes), non_trainable=[])
 
-    def predict(self, weights: Tensors, x: tf.Tensor, place: Place | None) -> tf.Tensor:
+    def predict(
+        self, weights: Tensors, x: tf.Tensor, place: Place | None, tap: Tap = NO_TAP
+    ) -> tf.Tensor:
         conv_1, conv_2, dense_1, dense_2 = layers.by_layer(weights)
         dropout_place = place if self._uses_dropout else None
 
         x = tf.reshape(layers.as_float(x), [-1, *self._image_shape])
+        tap.show("conv_1", x)
         x = tf.nn.conv2d(x, conv_1.kernel, strides=1, padding="VALID")
         x = tf.nn.relu(tf.nn.bias_add(x, conv_1.bias))
+        tap.show("conv_2", x)
         x = tf.nn.conv2d(x, conv_2.kernel, strides=1, padding="VALID")
         # Pooling commutes with the bias and the ReLU, and leaves them a quarter of the work.
         x = tf.nn.max_pool2d(x, ksize=2, strides=2, padding="VALID")
@@ -57,8 +62,10 @@ class Cnn(Model):
 
         x = tf.reshape(x, [-1, self._num_features])
         x = layers.dropout(x, _DROPOUT_AFTER_POOLING, dropout_place, stream=0)
+        tap.show("dense_1", x)
         x = tf.nn.relu(layers.dense(x, dense_1))
         x = layers.dropout(x, _DROPOUT_AFTER_DENSE, dropout_place, stream=1)
+        tap.show("dense_2", x)
         return layers.dense(x, dense_2)
 
     def to_keras(

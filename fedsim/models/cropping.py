@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -97,6 +98,11 @@ class Cropped(Model):
         else:
             x = self._centred(x)
         return self.inner.forward(weights, non_trainable, x, place)
+
+    def with_features(self, layer: str) -> Self:
+        model = copy.copy(self)
+        model.inner = self.inner.with_features(layer)
+        return model
 
     def infer(self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor) -> tf.Tensor:
         return self.inner.infer(weights, non_trainable, self._centred(x))

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base.model import Model, Place, WeightNames
+from fedsim.base.model import Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.features import NO_TAP, Tap, TappedModel
 from fedsim.models.layers import Tensors
 
 if TYPE_CHECKING:
     import tf_keras
 
 
-class Dense(Model):
+class Dense(TappedModel):
     """Dense layers on the flattened example, with a ReLU after each hidden one."""
 
     def __init__(self, task: Task, hidden_sizes: Sequence[int]):
@@ -40,13 +41,18 @@ class Dense(Model):
     def weight_names(self) -> WeightNames:
         return WeightNames(layers.kernel_and_bias_names(self._layer_names), non_trainable=[])
 
-    def predict(self, weights: Tensors, x: tf.Tensor, place: Place | None) -> tf.Tensor:
+    def predict(
+        self, weights: Tensors, x: tf.Tensor, place: Place | None, tap: Tap = NO_TAP
+    ) -> tf.Tensor:
         *hidden_layers, output_layer = layers.by_layer(weights)
         if x.shape.rank != 2:
             x = tf.reshape(x, [-1, self._input_size])
         x = layers.as_float(x)
-        for layer in hidden_layers:
+        *hidden_names, output_name = self._layer_names
+        for name, layer in zip(hidden_names, hidden_layers, strict=True):
+            tap.show(name, x)
             x = tf.nn.relu(layers.dense(x, layer))
+        tap.show(output_name, x)
         return layers.dense(x, output_layer)
 
     def to_keras(

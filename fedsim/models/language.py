@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from fedsim.base.model import Model, Place, WeightNames
+from fedsim.base.model import Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.features import NO_TAP, Tap, TappedModel
 from fedsim.models.layers import KernelAndBias, Tensors
 from fedsim.models.recurrent import gru, lstm, rnn
 from fedsim.models.recurrent.stack import Stack
@@ -35,7 +36,7 @@ class _Parts(NamedTuple):
         return cls(embeddings, recurrent, KernelAndBias(kernel, bias))
 
 
-class LanguageModel(Model):
+class LanguageModel(TappedModel):
     """The models `lstm`, `gru` and `rnn`, which differ only in their cell."""
 
     def __init__(self, task: Task, config: ModelConfig):
@@ -62,13 +63,15 @@ class LanguageModel(Model):
         weights: Tensors,
         x: tf.Tensor,
         place: Place | None,
+        tap: Tap = NO_TAP,
         initial_outputs: Sequence[tf.Tensor] = (),
     ) -> tf.Tensor:
         """Returns logits as [rows, time, vocabulary]. See `Stack.run` for `initial_outputs`."""
         parts = _Parts.of(weights)
         rows = tf.shape(x)[0]
         length = x.shape[1]
-        outputs = self.stack.run(parts.recurrent, parts.embeddings, x, initial_outputs)
+        outputs = self.stack.run(parts.recurrent, parts.embeddings, x, initial_outputs, tap)
+        tap.show_by_time("dense_1", outputs, length)
         logits = layers.dense(outputs, parts.output_layer)
         logits = tf.reshape(logits, [length, rows, self._vocabulary_size])
         return tf.transpose(logits, [1, 0, 2])

@@ -10,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.base.errors import InputError
-from fedsim.base.model import Model, Place, WeightNames
+from fedsim.base.model import Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import initializers, layers
 from fedsim.models.config import ModelConfig
+from fedsim.models.features import NO_TAP, Tap, TappedModel
 from fedsim.models.layers import Tensors
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _SMALLEST_SIDE = 16  # The convolutions and the poolings leave one pixel of this.
 
 
-class PfllibCnn(Model):
+class PfllibCnn(TappedModel):
     """The model `pfllib_cnn`."""
 
     def __init__(self, task: Task, _: ModelConfig):
@@ -54,16 +55,21 @@ class PfllibCnn(Model):
     def weight_names(self) -> WeightNames:
         return WeightNames(layers.kernel_and_bias_names(self._kernel_shapes), non_trainable=[])
 
-    def predict(self, weights: Tensors, x: tf.Tensor, place: Place | None) -> tf.Tensor:
+    def predict(
+        self, weights: Tensors, x: tf.Tensor, place: Place | None, tap: Tap = NO_TAP
+    ) -> tf.Tensor:
         conv_1, conv_2, dense_1, dense_2 = layers.by_layer(weights)
         x = tf.reshape(2 * layers.as_float(x) - 1, [-1, *self._image_shape])
-        for conv in (conv_1, conv_2):
+        for name, conv in (("conv_1", conv_1), ("conv_2", conv_2)):
+            tap.show(name, x)
             x = tf.nn.conv2d(x, conv.kernel, strides=1, padding="VALID")
             # Pooling commutes with the bias and the ReLU, and leaves them a quarter of the work.
             x = tf.nn.max_pool2d(x, ksize=2, strides=2, padding="VALID")
             x = tf.nn.relu(tf.nn.bias_add(x, conv.bias))
         x = tf.reshape(x, [-1, self._num_features])
+        tap.show("dense_1", x)
         x = tf.nn.relu(layers.dense(x, dense_1))
+        tap.show("dense_2", x)
         return layers.dense(x, dense_2)
 
     def to_keras(

@@ -11,10 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.base import seeds
-from fedsim.base.model import Forward, Model, Place, WeightNames
+from fedsim.base.model import Forward, Place, WeightNames
 from fedsim.base.task import Task
 from fedsim.models import initializers, layers, random_draws
 from fedsim.models.config import ModelConfig
+from fedsim.models.features import NO_TAP, Tap, TappedModel
 from fedsim.models.language import LanguageModel
 from fedsim.models.layers import KernelAndBias, Tensors
 
@@ -42,7 +43,7 @@ class _Parts(NamedTuple):
         return self.decoder[0]
 
 
-class Vae(Model):
+class Vae(TappedModel):
     """The model `vae`."""
 
     variational = True
@@ -74,20 +75,26 @@ class Vae(Model):
     def forward(
         self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor, place: Place | None
     ) -> Forward:
-        mean, log_variance = self.encode(weights, x)
+        # Each half names its layers without "encoder/" or "decoder/", so each has its own tap.
+        half, _, layer = (self._feature_layer or "").partition("/")
+        taps = {"encoder": NO_TAP, "decoder": NO_TAP, half: Tap(layer)}
+        mean, log_variance = self.encode(weights, x, taps["encoder"])
         latent = mean + tf.exp(log_variance / 2) * self._noise(x, place)
+        taps["decoder"].show("from_latent", latent)
         initial_outputs = self._initial_outputs(weights, latent)
-        logits = self._decoder.predict(self._parts(weights).decoder, x, place, initial_outputs)
+        decoder = self._parts(weights).decoder
+        logits = self._decoder.predict(decoder, x, place, taps["decoder"], initial_outputs)
         kl = tf.reduce_sum(tf.square(mean) + tf.exp(log_variance) - log_variance - 1) / 2
-        return Forward(logits, statistics=[], penalty=None, kl=kl)
+        return Forward(logits, statistics=[], penalty=None, kl=kl, features=taps[half].features)
 
-    def encode(self, weights: Tensors, x: tf.Tensor) -> Posterior:
+    def encode(self, weights: Tensors, x: tf.Tensor, tap: Tap = NO_TAP) -> Posterior:
         """Returns the posterior of each row of tokens. Padding, which is token 0, is not read."""
         parts = self._parts(weights)
         rows = tf.shape(x)[0]
-        outputs = self._stack.run(parts.encoder, parts.embeddings, x)
+        outputs = self._stack.run(parts.encoder, parts.embeddings, x, tap=tap)
         last_time = tf.maximum(tf.math.count_nonzero(x, axis=1, dtype=tf.int32) - 1, 0)
         last_outputs = tf.gather(outputs, last_time * rows + tf.range(rows))
+        tap.show("to_posterior", last_outputs)
         return Posterior(*tf.split(layers.dense(last_outputs, parts.to_posterior), 2, axis=1))
 
     def initial_states(self, weights: Tensors, latent: tf.Tensor) -> Tensors:

@@ -168,6 +168,21 @@ def test_what_is_exported_computes_what_evaluation_does(case):
         assert with_weights == list(dict.fromkeys(named))
 
 
+def test_the_output_layer_makes_the_outputs_from_its_features(case):
+    names = case.model.weight_names().trainable
+    # The VAE's weights are stored with those of its decoder first.
+    layer = "decoder/dense_1" if case.model.variational else names[-1].rpartition("/")[0]
+    kernel, bias = (case.weights[names.index(f"{layer}/{part}")] for part in ("kernel", "bias"))
+    plain, _ = case.train(case.weights, case.x, 0)
+    model = case.model.with_features(layer)
+    result = model.forward(case.weights, case.non_trainable, tf.constant(case.x), place_at())
+    outputs = result.features.numpy() @ kernel + bias
+    if case.task.kind == "regression":
+        outputs = tf.sigmoid(outputs)
+    assert plain.features is None
+    assert_close([result.outputs, outputs], [plain.outputs] * 2, 1e-5)
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_examples_that_it_cannot_read_are_refused(name):
     unreadable = TASKS["features" if MODELS[name].reads == "text" else "text"]

@@ -2,15 +2,17 @@
 
 import concurrent.futures
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from fedsim.base import tf_internals, user_code
 from fedsim.base.errors import InputError
-from fedsim.base.model import Forward, Model, Place, WeightNames
+from fedsim.base.model import Forward, Model, Place, WeightNames, no_features_error
 from fedsim.base.task import Task
 from fedsim.models import layers
 from fedsim.models.config import ModelConfig
@@ -35,6 +37,7 @@ from fedsim.models.layers import Tensors
 from fedsim.windows.out_of_memory import is_out_of_memory
 
 Gradients = list[tf.Tensor | None]
+_Result = TypeVar("_Result")
 
 _EVALUATION_PLACE = Place(key=0, step=0, row=0)  # A model may draw outside of training too.
 _RELATIVE_TOLERANCE = 2e-5
@@ -77,6 +80,8 @@ class KerasModel(Model):
         self._network = self.built.network
         self._inputs = self.built.inputs
         self._initial_values = self._network.values()
+        self._feature_layer: str | None = None
+        self._with_features: dict[str, KerasModel] = {}
 
         self._evaluation = self._trace(training=False, gradient=False)
         self._training = self._trace(training=True, gradient=True)
@@ -124,6 +129,11 @@ class KerasModel(Model):
             return function(inputs, training)
         return self._forward(inputs, training)
 
+    def with_features(self, layer: str) -> Model:
+        if layer not in self._with_features:
+            self._with_features[layer] = _outside_of_graphs(self._traced_with_features, layer)
+        return self._with_features[layer]
+
     def infer(self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor) -> tf.Tensor:
         inputs = _trace_inputs(weights, non_trainable, self._scaled(x), place=None)
         tensors = self._evaluation.forward(inputs)
@@ -150,8 +160,8 @@ class KerasModel(Model):
         network = self._build(self._make, self._seed).network
         if set(map(id, network.weights)) & set(map(id, self._network.weights)):
             # The function returns layers that were made outside of it, and are still the user's.
-            copy = functools.partial(instances.empty_copy, network, self._flag)
-            network = self._build(copy, self._seed).network
+            make_copy = functools.partial(instances.empty_copy, network, self._flag)
+            network = self._build(make_copy, self._seed).network
         for variable, value in zip(network.weights, [*weights, *non_trainable], strict=True):
             variable.assign(value)
         return network.model
@@ -180,13 +190,50 @@ class KerasModel(Model):
     def _trace(self, training: bool, gradient: bool) -> Trace:
         # With deterministic operations, TensorFlow traces `tf.random` only under a global seed.
         with self._session.entered(self._seed):
-            return tracing.trace(self.built, self._flag, training, gradient)
+            return tracing.trace(self.built, self._flag, training, gradient, self._feature_layer)
 
     @functools.cached_property
     def _evaluation_with_gradient(self) -> Trace:
-        """A trace that only TFF's own builders ask for, while they are building a graph."""
-        with concurrent.futures.ThreadPoolExecutor(1) as outside_of_graphs:
-            return outside_of_graphs.submit(self._trace, training=False, gradient=True).result()
+        """A trace that few runs need. It is asked for while a graph is being built."""
+        return _outside_of_graphs(self._trace, training=False, gradient=True)
+
+    def _traced_with_features(self, layer: str) -> "KerasModel":
+        model = copy.copy(self)
+        model._feature_layer = layer
+        model._with_features = {}
+        model._evaluation = model._trace(training=False, gradient=False)
+        model._training = model._trace(training=True, gradient=True)
+        vars(model).pop("_evaluation_with_gradient", None)
+        model._forward_function = tf.function(
+            model._forward, autograph=False, reduce_retracing=True
+        )
+        if not model._giving_features([layer]):
+            every_layer = list(model._training.layer_inputs)
+            reason = (
+                "A layer must have weights, and be called exactly once, in no branch or loop, on "
+                "one tensor of floats that has the examples on its first axis."
+            )
+            raise no_features_error(layer, model._giving_features(every_layer), reason)
+        return model
+
+    def _giving_features(self, names: list[str]) -> list[str]:
+        """Returns those of the layers whose input has a row an example, in training and outside."""
+        for trace in (self._evaluation, self._training):
+            names = [name for name in names if name in trace.layer_inputs]
+            if not names:
+                break
+            tensors = [trace.layer_inputs[name] for name in names]
+            probe = Probe(trace, tensors, self._initial_values, self._inputs.examples_spec)
+            # A static shape does not tell, since a layer may fold time into the examples' axis.
+            unfit = set()
+            for count in (2, 3):
+                for name, values in zip(
+                    names, probe(self._trial_examples(count)) or [], strict=False
+                ):
+                    if values.shape[:1] != (count,):
+                        unfit.add(name)
+            names = [name for name in names if name not in unfit]
+        return names
 
     # The forward pass.
 
@@ -212,12 +259,15 @@ class KerasModel(Model):
 
             return [tensors[name] for name in trace.results], gradient
 
-        outputs, *penalties = call(*inputs)
+        outputs, *others = call(*inputs)
+        features = None if self._feature_layer is None else others.pop()
         statistics = [tensors[name] for name in trace.statistics.values()]
         non_trainable = inputs[len(trace.trainable) :]
         _set_shapes(statistics, like=[non_trainable[index] for index in trace.statistics])
-        penalty = penalties[0] if penalties else None
-        return Forward(self._heads.logits(outputs, training), statistics, penalty)
+        penalty = others[0] if others else None
+        return Forward(
+            self._heads.logits(outputs, training), statistics, penalty, features=features
+        )
 
     def _scaled(self, x: tf.Tensor) -> tf.Tensor:
         x = tf.convert_to_tensor(x)
@@ -314,6 +364,14 @@ class KerasModel(Model):
             return False
         share = cut / batch_size
         return not _is_close(share * first.penalty + (1 - share) * second.penalty, whole.penalty)
+
+
+def _outside_of_graphs(
+    function: Callable[..., _Result], *args: object, **kwargs: object
+) -> _Result:
+    """Calls a function on a new thread, which is in no graph that this one is building."""
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *args, **kwargs).result()
 
 
 def _trace_inputs(

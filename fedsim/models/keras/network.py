@@ -100,6 +100,13 @@ class Network:
         """Returns the model and its layers at every depth, each before those that it holds."""
         return [layer for layer, _ in self._layers_and_paths()]
 
+    def named_layers(self) -> list[tuple[str, Layer]]:
+        """Returns the layers at every depth, by the paths that begin their weights' names."""
+        found = list(self._layers_and_paths())
+        # A recurrent layer's cell has no name of its own.
+        cells = {id(getattr(layer, "cell", None)) for layer, path in found if path}
+        return [("/".join(path), layer) for layer, path in found if path and id(layer) not in cells]
+
     def weight_names(self) -> WeightNames:
         """Names each weight by the path to the layer that made it, and numbers any repeats."""
         owner_paths: dict[int, str] = {}

@@ -4,6 +4,7 @@ The gradient is traced with it. Both are then copied to wherever the model is us
 graphs of a run hold no variable, no stateful draw and no function call.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import tensorflow as tf
 
 from fedsim.base import tf_internals
 from fedsim.base.errors import InputError
-from fedsim.models.keras import graphs, random_ops, strided
+from fedsim.models.keras import graphs, layer_inputs, random_ops, strided
 from fedsim.models.keras.building import Built
 from fedsim.models.keras.graphs import GraphDef, NodeDef
 from fedsim.models.keras.network import Call
@@ -35,12 +36,13 @@ class Trace:
       non_trainable: The inputs that take the other weights.
       examples: The input that takes the examples.
       place: The inputs that take the three parts of a `Place`.
-      results: The outputs, and then the penalty if there is one.
+      results: The outputs, then the penalty if there is one, and then any features.
       statistics: The new values of non-trainable weights, by the indices of those weights.
       upstream: The inputs that take the gradient of the loss with respect to each result.
       gradients: The gradient of each trainable weight, or None where there is none. The list is
         empty if no gradient was traced.
       activations: For each target, "Softmax" or "Sigmoid" if its outputs were taken before one.
+      layer_inputs: The tensor that each layer was given, if features were asked for.
     """
 
     graph: GraphDef
@@ -53,6 +55,7 @@ class Trace:
     upstream: list[str]
     gradients: list[str | None]
     activations: list[str | None]
+    layer_inputs: dict[str, str]
 
     @property
     def inputs(self) -> list[str]:
@@ -100,9 +103,14 @@ class Trace:
         ]
 
 
-def trace(built: Built, flag: str, training: bool, gradient: bool) -> Trace:
-    """Traces one call of the model, and its gradient if asked. Call it outside of any graph."""
-    return _Tracer(built, flag, training, gradient).run()
+def trace(
+    built: Built, flag: str, training: bool, gradient: bool, feature_layer: str | None = None
+) -> Trace:
+    """Traces one call of the model, and its gradient if asked. Call it outside of any graph.
+
+    The input of `feature_layer` is the last result, provided that it is among `layer_inputs`.
+    """
+    return _Tracer(built, flag, training, gradient, feature_layer).run()
 
 
 class _Tracer:
@@ -111,13 +119,16 @@ class _Tracer:
     _num_examples: str  # The name of that tensor.
     _seed_states: list[str]  # The tensors that seed generators may hold their states in.
 
-    def __init__(self, built: Built, flag: str, training: bool, gradient: bool):
+    def __init__(
+        self, built: Built, flag: str, training: bool, gradient: bool, feature_layer: str | None
+    ):
         self._network = built.network
         self._inputs = built.inputs
         self._outputs = built.outputs
         self._flag = flag
         self._training = training
         self._gradient = gradient
+        self._feature_layer = feature_layer
         values = built.network.values()
         self._weights = [*values.trainable, *values.non_trainable]
         self._specs = [
@@ -157,12 +168,16 @@ class _Tracer:
             if self._gradient:
                 tape.watch(trainable)
             model_inputs = self._inputs.for_model(x)
-            call = self._network.call(trainable, non_trainable, model_inputs, self._training)
+            with self._layer_calls() as layer_calls:
+                call = self._network.call(trainable, non_trainable, model_inputs, self._training)
             outputs = self._outputs.joined(call.outputs)
             results = [outputs.tensor]
             if self._training and call.losses:
                 losses = [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in call.losses]
                 results.append(tf.add_n(losses))
+            given = layer_inputs.single_tensors(layer_calls)
+            if self._feature_layer in given:
+                results.append(tf.identity(tf.cast(given[self._feature_layer], tf.float32)))
         statistics = self._statistics(call, trainable, non_trainable) if self._training else {}
         upstream = [tf.compat.v1.placeholder(result.dtype, result.shape) for result in results]
         gradients = tape.gradient(results, trainable, upstream) if self._gradient else []
@@ -183,7 +198,13 @@ class _Tracer:
             upstream=_names(upstream),
             gradients=gradient_names,
             activations=outputs.activations,
+            layer_inputs={layer: tensor.name for layer, tensor in given.items()},
         )
+
+    def _layer_calls(self) -> contextlib.AbstractContextManager[layer_inputs.Calls]:
+        if self._feature_layer is None:
+            return contextlib.nullcontext({})
+        return layer_inputs.recorded(self._network)
 
     def _statistics(self, call: Call, trainable: Tensors, non_trainable: Tensors) -> dict[int, str]:
         """Returns the weights that the call assigned to, and refuses any that it may not."""

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.models import initializers, layers
+from fedsim.models.features import NO_TAP, Tap
 from fedsim.models.layers import KernelAndBias, Tensors
 from fedsim.models.recurrent.cell import Cell
 
@@ -57,6 +58,7 @@ class Stack:
         embeddings: tf.Tensor,
         tokens: tf.Tensor,
         initial_outputs: Sequence[tf.Tensor] = (),
+        tap: Tap = NO_TAP,
     ) -> tf.Tensor:
         """Returns the last layer's outputs for tokens [rows, time], as [time * rows, units].
 
@@ -68,6 +70,7 @@ class Stack:
         # Time-major and flat, so that all but the recurrence is one large product a layer.
         outputs = tf.gather(embeddings, tf.reshape(tf.transpose(tokens), [-1]))
         for index, layer in enumerate(_by_layer(weights)):
+            tap.show_by_time(self._layer_names()[index], outputs, length)
             inputs = layers.dense(outputs, KernelAndBias(layer.kernel, layer.bias))
             inputs = tf.reshape(inputs, [length, rows, layer.bias.shape[0]])
             if initial_outputs:
