@@ -1,7 +1,8 @@
 """usage: fedsim predict [MODEL] --root_output_dir=FOLDER --data=PATH --output=FILE.csv
 
 Writes a row for each example, in the data's order: the prediction, in the data's own labels or
-unit, and for classes the probability of each.
+unit, and for classes the probability of each. With --client=ID, it uses that client's personal
+model.
 """
 
 from collections.abc import Sequence
@@ -18,4 +19,4 @@ def main(arguments: Sequence[str]) -> None:
     for note in notes:
         print(f"Note: {note}")
     noun = "prediction" if num_rows == 1 else "predictions"
-    print(f"Wrote {num_rows:,} {noun} of {generation} to {config.output}")
+    print(f"Wrote {num_rows:,} {noun} of {generation.title} to {config.output}")

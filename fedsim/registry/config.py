@@ -28,7 +28,16 @@ class OneModelConfig(RegistryConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig(OneModelConfig):
+class AnyModelConfig(OneModelConfig):
+    """The options of a command that uses a global model or a personal one."""
+
+    client: str | None = option(
+        None, "Use the personal model of the training client with this id, not the global model."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictConfig(AnyModelConfig):
     """The options of `fedsim predict`."""
 
     data: str = option(
@@ -52,7 +61,7 @@ class PredictConfig(OneModelConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportConfig(OneModelConfig):
+class ExportConfig(AnyModelConfig):
     """The options of `fedsim models export`."""
 
     output: str = option(

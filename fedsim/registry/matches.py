@@ -71,6 +71,8 @@ class Pair:
     @classmethod
     def of(cls, a: Generation, b: Generation) -> "Pair":
         """Orders two comparable models, so that A against B is the same match as B against A."""
+        a.require_global_model("A match")
+        b.require_global_model("A match")
         problem_of_a = a.facts["problem"]
         problem_of_b = b.facts["problem"]
         for aspect in problem_of_a | problem_of_b:

@@ -3,7 +3,7 @@
 import functools
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fedsim.jobs.template import Template, to_yaml
@@ -31,7 +31,7 @@ def run(config: MatchConfig) -> None:
             template = Template(config.job_template, root)
             play = functools.partial(on_kubernetes.play, template, root=root)
         if config.tournament:
-            _play_tournament(root, registry.select(config.models), config.tournament, play)
+            _play_tournament(root, _entrants(registry, config.models), config.tournament, play)
             return
 
         model, opponent = map(registry.find, config.models)
@@ -64,6 +64,18 @@ def _play_match(root: Path, pair: Pair, model: Generation, play: Play) -> None:
     print(f"{model} has {Tally.of(games)}.")
     print(f"Mean {pair.unit} of {model} less that of {opponent}: {_mean_difference(games)}.")
     print(note)
+
+
+def _entrants(registry: Registry, references: Sequence[str]) -> list[Generation]:
+    """Refuses a model that was named and is not global. If none was named, those are left out."""
+    models = registry.select(references)
+    entrants = [model for model in models if model.has_global_model]
+    if references or not entrants:
+        for model in models:
+            model.require_global_model("A match")
+    if left_out := sorted({model.run for model in models if not model.has_global_model}):
+        _log.warning("These runs have no global model, and are left out: %s.", ", ".join(left_out))
+    return entrants
 
 
 def _play_tournament(root: Path, models: list[Generation], num_matches: int, play: Play) -> None:

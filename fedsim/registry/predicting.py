@@ -31,7 +31,7 @@ class Written(NamedTuple):
 
 def predict(config: PredictConfig) -> Written:
     """Does what `fedsim predict` does, but for the printing."""
-    generation = Registry(config.root_output_dir).find(config.model)
+    generation = Registry(config.root_output_dir).find(config.model).for_client(config.client)
     output = Path(config.output).expanduser()
     with files.writing(output):
         _check_output(output, Path(config.data).expanduser())

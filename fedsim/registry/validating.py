@@ -32,6 +32,7 @@ def validate(config: ValidateConfig) -> Validation:
     """Does what `fedsim validate` does, but for the printing."""
     registry = Registry(config.root_output_dir)
     generation = registry.find(config.model)
+    generation.require_global_model("Validation")
     logdir = _log_folder(registry.root, generation, config.name)
     corpus = corpus_of(generation)
     split_name = "validation" if corpus.validation else "test"

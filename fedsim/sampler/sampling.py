@@ -63,6 +63,7 @@ def _check_model_suits(generation: Generation, config: SamplerConfig) -> None:
         raise InputError(
             f"{generation} does {generation.task.kind}, so it cannot write. Name a model of text."
         )
+    generation.require_global_model("Sampling")
     model_name = generation.facts["spec"]["model"]
     if config.from_text is not None and model_name != "vae":
         raise InputError(f"--from_text needs a vae, and {generation} is {model_name}. Remove it.")

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow_federated as tff
@@ -15,7 +16,7 @@ from fedsim.runtime.interface import Runtime
 from fedsim.training import interrupts, loop, opening
 from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import generations, hparams_file, status
+from fedsim.training.outputs import generations, hparams_file, personal_models, status
 from fedsim.training.outputs.best_model import BestModel
 from fedsim.training.outputs.by_client import ByClientFile, Sizes
 from fedsim.training.outputs.checkpoints import Checkpoint, Checkpointer
@@ -33,6 +34,13 @@ from fedsim.training.simulation import Simulation
 _log = logging.getLogger(__name__)
 
 
+class GlobalModel(NamedTuple):
+    """A run's last global model, in NumPy."""
+
+    weights: tff.learning.models.ModelWeights
+    by_name: dict[str, np.ndarray]
+
+
 @dataclasses.dataclass(frozen=True)
 class Experiment:
     """A run whose input has been checked, and whose files are locked."""
@@ -44,10 +52,8 @@ class Experiment:
     checkpoint: Checkpoint | None  # To resume from.
     quiet: bool
 
-    def run(
-        self, runtime: Runtime, should_prune: Callable[[Row], bool]
-    ) -> tuple[tff.learning.models.ModelWeights, dict[str, np.ndarray]]:
-        """Returns the last global model, as TFF holds it and by the weights' names."""
+    def run(self, runtime: Runtime, should_prune: Callable[[Row], bool]) -> GlobalModel | None:
+        """Returns the last global model, if the algorithm has one."""
         first_round = self.checkpoint.round_num if self.checkpoint else 0
         progress = Progress(self.config, self.corpus.task, first_round, self.quiet)
         with contextlib.closing(progress):
@@ -66,10 +72,13 @@ class Experiment:
                 ending = _ending(simulation, state)
             status.record(self.layout, ending)
         self._conclude(simulation, state, progress)
+        if not simulation.trainer.has_global_model:
+            return None
         weights = simulation.weights(state)
         names = simulation.trainer.model.weight_names()
         arrays = [*weights.trainable, *weights.non_trainable]
-        return weights, dict(zip([*names.trainable, *names.non_trainable], arrays, strict=True))
+        by_name = dict(zip([*names.trainable, *names.non_trainable], arrays, strict=True))
+        return GlobalModel(weights, by_name)
 
     def _open_outputs(self, simulation: Simulation, state: RunState) -> list[Output]:
         """Starts the run's files, which hold the rounds up to the checkpoint and no later ones."""
@@ -98,15 +107,12 @@ class Experiment:
         checkpointer = Checkpointer(
             layout.checkpoints, config.rounds_per_checkpoint, take_checkpoint, self.checkpoint
         )
-        trainer = simulation.trainer
-        names = trainer.model.weight_names()
-        uses_compile = bool(trainer.model.compiled)
-        source = Source(simulation.weights, names, trainer.participants, uses_compile)
+        source = _source(simulation)
         publisher = Publisher(config, self.corpus, self.digests, source, checkpointer.save)
-        best_model = BestModel(layout, config.rounds_per_eval, publisher.publish_best)
+        best_model = BestModel(
+            layout, config.rounds_per_eval, publisher.prepare_best, publisher.publish_best
+        )
         logs = [client_log, results, tensorboard, *([by_client] if by_client else [])]
-        if not trainer.has_global_model:
-            return [*logs, checkpointer]
         return [*logs, best_model, checkpointer, publisher]
 
     def _open_by_client(self, simulation: Simulation, state: RunState) -> ByClientFile:
@@ -129,6 +135,9 @@ class Experiment:
             progress.say(line)
         if trainer.accountant:
             progress.say(opening.describe_privacy(trainer.accountant, self.config, self.corpus))
+        if trainer.accountant and trainer.has_personal_models:
+            folder = self.layout.models / generations.PERSONAL
+            _log.warning("%s will hold personal models. %s", folder, personal_models.NOT_PRIVATE)
         opening.warn(self.config, self.corpus, seen)
         for name, digest in self.digests.items():
             if user_code.NO_DIGEST in digest:
@@ -157,6 +166,22 @@ class Experiment:
                 f"{accountant.noise_multiplier:.4g}."
             )
         progress.say_where_files_are(self.layout)
+
+
+def _source(simulation: Simulation) -> Source:
+    trainer = simulation.trainer
+
+    def own_models(state: RunState) -> Iterator[tuple[str, tff.learning.models.ModelWeights]]:
+        return trainer.personal_models(state.server_state)
+
+    return Source(
+        weights=simulation.weights,
+        weight_names=trainer.model.weight_names(),
+        participants=trainer.participants,
+        uses_compile=bool(trainer.model.compiled),
+        has_global_model=trainer.has_global_model,
+        personal_models=own_models if trainer.has_personal_models else None,
+    )
 
 
 def _ending(simulation: Simulation, state: RunState) -> Status:

@@ -29,6 +29,7 @@ def find(config: RunConfig) -> Generation | None:
             generation = Registry(config.root_output_dir).find(config.init_from)
     except InputError as error:
         raise InputError(f"--init_from: {error}") from error
+    generation.require_global_model("--init_from")
     own_folder = Layout.of(config.root_output_dir, config.experiment_name).models
     if generation.path.parent.resolve() == own_folder.resolve():
         raise InputError(

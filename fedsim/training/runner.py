@@ -25,30 +25,51 @@ if TYPE_CHECKING:
     import pandas as pd
     import tensorflow_federated as tff
 
+    from fedsim.training.experiment import GlobalModel
     from fedsim.training.outputs.generations import Generation
     from fedsim.training.prediction.trained_model import TrainedModel
 
 
 @dataclasses.dataclass(frozen=True)
 class RunResult:
-    """What a run leaves: its results, and its last global model."""
+    """What a run leaves: its results, its last global model, and its clients' last own models."""
 
     results_file: Path
-    model_weights: "tff.learning.models.ModelWeights" = dataclasses.field(repr=False)  # In NumPy.
-    # The same arrays by their names, such as "dense_1/kernel", with the trainable ones first.
-    weights: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
+    _global_model: "GlobalModel | None" = dataclasses.field(repr=False)
     _generation: "Generation | None" = dataclasses.field(default=None, repr=False)
     _own_model: str | None = dataclasses.field(default=None, repr=False)  # A Python object.
+
+    @property
+    def model_weights(self) -> "tff.learning.models.ModelWeights":
+        """The last global model's weights, as NumPy arrays."""
+        return self._global().weights
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        """The same arrays by their names, such as "dense_1/kernel", the trainable ones first."""
+        return self._global().by_name
 
     @functools.cached_property
     def model(self) -> "TrainedModel":
         """The last global model, as `fedsim.load_model` returns it. It is built on first use."""
-        from fedsim.training.outputs.registry import WHY_NO_MODEL
         from fedsim.training.prediction.trained_model import TrainedModel
 
-        if self._generation is None:
-            raise InputError(f"This run has published no model. {WHY_NO_MODEL}")
-        return TrainedModel(self._generation, self.model_weights, self._own_model)
+        weights = self.model_weights
+        return TrainedModel(self._published(), weights, self._own_model)
+
+    def model_for(self, client: str | int) -> "TrainedModel":
+        """Returns a training client's last personal model, as `fedsim.load_model` does."""
+        from fedsim.training.prediction.trained_model import TrainedModel
+
+        generation = self._published().for_client(client)
+        return TrainedModel(generation, generation.weights(), self._own_model)
+
+    def weights_for(self, client: str | int) -> dict[str, np.ndarray]:
+        """Returns the weights of that model by their names, as `weights` has the global ones."""
+        generation = self._published().for_client(client)
+        trainable, non_trainable = generation.weights()
+        names = generation.facts["weight_names"]
+        return dict(zip(names, [*trainable, *non_trainable], strict=True))
 
     @property
     def results(self) -> "pd.DataFrame":
@@ -61,6 +82,21 @@ class RunResult:
         from fedsim.training import result_display
 
         return result_display.as_html(self.results_file)
+
+    def _global(self) -> "GlobalModel":
+        if self._global_model is None:
+            raise InputError(
+                "This run has no global model, since each of its clients has its own. Use "
+                "result.model_for(client) or result.weights_for(client)."
+            )
+        return self._global_model
+
+    def _published(self) -> "Generation":
+        from fedsim.training.outputs.registry import WHY_NO_MODEL
+
+        if self._generation is None:
+            raise InputError(f"This run has published no model. {WHY_NO_MODEL}")
+        return self._generation
 
 
 def run(config: RunConfig, *, quiet: bool = False) -> RunResult:
@@ -98,7 +134,7 @@ def run_or_prune(config: RunConfig, quiet: bool, should_prune: Callable[[Row], b
 
         experiment = Experiment(config, corpus, layout, digests, checkpoint, quiet)
         try:
-            model_weights, named_weights = experiment.run(runtime, should_prune)
+            global_model = experiment.run(runtime, should_prune)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
@@ -108,7 +144,7 @@ def run_or_prune(config: RunConfig, quiet: bool, should_prune: Callable[[Row], b
             ) from error
         generation = _last_generation(layout)
     own_model = config.model if user_code.is_object_reference(str(config.model)) else None
-    return RunResult(layout.results, model_weights, named_weights, generation, own_model)
+    return RunResult(layout.results, global_model, generation, own_model)
 
 
 def _last_generation(layout: Layout) -> "Generation | None":

@@ -356,7 +356,7 @@ def test_python_objects_and_image_files(train, cli, tmp_path, caplog):
 def test_a_run_without_a_model_says_why(train, cli):
     with pytest.raises(fedsim.InputError, match="none in 0 rounds"):
         train(total_rounds=0, num_clients=2).model.predict([])
-    assert "no global model" in cli("predict", "e", "--data=a.csv", "--output=b.csv", status=2)
+    assert "none in 0 rounds" in cli("predict", "e", "--data=a.csv", "--output=b.csv", status=2)
 
 
 @given(st.lists(st.sampled_from(["1", "+1", "01", "1.0", "-0", "0", "true", "True"]), unique=True))

@@ -1,6 +1,7 @@
 """usage: fedsim models export [MODEL] --root_output_dir=FOLDER --output=PATH
 
-Writes a model that plain Keras or TensorFlow loads, and a description of it as PATH.json.
+Writes a model that plain Keras or TensorFlow loads, and a description of it as PATH.json. With
+--client=ID, it is that client's personal model.
 """
 
 from collections.abc import Sequence

@@ -10,7 +10,7 @@ from fedsim.base.task import Task
 from fedsim.data.encoding.description import Description
 from fedsim.registry.exporting.array_form import ArrayForm
 from fedsim.registry.exporting.raw_layers import Keras, RawForm
-from fedsim.training.prediction.trained_model import Weights
+from fedsim.training.outputs.personal_models import Weights
 
 
 def write(

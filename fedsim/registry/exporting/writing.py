@@ -20,6 +20,7 @@ from fedsim.registry.exporting.array_form import ArrayForm
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.tensorflow_setup import tensorflow_loaded
 from fedsim.training.outputs.generations import Generation
+from fedsim.training.outputs.personal_models import NOT_PRIVATE, Weights
 from fedsim.training.outputs.registry import Registry
 from fedsim.training.prediction.descriptions import description_of
 from fedsim.training.prediction.rebuilding import model_of
@@ -40,7 +41,7 @@ class Exported(NamedTuple):
 
 def export(config: ExportConfig) -> Exported:
     """Writes a Keras model if the output ends in .keras, and otherwise a SavedModel."""
-    generation = Registry(config.root_output_dir).find(config.model)
+    generation = Registry(config.root_output_dir).find(config.model).for_client(config.client)
     output = Path(config.output).expanduser()
     if output.suffix.lower() in _OTHER_FORMATS or not output.name:
         raise InputError("--output must end in .keras, or name a new folder for a SavedModel.")
@@ -54,6 +55,10 @@ def export(config: ExportConfig) -> Exported:
     form = ArrayForm(generation.task.input_dtype) if is_bare else ArrayForm.of(generation)
     facts = form.facts(generation)
     weights = generation.weights()
+    if generation.client is not None:
+        facts |= {"client": generation.client, "metrics": {}}  # The run's scores are not its own.
+        if generation.config.is_private:
+            _log.warning("%s", NOT_PRIVATE)
 
     with tensorflow_loaded(MachineConfig(device="cpu")), _remarks_hidden():
         from fedsim.registry.exporting import saved_model
@@ -66,10 +71,10 @@ def export(config: ExportConfig) -> Exported:
                 if not (description and description["words"]):
                     usage.append(f"Called itself, it {_array_usage(generation, form)}")
             elif description and (config.raw or not _suits_array_form(generation, model)):
-                _write_keras(generation, model, description, draft)
+                _write_keras(generation, model, weights, description, draft)
                 usage = [f"It {_raw_usage(description)}"]
             else:
-                _write_keras(generation, model, form, draft)
+                _write_keras(generation, model, weights, form, draft)
                 usage = [f"It {_array_usage(generation, form, own=bool(model.conventions))}"]
                 if description:
                     usage.append(f"With --raw, it {_raw_usage(description)}")
@@ -103,7 +108,11 @@ def _suits_array_form(generation: Generation, model: Model) -> bool:
 
 
 def _write_keras(
-    generation: Generation, model: Model, form: ArrayForm | Description, path: Path
+    generation: Generation,
+    model: Model,
+    weights: Weights,
+    form: ArrayForm | Description,
+    path: Path,
 ) -> None:
     from fedsim.models.keras import versions
     from fedsim.registry.exporting import keras_file
@@ -112,8 +121,7 @@ def _write_keras(
     refusal = InputError(
         f"{generation} is not made of Keras's own layers alone, so Keras could not load it. {fix}"
     )
-    weights = generation.weights()
-    network = model.to_keras(*weights)
+    network = model.to_keras(*map(list, weights))
     if network is None:
         raise refusal
     try:

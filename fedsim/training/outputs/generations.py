@@ -1,6 +1,7 @@
 """Generations: the numbered models that a run publishes. Each is one file that never changes.
 
 A run with validation data also has the generation `E:best`, whose place a better round takes.
+If the clients have personal models, those are in a second file, in the folder `personal`.
 """
 
 import contextlib
@@ -23,10 +24,13 @@ from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import Vocabulary
 from fedsim.training.config import RunConfig, relocated
 from fedsim.training.layout import Layout
+from fedsim.training.outputs import personal_models
 
-FORMAT_VERSION = 1
+# Only a generation with no global model has version 2, so that earlier releases refuse just those.
+FORMAT_VERSION = 2
 
 BEST = "best"  # The name of that generation. Its number is 0.
+PERSONAL = "personal"  # The folder of personal models, within a run's folder of generations.
 
 _FILE = re.compile(r"(?P<number>\d+)-(?P<name>[a-z-]+)\.zip")
 _BEST_FILE = re.compile(r"best-(?P<round_num>\d+)\.zip")
@@ -41,6 +45,7 @@ class Generation:
     number: int
     name: str
     path: Path
+    client: str | None = None  # If it stands for this client's personal model.
 
     @classmethod
     def at(cls, path: Path) -> Self:
@@ -55,6 +60,11 @@ class Generation:
 
     def __str__(self) -> str:
         return f"{self.run}:{self.number or self.name}"
+
+    @property
+    def title(self) -> str:
+        """Its name for a sentence, which tells whose model it is."""
+        return str(self) if self.client is None else f'{self} for the client "{self.client}"'
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:
@@ -71,6 +81,41 @@ class Generation:
         copy = dataclasses.replace(self, path=self.path.absolute())
         vars(copy)["facts"] = self.facts
         return copy
+
+    def for_client(self, client: str | int | None) -> Self:
+        """Returns a copy whose weights are this client's own, or for None the global ones."""
+        if client is None:
+            self.require_global_model()
+        elif not self.has_personal_models:
+            raise InputError(
+                f"{self} has no personal models, so leave out the client. An algorithm such as "
+                "ditto or fedper has them. The models of --finetune_epochs are not kept."
+            )
+        copy = dataclasses.replace(self, client=None if client is None else str(client))
+        vars(copy)["facts"] = self.facts
+        return copy
+
+    @property
+    def has_global_model(self) -> bool:
+        """If not, the server's weights are only the part that the clients' models share."""
+        return self.facts.get("has_global_model", True)
+
+    @property
+    def has_personal_models(self) -> bool:
+        """Whether it was published with a model for each training client."""
+        return "personal_models" in self.facts
+
+    def require_global_model(self, user: str | None = None) -> None:
+        """Refuses a generation without one. `user` names what cannot take a client's instead."""
+        if self.has_global_model:
+            return
+        fact = f"{self} has no global model, since each of its clients has its own."
+        if user:
+            raise InputError(
+                f"{fact} {user} needs one, so choose another run. To use a client's model, give "
+                "--client=ID to `fedsim predict` or `fedsim models export`."
+            )
+        raise InputError(f"{fact} Choose a client with --client=ID, or in Python with client=.")
 
     @property
     def id(self) -> str:
@@ -115,7 +160,25 @@ class Generation:
         return Task.from_json(details | self.facts["task"])
 
     def weights(self) -> tuple[list[np.ndarray], ...]:
-        """Returns the trainable weights, and the others."""
+        """Returns the trainable weights and the others, of the global model or of `client`'s."""
+        if self.client is None:
+            self.require_global_model()
+            return self.server_weights()
+        path = self.path.parent / PERSONAL / Path(self.facts["personal_models"]).name
+        if not self.path.exists():
+            raise InputError(
+                f"{self.path} is gone, as after --overwrite, and its personal models with it. Load "
+                "a model that the run has now."
+            )
+        if not path.exists():
+            raise InputError(
+                f"The personal models of {self} are no longer in {path}. A run removes those of "
+                f"its older generations to save room. Use {self.run}:latest, or restore the file."
+            )
+        return personal_models.read(path, self.facts, self.server_weights(), self.client)
+
+    def server_weights(self) -> tuple[list[np.ndarray], ...]:
+        """Returns what the server held. It has every model's shapes, but need not be a model."""
         counts = self.facts["weights"]
         with self._opened() as archive:
             return tuple(
@@ -168,6 +231,12 @@ def best(folder: Path) -> Generation | None:
     return Generation.at(paths[max(paths)]) if paths else None
 
 
+def personal_file(folder: Path, number: int, round_num: int) -> Path:
+    """Returns the place of the personal models of a generation, or for 0 of the best."""
+    name = f"{number:06}.zip" if number else f"{BEST}-{round_num:06}.zip"
+    return folder / PERSONAL / name
+
+
 def publish(
     layout: Layout,
     number: int,
@@ -181,8 +250,10 @@ def publish(
     digest = hashlib.sha256(f"{layout.name}:{number} {facts['corpus_digest']}".encode())
     for array in arrays.values():
         digest.update(array.tobytes())
+    if "personal_models" in facts:  # They may differ where the server's weights do not.
+        digest.update(f"{facts['config_digest']} {facts['round_num']}".encode())
     header = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if facts.get("has_global_model", True) else FORMAT_VERSION,
         "id": digest.hexdigest()[:32],
         **facts,
         "root_output_dir": str(layout.root.absolute()),

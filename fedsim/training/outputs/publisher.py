@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fedsim.base import files
 from fedsim.base.model import WeightNames
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
@@ -16,13 +17,17 @@ from fedsim.runtime.config import MachineConfig
 from fedsim.training import interrupts
 from fedsim.training.config import RunConfig, anchored
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import generations
+from fedsim.training.outputs import generations, personal_models
 from fedsim.training.outputs.output import Output
+from fedsim.training.outputs.personal_models import Weights
 from fedsim.training.rows import Row
 from fedsim.training.run_state import RunState
 
 if TYPE_CHECKING:
     import tensorflow_federated as tff
+
+# The bytes that the personal models of a run's older generations may take in all.
+ROOM_FOR_OLDER_MODELS = 1 << 30
 
 
 class Source(NamedTuple):
@@ -32,10 +37,13 @@ class Source(NamedTuple):
     weight_names: WeightNames
     participants: Callable[[range], np.ndarray]  # The clients that took part in some rounds.
     uses_compile: bool  # Whether the run goes by what its Keras model was compiled with.
+    has_global_model: bool = True
+    # Each client's id and own model, if it has one. Only the latest round's can be asked for.
+    personal_models: Callable[[RunState], Iterable[tuple[str, Weights]]] | None = None
 
 
 class Publisher(Output):
-    """Publishes the global model every `--rounds_per_model` rounds, and after the last."""
+    """Publishes the run's models every `--rounds_per_model` rounds, and after the last."""
 
     def __init__(
         self,
@@ -60,8 +68,14 @@ class Publisher(Output):
             return
         self._save_checkpoint(state)  # So a resumed run never goes back behind a generation.
         number = self._latest.number + 1 if self._latest else 1
+        self._write_personal_models(state, number)  # First, so that no generation lacks them.
         with interrupts.deferred():
             self._latest = self._publish(state, number, after_round=published_round)
+            self._remove_older_personal_models()
+
+    def prepare_best(self, state: RunState) -> None:
+        """Writes what `publish_best` could no longer get once the run has gone on."""
+        self._write_personal_models(state, number=0)
 
     def publish_best(self, state: RunState) -> None:
         """Publishes a round's model as `E:best`."""
@@ -75,8 +89,32 @@ class Publisher(Output):
         facts["weight_names"] = [*names.trainable, *names.non_trainable]
         facts["uses_compile"] = self._source.uses_compile
         facts |= self._encoding
+        if self._source.personal_models:
+            path = generations.personal_file(self._layout.models, number, state.round_num)
+            facts["personal_models"] = path.name
+            facts["has_global_model"] = self._source.has_global_model
         weights = self._source.weights(state)
         return generations.publish(self._layout, number, facts, weights, clients)
+
+    def _write_personal_models(self, state: RunState, number: int) -> None:
+        if self._source.personal_models is None:
+            return
+        path = generations.personal_file(self._layout.models, number, state.round_num)
+        origin = {"round_num": state.round_num, **self._digests}
+        models = self._source.personal_models(state)
+        personal_models.write(path, origin, self._source.weights(state), models)
+
+    def _remove_older_personal_models(self) -> None:
+        """Keeps those of the latest generation, and of as many before it as there is room for."""
+        folder = self._layout.models / generations.PERSONAL
+        numbered = [path for path in folder.glob("*.zip") if path.stem.isdecimal()]
+        newest_first = sorted(numbered, key=lambda path: -int(path.stem))
+        num_bytes = 0
+        with files.writing(folder):
+            for path in newest_first[1:]:
+                num_bytes += path.stat().st_size
+                if num_bytes > ROOM_FOR_OLDER_MODELS:
+                    path.unlink()
 
     @functools.cached_property
     def _encoding(self) -> dict[str, object]:

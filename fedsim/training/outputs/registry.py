@@ -11,7 +11,7 @@ from fedsim.training.outputs.generations import Generation
 
 WHY_NO_MODEL = (
     "A run publishes one every --rounds_per_model rounds, and after its last round. It publishes "
-    "none in 0 rounds, or if its algorithm has no global model, as local_only has none."
+    "none in 0 rounds."
 )
 
 

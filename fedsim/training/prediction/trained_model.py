@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from fedsim.data.encoding.encoder import Encoder
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.tensorflow_setup import tensorflow_loaded
 from fedsim.training.outputs.generations import Generation
+from fedsim.training.outputs.personal_models import Weights
 from fedsim.training.outputs.registry import Registry
 from fedsim.training.prediction.answers import Answers, Labeller, typed
 from fedsim.training.prediction.descriptions import description_of
@@ -24,22 +25,25 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-Weights = Sequence[Sequence[np.ndarray]]  # The trainable ones, and then the others.
-
 _CELLS_A_FRAME = 1 << 20
 
 
 def load_model(
-    name: str, root_output_dir: str | os.PathLike[str], model: OwnModel | None = None
+    name: str,
+    root_output_dir: str | os.PathLike[str],
+    model: OwnModel | None = None,
+    *,
+    client: str | int | None = None,
 ) -> "TrainedModel":
     """Returns a published model, such as "E:latest", "E:3" or "E:best".
 
     If the run's `model` was a Python object, give the same function or class as `model`.
+    With `client`, a training client's id, it is that client's personal model.
 
     Raises:
       InputError: There is no such model, it has no label to predict, or its code is not at hand.
     """
-    generation = Registry(root_output_dir).find(name)
+    generation = Registry(root_output_dir).find(name).for_client(client)
     return TrainedModel(generation, generation.weights(), model)
 
 
@@ -47,7 +51,7 @@ class TrainedModel:
     """A published model, with all that it takes to read raw examples. It runs on the CPU."""
 
     def __init__(self, generation: Generation, weights: Weights, own: OwnModel | None = None):
-        self._name = str(generation)
+        self._name = generation.title
         self._description = description_of(generation)
         self._encoder = Encoder(self._description)
         self._batch_size = generation.config.eval_batch_size
