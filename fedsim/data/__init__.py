@@ -11,6 +11,7 @@ These are the layers, from the top. A module imports only from the layers below 
     summary, client_data, tff_export    Facts about a corpus; exchange with TFF.
     loading                             From a config to a corpus.
     text, reconstruction                Encoding for two kinds of task.
+    feature_shift                       Rotation and noise that differ by client.
     inspection, class_counts            Checks and counts of the examples.
     corpus                              `Corpus` and `Split`, which training uses.
     targets, classes, words             Scaled targets; the names of classes; words as tokens.

@@ -26,6 +26,7 @@ def _label_as_text(label: object) -> object:
 
 _DEALT = Condition("a --partition other than natural", lambda config: config.partition != "natural")
 _SIZES_ARE_DRAWN = Condition("--partition=iid, or dirichlet over classes", _has_sizes_to_skew)
+_SHIFTED = Condition("--shift_rotation or --shift_noise", lambda config: config.shifts_features)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -136,6 +137,27 @@ class CorpusConfig(ReadConfig, SeededConfig):
         "training rows. It is the default for those; other inputs are left as they are.",
         choices=("standard", "none"),
     )
+    shift_rotation: float = option(
+        0.0,
+        "Rotate each client's images by an angle of its own, in every split: from 0 for the first "
+        "client evenly up to this many degrees for the last, as in rotated MNIST.",
+        at_least=0,
+        at_most=360,
+    )
+    shift_noise: float = option(
+        0.0,
+        "Add Gaussian noise to each client's inputs, in every split, as NIID-Bench does. Its "
+        "standard deviation rises from 0 for the first client to this for the last. Pixels count "
+        "as 0 to 1.",
+        at_least=0,
+        at_most=1_000_000,
+    )
+    shift_levels: int | None = option(
+        None,
+        "The number of groups of clients that are shifted alike. By default each client differs.",
+        at_least=2,
+        only=_SHIFTED,
+    )
     positive_class: str | None = option(
         None,
         "Of two classes, the one that precision, recall and their like are about, as the data "
@@ -173,3 +195,8 @@ class CorpusConfig(ReadConfig, SeededConfig):
         "padded. By default windows for source code, else padded.",
         choices=tuple(BATCHINGS),
     )
+
+    @property
+    def shifts_features(self) -> bool:
+        """Whether the clients' inputs are rotated or noised."""
+        return bool(self.shift_rotation or self.shift_noise)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.base.task import NamedInput, Task
-from fedsim.data import classes, reconstruction, scaling, text, words
+from fedsim.data import classes, feature_shift, reconstruction, scaling, text, words
 from fedsim.data.atomizers.batching import require_enough
 from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.data.building.finding import find_or_build
@@ -36,6 +36,8 @@ def open_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
         corpus = _labelled_text_corpus(stored, config)
     else:
         corpus = _numeric_corpus(stored, config)
+    if config.shifts_features:
+        corpus = _with_feature_shift(corpus, config)
     if "weights" in stored.shapes:
         corpus = _with_weights(corpus, config)
     if config.reconstruct:
@@ -54,6 +56,8 @@ def _refuse_ignored(stored: Stored, config: CorpusConfig) -> None:
         "vocabulary_size": stored.has_texts and not is_language,
         "scaling": not stored.has_texts or has_numbers(stored),
         "reconstruct": not stored.has_texts,
+        "shift_rotation": not stored.has_texts,
+        "shift_noise": not stored.has_texts,
     }
     inputs = " on words" if applies["vocabulary_size"] else ""
     for name, is_used in applies.items():
@@ -61,6 +65,13 @@ def _refuse_ignored(stored: Stored, config: CorpusConfig) -> None:
             raise InputError(
                 f"--{name} would be ignored: this is a {stored.kind} task{inputs}. Remove it."
             )
+
+
+def _with_feature_shift(corpus: Corpus, config: CorpusConfig) -> Corpus:
+    assert corpus.origin
+    shifted = feature_shift.apply(corpus, config)
+    stored = _with_note(corpus.origin.stored, feature_shift.describe(corpus, config))
+    return dataclasses.replace(shifted, origin=corpus.origin._replace(stored=stored))
 
 
 def _with_weights(corpus: Corpus, config: CorpusConfig) -> Corpus:

@@ -57,11 +57,10 @@ class ModelConfig(SeededConfig):
     model: str | None = option(
         None,
         "What to train: a linear model, McMahan et al.'s two hidden layers of 200 or fedavg_cnn, "
-        "that CNN as PFLlib has it (pfllib_cnn), "
-        "Reddi et al.'s cnn, autoencoder, ResNet-18 or character LSTM, the last with other cells "
-        "(gru, rnn) or as a sequence autoencoder (vae), a bag_of_words, or the Keras model that "
-        "your function or class makes. By default lstm to predict text, bag_of_words for texts "
-        "with labels, and otherwise 2nn.",
+        "that CNN as PFLlib has it (pfllib_cnn), Reddi et al.'s cnn, autoencoder, ResNet-18 or "
+        "character LSTM, the last with other cells (gru, rnn) or as a sequence autoencoder (vae), "
+        "a bag_of_words, or the Keras model that your function or class makes. By default lstm to "
+        "predict text, bag_of_words for texts with labels, and otherwise 2nn.",
         choices=MODELS,
         or_code=True,
     )

@@ -22,6 +22,10 @@ def folder(tmp_path_factory):
     folder, rows = tmp_path_factory.mktemp("division"), np.arange(200)
     np.savez(folder / "own.npz", x=rows, y=rows % 4, client=rows // 20)
     np.savez(folder / "pool.npz", x_train=rows, y_train=rows % 4, x_test=rows, y_test=rows % 4)
+    parts = {"x_train": rows[:150], "x_test": rows[150:], "client_train": rows[:150] % 5}
+    parts |= {"y_train": rows[:150] % 4, "y_test": rows[150:] % 4}
+    np.savez(folder / "half.npz", **parts)
+    np.savez(folder / "both.npz", **parts, client_test=rows[150:] % 5)
     return folder
 
 
@@ -65,11 +69,24 @@ def test_a_pooled_test_set_follows_each_clients_classes(folder, load):
         assert sorted(corpus.test.load(client)[1]) == sorted(corpus.train.load(client)[1])
 
 
+@pytest.mark.parametrize("dealt", [{}, {"partition": "iid", "num_clients": 5}])
+def test_pooled_parts_are_split_anew_within_each_client(dealt, folder, load):
+    corpus = load(folder / "both.npz", pool_splits=True, test_fraction=0.5, **dealt)
+    train, test = members(corpus.train), members(corpus.test)
+    assert sorted(row for client in train for row in train[client] + test[client]) == [*range(200)]
+    for client in train:
+        assert len(train[client]) == len(test[client]) == 20
+        assert min(test[client]) < 150 <= max(train[client])
+        assert dealt or {row % 5 for row in train[client] + test[client]} == {int(client)}
+
+
 @pytest.mark.parametrize(
     ("file", "options", "message"),
     [
         ("pool", {"partition": "natural"}, "names no clients"),
         ("pool", {"test_fraction": 0.2}, "has a test part"),
+        ("own", {"pool_splits": True}, "has only one part"),
+        ("half", {"pool_splits": True}, "the test part names no clients"),
         ("pool", {"num_clients": 201}, "at most 200"),
         ("pool", {"sequence_length": 5}, "would be ignored"),
         ("own", {"num_clients": 5}, "has its own clients"),

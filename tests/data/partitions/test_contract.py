@@ -121,3 +121,15 @@ def test_dirichlet_over_clients_leaves_nobody_empty(labels, exponent, clients, s
     options = {"dirichlet_alpha": 10.0**exponent, "dirichlet_over": "clients"}
     owners, _ = deal("dirichlet", labels, clients, seed, **options)
     assert set(owners) == set(range(clients))
+
+
+@pytest.mark.parametrize("balancing", [True, False])
+def test_with_balancing_a_client_of_the_mean_size_gets_no_further_class(balancing):
+    labels = np.arange(5000) % 10
+    options = {"dirichlet_over": "clients", "dirichlet_balancing": balancing}
+    owners, _ = deal("dirichlet", labels, 20, dirichlet_alpha=0.3, **options)
+    counts = np.zeros((20, 10))
+    np.add.at(counts, (owners, labels), 1)
+    was_full = counts.cumsum(axis=1) - counts >= 250
+    assert was_full.any()
+    assert counts[was_full].any() != balancing
