@@ -24,6 +24,8 @@ class Entry:
     defaults: Mapping[str, object] = dataclasses.field(default_factory=dict)
     # The beginnings of the names of options that it does not use, which are refused too.
     ignores: tuple[str, ...] = ()
+    # Whether clients have models of their own, for what must know before TensorFlow loads.
+    is_personal: bool = False
 
 
 _FEDAVG = "fedsim.algorithms.fedavg:FedAvg"
@@ -74,20 +76,24 @@ ALGORITHMS = {
         ignores=(*_PRIVACY, _PRIVATE_LAYERS),
     ),
     "moon": Entry("fedsim.algorithms.moon:Moon", ignores=(*_PRIVACY, _PRIVATE_LAYERS)),
-    "fedper": Entry("fedsim.algorithms.fedper:FedPer", ignores=("finetune",)),
-    "fedrep": Entry("fedsim.algorithms.fedrep:FedRep", ignores=("finetune",)),
-    "fedbn": Entry("fedsim.algorithms.fedbn:FedBN", ignores=("finetune",)),
-    "ditto": Entry("fedsim.algorithms.ditto:Ditto", ignores=_BESIDE_A_PERSONAL_MODEL),
+    "fedper": Entry("fedsim.algorithms.fedper:FedPer", ignores=("finetune",), is_personal=True),
+    "fedrep": Entry("fedsim.algorithms.fedrep:FedRep", ignores=("finetune",), is_personal=True),
+    "fedbn": Entry("fedsim.algorithms.fedbn:FedBN", ignores=("finetune",), is_personal=True),
+    "ditto": Entry(
+        "fedsim.algorithms.ditto:Ditto", ignores=_BESIDE_A_PERSONAL_MODEL, is_personal=True
+    ),
     "apfl": Entry(
         "fedsim.algorithms.apfl:Apfl",
         fixes={"client_optimizer": "sgd"},
         ignores=_BESIDE_A_PERSONAL_MODEL,
+        is_personal=True,
     ),
     "pfedme": Entry(
         "fedsim.algorithms.pfedme:PFedMe",
         fixes={"client_optimizer": "sgd"},
         defaults={"client_weighting": "uniform"},
         ignores=_BESIDE_A_PERSONAL_MODEL,
+        is_personal=True,
     ),
     "centralized": Entry(
         "fedsim.algorithms.centralized:Centralized",
@@ -97,6 +103,7 @@ ALGORITHMS = {
     "local_only": Entry(
         "fedsim.algorithms.local_only:LocalOnly",
         ignores=(*_SERVER, *_UPDATES, _PRIVATE_LAYERS, "finetune"),
+        is_personal=True,
     ),
 }
 
@@ -217,6 +224,11 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
     @property
     def _entry(self) -> Entry:
         return ALGORITHMS.get(self.algorithm) or Entry(self.algorithm)
+
+    @property
+    def is_known_to_be_personal(self) -> bool:
+        """Whether clients have models of their own. Of a user's algorithm, that shows later."""
+        return self._entry.is_personal or bool(self.private_layers)
 
     def setting(self, name: str) -> Any:
         """Returns the value that an option has under this algorithm."""

@@ -317,7 +317,9 @@ class Round:
                 "non_finite": tf.size(total.non_finite_clients),
             },
             "update": update,
-            "algorithm": {name: value / num_trained for name, value in dict(total.reported).items()},
+            "algorithm": {
+                name: value / num_trained for name, value in dict(total.reported).items()
+            },
             "bytes": self._bytes(state, total),
             "learning_rate": {
                 "client": schedules.rates(self._client_options, state.position).learning_rate,

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from fedsim.base import user_code
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.data.corpus import Corpus
-from fedsim.metrics.columns import HELD_OUT, OF_CHOSEN_METRIC, OF_SCORE, Column
+from fedsim.metrics.columns import HELD_OUT, OF_CHOSEN_METRIC, OF_SCORE, PERSONALIZED, Column
 from fedsim.metrics.config import column_names
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
@@ -56,6 +56,16 @@ def declare_recorded(layout: Layout) -> None:
 def refuse_impossible(metric: str, config: RunConfig, corpus: Corpus) -> None:
     """Refuses a --metric that this run cannot have."""
     split = Column.of(metric).split
+    if split == PERSONALIZED["validation"]:
+        if user_code.is_reference(config.algorithm):  # It may give clients models of their own.
+            return
+        if not config.is_known_to_be_personal:
+            raise InputError(
+                f'--metric: there is no column "{metric}", since --algorithm={config.algorithm} '
+                "has no personal models. Use validation/*."
+            )
+        if corpus.validation is None:
+            split = "validation"
     if split not in _splits(config, corpus):
         raise InputError(f'--metric: there is no column "{metric}". Raise --{split}_fraction.')
     if user_code.is_reference(config.model or ""):  # It may be compiled with any metric.
@@ -81,7 +91,9 @@ def _splits(config: RunConfig, corpus: Corpus) -> list[str]:
     optional = ("validation", "unseen_validation", "unseen_test")
     splits = [name for name in optional if getattr(corpus, name) is not None]
     splits.append("eval")
-    if config.finetune_epochs:
+    if config.is_known_to_be_personal:
+        splits += [PERSONALIZED[name] for name in splits]
+    elif config.finetune_epochs:
         splits.append("personalized")
     return splits
 

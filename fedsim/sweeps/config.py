@@ -13,6 +13,7 @@ from fedsim.runtime.config import MachineConfig
 VALIDATION_SPLITS = {
     "validation": "validation_fraction",
     "unseen_validation": "unseen_validation_fraction",
+    "personalized_validation": "validation_fraction",
 }
 _PRUNING = Condition("a --pruner other than none", lambda config: config.pruner != "none")
 
@@ -77,7 +78,8 @@ class SweepConfig(PoolConfig):
     )
     metric: str = option(
         "validation/loss",
-        "The column that ranks the trials: one of validation/* or unseen_validation/*. Its last "
+        "The column that ranks the trials: one of validation/*, unseen_validation/* or "
+        "personalized_validation/*. Its last "
         "value counts, or with --early_stopping_rounds that of the trial's best round.",
     )
     goal: str | None = option(
@@ -108,7 +110,8 @@ class SweepConfig(PoolConfig):
         if self.split not in VALIDATION_SPLITS:
             raise InputError(
                 f'--metric cannot be "{self.metric}": a sweep chooses on validation data, never on '
-                "test (eval/*) or training data. Use one of validation/* or unseen_validation/*."
+                "test (eval/*) or training data. Use one of validation/*, unseen_validation/* or "
+                "personalized_validation/*."
             )
 
 

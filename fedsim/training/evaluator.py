@@ -91,7 +91,9 @@ class Evaluator:
     def evaluate(self, weights: tff.learning.models.ModelWeights, state: Any) -> Outcome:
         """Runs every evaluation. `weights` are those that the server's `state` holds."""
         started = time.perf_counter()
-        outcomes = [self._evaluate(name, self._at_server(name, weights, state)) for name in self._splits]
+        outcomes = [
+            self._evaluate(name, self._at_server(name, weights, state)) for name in self._splits
+        ]
         row = {column: value for outcome in outcomes for column, value in outcome.row.items()}
         row["window/shrinks"] = sum(outcome.row["window/shrinks"] for outcome in outcomes)
         row["time/eval_s"] = time.perf_counter() - started

@@ -41,7 +41,7 @@ def describe_data(config: RunConfig, corpus: Corpus, seen: inspection.Inspection
         return f", from {stored.found_in[part]}" if part in stored.found_in else ""
 
     test = "the data's own test part"
-    if "test" not in stored.splits:
+    if "test" not in stored.splits or config.pool_splits:
         fraction = config.test_fraction or corpus.inferred["test_fraction"]
         test = f"{100 * fraction:g}% of each client's examples, drawn at random"
     lines = [
@@ -110,7 +110,7 @@ def describe_training(trainer: "Trainer") -> list[str]:
     if trainer.start:
         lines.append(fact("Start", f"{trainer.start}, from its round {trainer.start.round_num}"))
     lines += [fact("Loss", note) for note in trainer.objective.notes]
-    lines += [fact("Personal", note) for note in trainer.personal_notes]
+    lines += [fact("Scores", note) for note in trainer.personal_notes]
     notes = []
     for named in trainer.eval_metrics.chosen:
         task = named.metric.task

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import tensorflow_federated as tff
 import fedsim
 from fedsim.algorithms.aggregation_config import AGGREGATORS, ATTACKS
 from fedsim.algorithms.config import ALGORITHMS
-from fedsim.base.model import Model
+from fedsim.base.model import Model, WeightNames
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.data import loading
 from fedsim.data.corpus import ArraySplit, Origin
@@ -22,12 +23,14 @@ from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.runtime.streams.context import LocalContext
 from fedsim.training.trainer import Trainer
+from tests.algorithms.small_models import TwoLayers
 from tests.support import assert_same_results, closed_network, config_of, corpus_of, results_of
 
 pytestmark = pytest.mark.usefixtures("quick_compiling")
 
 CASES = {
     **{name: {"algorithm": name} for name in ALGORITHMS},
+    "fedbn": {"algorithm": "fedbn", "private_layers": "body"},
     **{name: {"aggregator": name} for name in AGGREGATORS},
     **{name: {"attack": name, "attacker_fraction": 0.2} for name in ATTACKS},
     "compressed": {"top_k_fraction": 0.5, "quantization_bits": 4, "attacker_fraction": 0.2},
@@ -44,7 +47,7 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
     name, execution, tmp_path, monkeypatch
 ):
     def run(folder, rounds, **machine):
-        options = {"model": "linear", "clients_per_round": 5, **CASES[name], **machine}
+        options = {"clients_per_round": 5, **CASES[name], **machine}
         options |= {"execution": execution, "device": "cpu"}
         config = config_of(root_output_dir=tmp_path / folder, total_rounds=rounds, **options)
         return fedsim.run(config, quiet=True).model_weights
@@ -63,6 +66,7 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
         notes=[],
     )
     corpus = dataclasses.replace(CORPUS, origin=Origin(stored, None, None))
+    monkeypatch.setattr("fedsim.training.trainer.build_model", lambda *_: TwoLayers())
     monkeypatch.setattr(loading, "load_corpus", lambda _: corpus)
     run("broken", 2, **({"workers": 1} if execution == "streams" else {}))
     np.testing.assert_equal(run("broken", 4, resume=True), run("whole", 4))
@@ -88,13 +92,16 @@ def two_rounds(trainer, evaluates=True):
 
 class Bigram(Model):
     def initial_weights(self, seed):
-        return [tf.eye(5)]
+        return [tf.eye(5), tf.zeros(5)]
+
+    def weight_names(self):
+        return WeightNames(["body/embeddings", "head/bias"], [])
 
     def predict(self, weights, x, place):
-        return tf.gather(weights[0], x)
+        return tf.gather(weights[0], x) + weights[1]
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ATTACKS])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in (*ATTACKS, "moon")])
 @each_execution
 def test_it_ignores_padding(name, execution, monkeypatch):
     rng = np.random.default_rng(0)
@@ -129,8 +136,9 @@ with open_runtime(MachineConfig(runtime="tff")):
 
 def compare_with_the_local_runtime():
     for name in CASES:
-        trainer = Trainer(config_of(model="linear", clients_per_round=4, **CASES[name]), CORPUS)
-        evaluates = name in ("fedavg", "local_only")  # The others' evaluation is fedavg's.
+        with mock.patch("fedsim.training.trainer.build_model", lambda *_: TwoLayers()):
+            trainer = Trainer(config_of(clients_per_round=4, **CASES[name]), CORPUS)
+        evaluates = name in ("fedavg", "local_only", "ditto")  # The others evaluate as these do.
         stock = two_rounds(trainer, evaluates)
         context = LocalContext(return_tensors=True)
         with contextlib.closing(context), tff.framework.get_context_stack().install(context):

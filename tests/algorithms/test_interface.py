@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import fedsim
 from fedsim.data.corpus import ArraySplit
-from fedsim.windows.cohort import Batches, Batching
+from fedsim.windows.cohort import Batching
 from tests import reference
 from tests.algorithms.small_models import Normalised, TwoLayers
 from tests.reference import Optimizer, batches
@@ -110,7 +110,7 @@ def test_windows_change_no_result(algorithm, monkeypatch):
     trainer.client_states.update((i, np.zeros(trainer.client_states.size)) for i in everyone)
 
     def in_twos(self, clients, sizes, of=Batching.of):
-        return Batches(of(self, clients, sizes).sizes, np.full(len(clients), 2))
+        return of(self, clients, sizes)._replace(windows=np.full(len(clients), 2))
 
     monkeypatch.setattr(Batching, "of", in_twos)
     state = whole[0]

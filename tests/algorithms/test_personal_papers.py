@@ -165,7 +165,9 @@ def numerical_gradient(function, weights):
         for index in np.ndindex(slope.shape):
             nudge = [np.zeros_like(each) for each in weights]
             nudge[part][index] = 1e-6
-            slope[index] = (function(add(weights, nudge)) - function(add(weights, nudge, -1))) / 2e-6
+            slope[index] = (
+                function(add(weights, nudge)) - function(add(weights, nudge, -1))
+            ) / 2e-6
     return slopes
 
 

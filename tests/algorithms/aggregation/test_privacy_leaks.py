@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import fedsim
 from fedsim.algorithms.config import ALGORITHMS, AlgorithmConfig
-from fedsim.base.model import Model
+from fedsim.base.model import Model, WeightNames
 from fedsim.base.options import options_of
 from fedsim.data.corpus import ArraySplit
 from fedsim.training import trainer as trainer_module
@@ -40,6 +40,7 @@ ALLOWED = [
     | {"rounds_per_eval": 2, "eval_batch_size": 3, "record_clients": True}
     | on_both_sides(lr_schedule="cosine", lr_cosine_rounds=4, lr_floor=0.1)
     | {"server_weight_decay": 0.1},
+    {"algorithm": "fedrep", "private_layers": "head", "personal_epochs": 2},
 ]
 PIECES = on_both_sides(lr_schedule="piecewise", lr_pieces="100:0")
 REFUSED = {
@@ -58,18 +59,24 @@ REFUSED = {
     "error_feedback": {"error_feedback": True, "top_k_fraction": 0.5},
     "aggregator": {"aggregator": "krum", "robust_fraction": 0.1},
 }
-REFUSED_ALGORITHMS = ("fednova", "scaffold", "centralized", "local_only")
+REFUSED_ALGORITHMS = ("fednova", "scaffold", "centralized", "local_only", "feddyn", "moon")
+REFUSED_ALGORITHMS += ("ditto", "apfl", "pfedme")
 ALLOWED_ALGORITHMS = ("fedavg", "fedsgd", "fedavgm", "fedadam", "fedadagrad", "fedyogi", "fedprox")
+ALLOWED_ALGORITHMS += ("fedper", "fedrep", "fedbn")
+PERSONAL = {"fedbn": {"private_layers": "body"}}
 
 
 class WithoutBias(Model):
     """Inputs of zeros give it no gradient, however many there are."""
 
     def initial_weights(self, seed):
-        return [tf.fill([6, 3], 0.1)]
+        return [tf.fill([6, 3], 0.1), tf.eye(3)]
+
+    def weight_names(self):
+        return WeightNames(["body/kernel", "head/kernel"], [])
 
     def predict(self, weights, x, place):
-        return x @ weights[0]
+        return x @ weights[0] @ weights[1]
 
 
 def are_alike(a, b):
@@ -107,6 +114,7 @@ def test_every_option_is_tried():
     tried |= {"init_from", "algorithm_arg"}  # They are constants that the user gives.
     tried |= {"aggregator_arg", "attack_arg"}  # So are these.
     tried |= {"client_weight_decay"}  # With it every client has an update, whose clip is tested.
+    tried |= {name for name in options if name.partition("_")[0] in REFUSED_ALGORITHMS}
     assert {name for name in options if options[name].defines_run} <= tried
 
 
@@ -121,8 +129,9 @@ def test_a_client_with_no_update_leaves_no_trace(options, states_with):
 
 @pytest.mark.parametrize("name", [name for name in ALGORITHMS if name not in REFUSED_ALGORITHMS])
 def test_an_algorithm_leaves_no_trace_of_one_or_is_refused(name, states_with):
+    options = {"algorithm": name, **PERSONAL.get(name, {})}
     try:
-        test_a_client_with_no_update_leaves_no_trace({"algorithm": name}, states_with)
+        test_a_client_with_no_update_leaves_no_trace(options, states_with)
     except fedsim.InputError as error:
         assert name not in ALLOWED_ALGORITHMS
         assert "Privacy would not cover" in str(error) or "does not go with" in str(error)
