@@ -3,17 +3,22 @@
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 _ALIGNMENT = 64
 
 
-def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Returns `array[rows]`, in memory that is aligned as TensorFlow's own is."""
-    shape = (len(rows), *array.shape[1:])
-    size = math.prod(shape) * array.itemsize
+def empty_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Returns an array whose entries are not set, in memory that is aligned as TensorFlow's is."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _ALIGNMENT, np.uint8)
     start = -room.ctypes.data % _ALIGNMENT
-    out = room[start : start + size].view(array.dtype).reshape(shape)
+    return room[start : start + size].view(dtype).reshape(shape)
+
+
+def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Returns `array[rows]`, in memory that is aligned as TensorFlow's own is."""
+    out = empty_aligned((len(rows), *array.shape[1:]), array.dtype)
     return np.asarray(array).take(rows, axis=0, out=out, mode="clip")  # "raise" would buffer.
 
 

@@ -5,7 +5,7 @@ A client's *member* number is its position in the cohort.
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -31,11 +31,22 @@ class Column(NamedTuple):
         return self.values[self.bounds[index] : self.bounds[index + 1]]
 
 
+# Takes some members, and a row for each.
+Receiver: TypeAlias = Callable[[np.ndarray, np.ndarray], None]
+
+
 class Cohort(Sequence[Any]):
     """A value at clients that loads a block at a time, so that it is never in memory whole.
 
     Each of its items is one client's nest of arrays.
+
+    Attributes:
+      receiver: If a computation's only result at clients is a float32 vector, the runtime may
+        hand it over here a block at a time, and return None for those clients. Threads call it at
+        once. A member that is retried comes again, and may yet be left out.
     """
+
+    receiver: Receiver | None = None
 
     @property
     @abc.abstractmethod

@@ -29,20 +29,34 @@ class FedAvgDriver:
             self.process = process.build(algorithm)
         self.weights_type = self.process.state_type.member.global_model_weights
         memory_size = process.memory_size(algorithm, self.weights_type)
-        self.client_states = ClientStates(memory_size, scratch) if memory_size else None
+        self.client_states = None
+        if memory_size:
+            self.client_states = ClientStates(memory_size, self._setup.num_clients, scratch)
 
     def step(
         self, state: ServerState, split: Split, clients: np.ndarray, round_num: int
     ) -> tuple[ServerState, Outcome]:
         """Runs one round on these clients."""
         cohort = self.cohort(split, clients)
-        state, metrics, *more = self.process.next(state, cohort)
-        cohort.windows.finish()
         if self.client_states:
-            [memories] = more  # A client that did not fit in memory has None.
-            pairs = zip(cohort.clients.tolist(), memories, strict=True)
-            self.client_states.propose({client: kept for client, kept in pairs if kept is not None})
+            state, metrics = self._next_with_states(state, cohort, self.client_states)
+        else:
+            state, metrics = self.process.next(state, cohort)
+        cohort.windows.finish()
         return state, _outcome(metrics, split, cohort)
+
+    def _next_with_states(
+        self, state: ServerState, cohort: SplitCohort, states: ClientStates
+    ) -> tuple[ServerState, dict[str, Any]]:
+        """Calls the process, and proposes the states that its clients end with."""
+        draft = states.draft(cohort.clients)
+        cohort.receiver = draft.write
+        state, metrics, memories = self.process.next(state, cohort)
+        for member, memory in enumerate(memories):
+            if memory is not None:  # The runtime has not handed it to the receiver.
+                draft.write(np.array([member]), np.asarray(memory)[np.newaxis])
+        states.propose(draft, left_out=cohort.windows.skipped)
+        return state, metrics
 
     def weights(self, state: ServerState) -> tff.learning.models.ModelWeights:
         """Returns the global model that the state holds."""

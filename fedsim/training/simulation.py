@@ -13,7 +13,8 @@ from fedsim.training import health, last_checks, process_state
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.evaluator import is_evaluation
 from fedsim.training.outputs import results
-from fedsim.training.outputs.checkpoints import Checkpoint
+from fedsim.training.outputs.checkpoints import Checkpoint, restore_clients
+from fedsim.training.outputs.state_files import SavedStates
 from fedsim.training.rows import Outcome, Row
 from fedsim.training.run_state import NOT_STARTED, RunState
 from fedsim.training.stopping import Best, Stopping
@@ -42,6 +43,8 @@ class Simulation:
         self._runtime = runtime
         self._memory_options = {name: getattr(config, name) for name in _MEMORY_OPTIONS}
         self.trainer = Trainer(config, corpus, scratch, self._uses_compile)
+        client_states = self.trainer.client_states
+        self._saved_states = SavedStates(client_states) if client_states else None
         self.stopping = Stopping(config, corpus, list(self.trainer.eval_metrics.named))
         self.rows: list[Row] = []  # Of every round so far.
 
@@ -107,7 +110,6 @@ class Simulation:
 
     def to_checkpoint(self, state: RunState) -> Checkpoint:
         """Returns all that `start` needs to go on from here, but for the outputs' own part."""
-        client_states = self.trainer.client_states
         return Checkpoint(
             round_num=state.round_num,
             state=process_state.to_arrays(self.trainer.process, state.server_state),
@@ -119,14 +121,14 @@ class Simulation:
                 "windows": state.windows,
                 "uses_compile": self._uses_compile,
             },
-            client_states=client_states.items() if client_states else (),
+            client_states=self._saved_states,
         )
 
     def _restore(self, checkpoint: Checkpoint) -> RunState:
         trainer = self.trainer
         server_state = process_state.from_arrays(trainer.process, checkpoint.state)
-        if trainer.client_states:
-            trainer.client_states.update(checkpoint.client_states)
+        if self._saved_states:
+            restore_clients(checkpoint, self._saved_states)
         if checkpoint.facts["memory_options"] == self._memory_options:
             for phase, windows in trainer.windows.items():
                 windows.restore(checkpoint.facts["windows"][phase])

@@ -26,8 +26,12 @@ class BlockRunner:
     def run(self, inputs: PassInputs, blocks: list[Block]) -> Reply:
         """Runs blocks in order, up to the first with a client that does not fit in memory."""
         too_large = None
+        received: list[tuple[np.ndarray, np.ndarray]] = []
+        cohort = _ReceivedCohort(blocks)
+        if inputs.has_receiver:
+            cohort.receiver = lambda members, rows: received.append((members, rows))
         with tf.device(self._pool.devices[0]):
-            bound = self._bind(inputs, blocks)
+            bound = self._bind(inputs, blocks, cohort)
             tree = MergeTree(bound.merge)
             results = self._pool.run_blocks(bound, [block.members for block in blocks])
             try:
@@ -35,12 +39,12 @@ class BlockRunner:
                     tree.put(Span(block.number), result)
             except _TooLargeError as error:
                 too_large = error.member
-        return Reply({span: encode_result(part) for span, part in tree.parts.items()}, too_large)
+        parts = {span: encode_result(part) for span, part in tree.parts.items()}
+        return Reply(parts, too_large, list(received))
 
-    def _bind(self, inputs: PassInputs, blocks: list[Block]) -> BoundPass:
+    def _bind(self, inputs: PassInputs, blocks: list[Block], cohort: Cohort) -> BoundPass:
         functions = self._compile(inputs.computation).stages[inputs.stage].clients
         assert functions is not None
-        cohort = _ReceivedCohort(blocks)
         others = iter(_decode_others(blocks, count=inputs.column_indices.count(None)))
         own: list[ClientTensors] = [
             next(others) if index is None else CohortColumn(cohort, index)

@@ -50,6 +50,7 @@ class Dispatcher:
         self._shrunk_members: set[int] = set()
         self._num_skipped = 0
         self._some_client_fitted = False
+        self._receiver = None if bound.cohort is None else bound.cohort.receiver
         inputs = PassInputs(
             computation,
             stage,
@@ -58,6 +59,7 @@ class Dispatcher:
             column_indices=[
                 own.index if isinstance(own, CohortColumn) else None for own in bound.own
             ],
+            has_receiver=self._receiver is not None,
         )
         self._inputs = ray.put(inputs)
 
@@ -142,6 +144,9 @@ class Dispatcher:
 
     def _merge(self, reply: Reply) -> None:
         """Adds a reply's sums to the total, and marks its blocks as done."""
+        for members, rows in reply.received:
+            assert self._receiver
+            self._receiver(members, rows)
         for span, part in reply.parts.items():
             self._tree.put(span, decode_result(part))
             self._some_client_fitted = True

@@ -37,6 +37,7 @@ class PassInputs(NamedTuple):
     zero: list[EncodedTensor]
     # For each of a client's tensors, its index in `Block.columns`, or None if it is in `others`.
     column_indices: list[int | None]
+    has_receiver: bool  # Whether the driver's cohort has one.
 
 
 class Block(NamedTuple):
@@ -53,6 +54,7 @@ class Reply(NamedTuple):
 
     parts: dict[Span, EncodedResult]  # Those of its `MergeTree`.
     too_large: int | None  # The member that ran out of memory alone, at which the worker stopped.
+    received: list[tuple[np.ndarray, np.ndarray]]  # Members and their rows, for the receiver.
 
 
 def encode(tensors: list[tf.Tensor]) -> list[EncodedTensor]:

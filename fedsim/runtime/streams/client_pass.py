@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.base import tf_internals
-from fedsim.base.arrays import is_shareable
+from fedsim.base.arrays import empty_aligned, is_shareable
 from fedsim.runtime.clients import Cohort, Column
 from fedsim.runtime.compiler.stages import Tensors
 from fedsim.runtime.streams.program import ClientFunctions, TensorColumn
@@ -85,11 +85,19 @@ class BoundPass:
         sums = start.sums
         kept = dict(start.kept)
         columns = [] if self.cohort is None else self.cohort.pack(members)
+        receiver = None if self.cohort is None else self.cohort.receiver
+        is_packed = len(self._cohort_columns) == len(self.own)
         with tf.device(device):
-            if self.functions.add_block and len(self._cohort_columns) == len(self.own):
-                block = [_to_device(columns[own.index], device) for own in self._cohort_columns]
-                num_clients = _as_tensor(np.array(len(members), np.int32), device)
-                sums = self.functions.add_block(shared, sums, block, num_clients)
+            if is_packed and self.functions.add_block:
+                block = self._block(columns, len(members), device)
+                sums = self.functions.add_block(shared, sums, *block)
+            elif is_packed and self.functions.add_block_keeping and receiver:
+                block = self._block(columns, len(members), device)
+                [vector] = self.functions.client_pass.kept
+                shape = (len(members), *vector.spec.shape)
+                room = _as_tensor(empty_aligned(shape, np.float32), device)
+                *sums, rows = self.functions.add_block_keeping(shared, sums, *block, room)
+                receiver(members, np.asarray(memoryview(rows)))  # `numpy()` would copy them.
             else:
                 for position, member in enumerate(members.tolist()):
                     own = self._tensors_of(member, columns, position)
@@ -101,6 +109,13 @@ class BoundPass:
         left.kept.update(right.kept)
         sums = self.functions.merge(self.shared, left.sums, right.sums) if left.sums else []
         return PartialResult(sums, left.kept)
+
+    def _block(
+        self, columns: list[Column], num_clients: int, device: str
+    ) -> tuple[list[TensorColumn], tf.Tensor]:
+        """Returns the columns that the pass reads, and the number of clients, as tensors."""
+        tensors = [_to_device(columns[own.index], device) for own in self._cohort_columns]
+        return tensors, _as_tensor(np.array(num_clients, np.int32), device)
 
     def _tensors_of(self, member: int, columns: list[Column], position: int) -> Tensors:
         """Returns a member's own inputs. `position` is its index in the packed `columns`."""

@@ -118,7 +118,10 @@ class _Invocation:
         )
 
     def store(self, client_pass: ClientPass, total: PartialResult) -> None:
-        """Records the outputs of a client pass. A client that was skipped keeps None."""
+        """Records the outputs of a client pass.
+
+        A client keeps None if it was skipped, or if the cohort's receiver has its vector.
+        """
         self._at_server.update(zip(client_pass.totals, total.sums, strict=True))
         for index, value in enumerate(client_pass.kept):
             self._at_clients[value] = [
@@ -140,6 +143,10 @@ class _Invocation:
         if not values.at_clients(type_spec):
             tensors = (self._at_server[value] for value in leaves)
             return values.rebuild(tensors, member_type, self._as_numpy)
+        if isinstance(member_type, tff.TensorType):  # With many clients, this short cut shows.
+            by_member = self._at_clients.get(leaves[0])
+            if isinstance(by_member, list) and all(tensor is None for tensor in by_member):
+                return by_member
         clients = []
         for member in range(self._num_clients):
             tensors = (self._client_tensor(value, member) for value in leaves)

@@ -7,8 +7,8 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.runtime.compiler import dataflow, tracing
-from fedsim.runtime.compiler.dataflow import Tree, Value
-from fedsim.runtime.compiler.stages import ClientPass, ServerStep, Tensors, plan_stages
+from fedsim.runtime.compiler.dataflow import Tree, Value, Where
+from fedsim.runtime.compiler.stages import ClientPass, ServerStep, Stage, Tensors, plan_stages
 from fedsim.runtime.streams.functions import Function
 from fedsim.runtime.streams.native import library
 
@@ -35,10 +35,13 @@ class ClientFunctions:
       add_client: Takes (shared, sums, own). Returns the new sums, and what the client keeps.
       add_block: Takes (shared, sums, columns, num_clients), and returns the new sums. It is None
         if the clients keep anything, or if their tensors cannot be packed into columns.
+      add_block_keeping: The same for clients that keep one vector for a cohort's receiver, or else
+        None. It also takes a matrix, which it overwrites with a row for each client and returns
+        after the sums.
       merge: Takes (shared, left, right), and returns the merged sums.
     """
 
-    def __init__(self, client_pass: ClientPass, use_kernel: bool):
+    def __init__(self, client_pass: ClientPass, use_kernel: bool, keeps_for_receiver: bool):
         self.client_pass = client_pass
         options = client_pass.options
         shared = _specs(client_pass.shared)
@@ -49,26 +52,41 @@ class ClientFunctions:
         )
         self.merge = Function(client_pass.emit_merge, [shared, sums, sums], options, use_kernel)
         self.add_block = None
-        if all(map(_can_be_packed, own)) and not client_pass.kept:
+        self.add_block_keeping = None
+        if all(map(_can_be_packed, own)):
             columns = [_column_spec(spec) for spec in own]
             specs = [shared, sums, columns, tf.TensorSpec([], tf.int32)]
-            self.add_block = Function(self._emit_block, specs, options, use_kernel)
+            if not client_pass.kept:
+                self.add_block = Function(self._emit_block, specs, options, use_kernel)
+            elif keeps_for_receiver:
+                specs = [*specs, _column_spec(client_pass.kept[0].spec).values]
+                self.add_block_keeping = Function(self._emit_block, specs, options, use_kernel)
 
     def _emit_block(
-        self, shared: Tensors, sums: Tensors, columns: list[TensorColumn], num_clients: tf.Tensor
+        self,
+        shared: Tensors,
+        sums: Tensors,
+        columns: list[TensorColumn],
+        num_clients: tf.Tensor,
+        *matrices: tf.Tensor,
     ) -> Tensors:
-        def has_more(index: tf.Tensor, _: Tensors) -> tf.Tensor:
+        def has_more(index: tf.Tensor, *_: Tensors) -> tf.Tensor:
             return index < num_clients
 
-        def add_next(index: tf.Tensor, sums: Tensors) -> tuple[tf.Tensor, Tensors]:
+        def add_next(
+            index: tf.Tensor, sums: Tensors, matrices: Tensors
+        ) -> tuple[tf.Tensor, Tensors, Tensors]:
             next_index = index + 1
             own = [_client_tensor(column, index) for column in columns]
-            sums, _ = self.client_pass.emit_client(shared, sums, own)
-            return next_index, sums
+            sums, kept = self.client_pass.emit_client(shared, sums, own)
+            pairs = zip(matrices, kept, strict=True)
+            return next_index, sums, [_set_row(matrix, index, row) for matrix, row in pairs]
 
-        shapes = (tf.TensorShape([]), [value.spec.shape for value in self.client_pass.before])
-        _, sums = tf.while_loop(has_more, add_next, (0, sums), shapes, parallel_iterations=1)
-        return sums
+        start = (0, sums, list(matrices))
+        sum_shapes = [value.spec.shape for value in self.client_pass.before]
+        shapes = (tf.TensorShape([]), sum_shapes, [matrix.shape for matrix in matrices])
+        _, sums, filled = tf.while_loop(has_more, add_next, start, shapes, parallel_iterations=1)
+        return [*sums, *filled]
 
 
 class CompiledStage(NamedTuple):
@@ -92,12 +110,28 @@ def compile_for(devices: Sequence[str], computation: tff.Computation) -> Program
     on_one_cpu = on_cpus and len(devices) == 1  # A copy between two devices is asynchronous.
     traced = tracing.trace(computation, on_one_cpu, on_gpu=not on_cpus)
     use_kernel = on_cpus and library.load()
+    results = dataflow.leaves(traced.result)
+    planned = plan_stages(results)
+    receiving_pass = _receiving_pass(planned, results) if on_cpus else None
     stages = []
-    for stage in plan_stages(dataflow.leaves(traced.result)):
+    for stage in planned:
         server = ServerFunction(stage.server, use_kernel) if stage.server else None
-        clients = ClientFunctions(stage.clients, use_kernel) if stage.clients else None
+        clients = None
+        if stage.clients:
+            clients = ClientFunctions(stage.clients, use_kernel, stage.clients is receiving_pass)
         stages.append(CompiledStage(server, clients))
     return Program(traced.argument, traced.result, stages)
+
+
+def _receiving_pass(stages: list[Stage], results: list[Value]) -> ClientPass | None:
+    """Returns the last pass, if all that it keeps is a vector that `Cohort.receiver` may take."""
+    passes = [stage.clients for stage in stages if stage.clients]
+    at_clients = [value for value in results if value.where is Where.CLIENT]
+    if not passes or len(at_clients) != 1 or passes[-1].kept != at_clients:
+        return None
+    spec = at_clients[0].spec
+    is_vector = spec.shape.rank == 1 and spec.shape.is_fully_defined()
+    return passes[-1] if is_vector and spec.dtype == tf.float32 else None
 
 
 def _specs(values: Sequence[Value]) -> list[tf.TensorSpec]:
@@ -115,6 +149,11 @@ def _column_spec(spec: tf.TensorSpec) -> TensorColumn:
     if spec.shape.is_fully_defined():
         return TensorColumn(tf.TensorSpec([None, *spec.shape], spec.dtype))
     return TensorColumn(spec, bounds=tf.TensorSpec([None], tf.int64))
+
+
+def _set_row(matrix: tf.Tensor, index: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
+    """A scatter would copy the whole matrix for each client, unless the kernel runs the loop."""
+    return tf.raw_ops.InplaceUpdate(x=matrix, i=tf.expand_dims(index, 0), v=tf.expand_dims(row, 0))
 
 
 def _client_tensor(column: TensorColumn, index: tf.Tensor) -> tf.Tensor:

@@ -1,11 +1,14 @@
-"""Checkpoints: a zip file of arrays and JSON, with a checksum on every member, and no pickle."""
+"""Checkpoints: a zip file of arrays and JSON, with a checksum on every member, and no pickle.
+
+What clients keep between rounds is in files beside it, which `state_files.py` writes.
+"""
 
 import dataclasses
 import json
 import logging
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +18,12 @@ from numpy.typing import ArrayLike
 from fedsim.base import files, zips
 from fedsim.base.errors import InputError, TransientError, is_transient, later_format
 from fedsim.training import interrupts
+from fedsim.training.outputs import state_files
 from fedsim.training.outputs.output import Output
+from fedsim.training.outputs.state_files import SavedStates, StateFile
 from fedsim.training.run_state import NOT_STARTED, RunState
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT = 3  # Older checkpoints are removed.
 
 _log = logging.getLogger(__name__)
@@ -33,7 +38,8 @@ class Checkpoint:
     state: Sequence[ArrayLike]  # The process's state, as the arrays of `process_state`.
     results: bytes  # The results file as it was.
     facts: dict[str, Any]  # JSON: what the run is, and what its loop remembers.
-    client_states: Iterable[tuple[int, np.ndarray]] = ()  # They can be read only once, in turn.
+    client_states: SavedStates | None = None  # Those to save. `restore_clients` loads them.
+    path: Path | None = None  # Of the file that it was loaded from.
 
 
 class Checkpointer(Output):
@@ -70,27 +76,50 @@ class Checkpointer(Output):
 
 def save(folder: Path, checkpoint: Checkpoint) -> None:
     """Writes a checkpoint so that it survives the loss of the machine, and removes old ones."""
+    with files.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for draft in folder.glob(".*.partial"):  # Left by a run that was killed while saving.
+            draft.unlink()
+        if checkpoint.client_states:
+            _remove_unlisted_state_files(folder)  # Such a run may have left one of those too.
+            # Their file comes first, so that no checkpoint ever lists one that is not there.
+            with checkpoint.client_states.saving(folder, checkpoint.round_num) as listed:
+                _write(folder, checkpoint, listed)
+        else:
+            _write(folder, checkpoint, listed=[])
+        older = [path for number, path in _listing(folder) if number <= checkpoint.round_num]
+        for path in older[KEPT:]:
+            path.unlink()
+        if checkpoint.client_states:
+            _remove_unlisted_state_files(folder)
+
+
+def _write(folder: Path, checkpoint: Checkpoint, listed: list[StateFile]) -> None:
     header = {
         "format_version": FORMAT_VERSION,
         "round_num": checkpoint.round_num,
         "tensors": len(checkpoint.state),
         "facts": checkpoint.facts,
+        "state_files": [file._asdict() for file in listed],
     }
-    with files.writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        for draft in folder.glob(".*.partial"):  # Left by a run that was killed while saving.
-            draft.unlink()
-        path = folder / f"round_{checkpoint.round_num:06}.zip"
-        with files.atomic(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("checkpoint.json", json.dumps(header, indent=1))
-            archive.writestr("results.csv.bz2", checkpoint.results)
-            for index, array in enumerate(checkpoint.state):
-                zips.write_array(archive, f"state/{index}.npy", array)
-            for client, vector in checkpoint.client_states:
-                zips.write_array(archive, f"clients/{client}.npy", vector)
-        older = [path for number, path in _listing(folder) if number <= checkpoint.round_num]
-        for path in older[KEPT:]:
-            path.unlink()
+    path = folder / f"round_{checkpoint.round_num:06}.zip"
+    with files.atomic(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("checkpoint.json", json.dumps(header, indent=1))
+        archive.writestr("results.csv.bz2", checkpoint.results)
+        for index, array in enumerate(checkpoint.state):
+            zips.write_array(archive, f"state/{index}.npy", array)
+
+
+def _remove_unlisted_state_files(folder: Path) -> None:
+    needed_rounds: set[int] = set()
+    for _, path in _listing(folder):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                needed_rounds.update(file.round_num for file in _listed_files(archive))
+        except zips.DAMAGE as error:
+            if is_transient(error):  # It may be sound, and need any of them.
+                return
+    state_files.remove_others(folder, needed_rounds)
 
 
 def newest_round(folder: Path) -> int:
@@ -125,7 +154,7 @@ def load_newest(folder: Path) -> Checkpoint | None:
 
 
 def load(path: Path) -> Checkpoint:
-    """Reads one file. Clients' states are checked now, and read when they are asked for."""
+    """Reads one checkpoint. Its clients' states are checked now, and read by `restore_clients`."""
     with zipfile.ZipFile(path) as archive:  # Reading a member verifies its CRC-32.
         header = json.loads(archive.read("checkpoint.json"))
         if header["format_version"] > FORMAT_VERSION:
@@ -134,14 +163,28 @@ def load(path: Path) -> Checkpoint:
             raise zipfile.BadZipFile(f"{damaged} fails its checksum")
         state = [zips.read_array(archive, f"state/{i}.npy") for i in range(header["tensors"])]
         results = archive.read("results.csv.bz2")
-    return Checkpoint(header["round_num"], state, results, header["facts"], _client_states(path))
+        for file in _listed_files(archive):
+            state_files.verify(path.parent, file)
+    return Checkpoint(header["round_num"], state, results, header["facts"], path=path)
 
 
-def _client_states(path: Path) -> Iterator[tuple[int, np.ndarray]]:
-    with zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            if name.startswith("clients/"):
-                yield int(Path(name).stem), zips.read_array(archive, name)
+def restore_clients(checkpoint: Checkpoint, saved: SavedStates) -> None:
+    """Sets a run's client states to those of a checkpoint that has been loaded."""
+    assert checkpoint.path
+    with zipfile.ZipFile(checkpoint.path) as archive:
+        saved.restore(checkpoint.path.parent, _listed_files(archive))
+        saved.states.update(_states_of_version_1(archive))
+
+
+def _listed_files(archive: zipfile.ZipFile) -> list[StateFile]:
+    header = json.loads(archive.read("checkpoint.json"))
+    return [StateFile(**fields) for fields in header.get("state_files", [])]
+
+
+def _states_of_version_1(archive: zipfile.ZipFile) -> Iterator[tuple[int, np.ndarray]]:
+    for name in archive.namelist():
+        if name.startswith("clients/"):
+            yield int(Path(name).stem), zips.read_array(archive, name)
 
 
 def _listing(folder: Path) -> list[tuple[int, Path]]:

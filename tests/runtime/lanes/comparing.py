@@ -25,9 +25,8 @@ def three_rounds(trainer):
     """Returns the last state's tensors, and the rows of the rounds and of an evaluation."""
     if client_states := trainer.client_states:
         client_states.commit()
-        client_states.update(
-            (client, np.zeros(client_states.size)) for client in dict(client_states.items())
-        )
+        everyone = range(len(client_states.versions))
+        client_states.update((client, np.zeros(client_states.size)) for client in everyone)
     state, rows = trainer.process.initialize(), []
     for number in (1, 2, 3):
         state, outcome = trainer.round(state, number)
