@@ -15,9 +15,12 @@ Calls = dict[str, list[object]]  # By a layer's name, the first argument of each
 def recorded(network: Network) -> Iterator[Calls]:
     """Within this, the calls of each layer that holds weights are recorded."""
     calls: Calls = {}
+    names = network.weight_names()
+    weight_names = [*names.trainable, *names.non_trainable]
     with contextlib.ExitStack() as stack:
         for name, layer in network.named_layers():
-            if layer.weights:
+            # Not `layer.weights`, which a Sequential's hidden twin in Keras 3 has too.
+            if any(weight.startswith(f"{name}/") for weight in weight_names):
                 stack.enter_context(_recording(layer, calls.setdefault(name, [])))
         yield calls
 

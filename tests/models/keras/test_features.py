@@ -25,12 +25,11 @@ AWKWARD = """Awkward()
 class Awkward(keras.Model):
     def __init__(self):
         super().__init__()
-        self.twice, self.folded, self.out = (
-            L.Dense(n, name=name) for n, name in ((6, "twice"), (2, "folded"), (3, "out"))
-        )
+        self.twice, self.folded = L.Dense(6, name="twice"), L.Dense(2, name="folded")
+        self.top = keras.Sequential([Input((8,)), L.Dense(3, name="out")], name="top")
     def call(self, x):
         x = self.folded(tf.reshape(self.twice(self.twice(x)), [-1, 6]))
-        return self.out(inputs=tf.reshape(x, [-1, 8]))
+        return self.top(inputs=tf.reshape(x, [-1, 8]))
 """
 
 
@@ -78,7 +77,9 @@ def test_the_pass_keeps_its_draws_and_statistics(model_of):
 def test_a_refusal_lists_the_layers_that_work_and_leaves_the_model_as_it_was(model_of):
     model = model_of(AWKWARD)
     for layer in ("twice", "folded", "unknown"):
-        with pytest.raises(InputError, match=rf'no layer "{layer}" .* Choose from: out\.$'):
+        with pytest.raises(
+            InputError, match=rf'no layer "{layer}" .* Choose from: top, top/out\.$'
+        ):
             model.with_features(layer)
     assert not any("call" in vars(layer) for layer in model.built.network.layers())
     assert outputs(model).shape == (8, 3)
