@@ -18,6 +18,8 @@ AGGREGATORS = {
 ATTACKS = {
     "sign_flip": "fedsim.algorithms.aggregation.flips:SignFlip",
     "label_flip": "fedsim.algorithms.aggregation.flips:LabelFlip",
+    "backdoor": "fedsim.algorithms.aggregation.backdoor:Backdoor",
+    "little_is_enough": "fedsim.algorithms.aggregation.little_is_enough:LittleIsEnough",
 }
 
 _PRIVATE = Condition("--noise_multiplier or --target_epsilon", lambda config: config.is_private)
@@ -94,11 +96,16 @@ class AggregationConfig(Config):
         1e-5, "The delta at which epsilon is reported.", above=0, below=1, only=_PRIVATE
     )
     attacker_fraction: float | None = option(
-        None, "The share of all clients that attack whenever they are drawn.", above=0, at_most=1
+        None,
+        "The share of all clients that attack whenever they are drawn. With 0, the attack's "
+        "success rate is still measured.",
+        at_least=0,
+        at_most=1,
     )
     attack: str = option(
         "sign_flip",
-        "Attackers negate their update, or train on the labels in reverse order (9 for 0).",
+        "Attackers negate their update, train on the labels in reverse order (9 for 0), plant a "
+        "backdoor, or hide a small shift in the spread of the honest updates.",
         choices=ATTACKS,
         or_code=True,
         only=when_given("attacker_fraction"),
@@ -111,7 +118,8 @@ class AggregationConfig(Config):
     )
     attack_scale: float = option(
         1.0,
-        "Attackers multiply their update by this.",
+        "Attackers multiply their update by this. With --clients_per_round as its value, one "
+        "attacker replaces the model by its own.",
         above=0,
         only=when_given("attacker_fraction"),
     )
@@ -144,6 +152,11 @@ class AggregationConfig(Config):
             raise InputError("Privacy needs a bound on each update. Set --update_clip.")
         if self.is_private and self.aggregator != "mean":
             raise InputError("Privacy is accounted for a noisy sum. Use --aggregator=mean.")
+        if self.error_feedback and self.quantization_bits == 2:
+            raise InputError(
+                "With 2 bits a rounding error can be as large as the largest entry, so under "
+                "--error_feedback it would grow without bound. Use --quantization_bits=3 or more."
+            )
         if self.is_private and self.error_feedback:
             raise InputError(
                 "Privacy would not cover what clients keep between rounds. Remove --error_feedback."

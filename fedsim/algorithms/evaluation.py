@@ -3,7 +3,7 @@
 Each computation takes weights at the server and data at clients. It returns a row for each client,
 in no set order, which `ClientScores` reads: the metrics' packed sums, and then the client's number.
 If some metric is a streaming one, the clients' labels and the model's outputs follow, in that order
-of clients.
+of clients. With `success`, each row begins with the counts of an attack's success.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.algorithms import schedules
+from fedsim.algorithms.aggregation.attack_success import NUM_COUNTS, AttackSuccess
 from fedsim.algorithms.federated_sum import sum_or_concatenate
 from fedsim.algorithms.gradients import slice_rows
 from fedsim.algorithms.local_training import Client
@@ -30,17 +31,22 @@ from fedsim.metrics.metric_set import MetricSet
 Score: TypeAlias = tf.Tensor | tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 
 
-def of_global_model(model: Model, metrics: MetricSet, weights_type: tff.Type) -> tff.Computation:
+def of_global_model(
+    model: Model, metrics: MetricSet, weights_type: tff.Type, success: AttackSuccess | None = None
+) -> tff.Computation:
     """Scores the server's weights. A client's input is its data."""
 
     def score(weights: tff.learning.models.ModelWeights, data: ClientData) -> Score:
-        return _score(model, metrics, weights.trainable, weights.non_trainable, data)
+        return _score(model, metrics, weights.trainable, weights.non_trainable, data, success)
 
     return _on_every_client(score, weights_type, client_data_type(metrics.objective))
 
 
 def of_personal_models(
-    models: PersonalModels, metrics: MetricSet, state_type: tff.Type
+    models: PersonalModels,
+    metrics: MetricSet,
+    state_type: tff.Type,
+    success: AttackSuccess | None = None,
 ) -> tff.Computation:
     """Scores each client's own model. It takes the server's whole state in place of weights.
 
@@ -51,13 +57,15 @@ def of_personal_models(
     def score(state: ServerState, inputs: Any) -> Score:
         data, tensors = inputs if models.input_types else (inputs, ())
         weights, non_trainable = models.of_client(state, tensors)
-        return _score(models.setup.model, metrics, weights, non_trainable, data)
+        return _score(models.setup.model, metrics, weights, non_trainable, data, success)
 
     input_type = (data_type, models.input_types) if models.input_types else data_type
     return _on_every_client(score, state_type, input_type)
 
 
-def after_finetuning(setup: Setup, metrics: MetricSet, weights_type: tff.Type) -> tff.Computation:
+def after_finetuning(
+    setup: Setup, metrics: MetricSet, weights_type: tff.Type, success: AttackSuccess | None = None
+) -> tff.Computation:
     """Scores each client's fine-tuned copy. Its input is (data to score on, data to train on)."""
     setup = dataclasses.replace(setup, config=setup.config.for_finetuning())
 
@@ -68,7 +76,7 @@ def after_finetuning(setup: Setup, metrics: MetricSet, weights_type: tff.Type) -
         client = _client(setup, weights, ClientData(*training_data))
         trained = client.train()
         non_trainable = client.non_trainable(trained.statistics)
-        return _score(setup.model, metrics, trained.weights, non_trainable, test_data)
+        return _score(setup.model, metrics, trained.weights, non_trainable, test_data, success)
 
     data_type = client_data_type(metrics.objective)
     return _on_every_client(score, weights_type, (data_type, tuple(setup.training_data_type)))
@@ -81,7 +89,12 @@ def _client(setup: Setup, weights: tff.learning.models.ModelWeights, data: Clien
 
 
 def _score(
-    model: Model, metrics: MetricSet, weights: Weights, non_trainable: Weights, data: ClientData
+    model: Model,
+    metrics: MetricSet,
+    weights: Weights,
+    non_trainable: Weights,
+    data: ClientData,
+    success: AttackSuccess | None,
 ) -> Score:
     def add_window(start: tf.Tensor, sums: tf.Tensor, *kept: tf.Tensor) -> tuple[tf.Tensor, ...]:
         end = start + data.window
@@ -90,14 +103,20 @@ def _score(
         forward = model.forward(list(weights), list(non_trainable), x, None)
         loss = metrics.objective.compute(forward.outputs, y)
         outputs = [_written_into(array, start, forward.outputs) for array in kept]
-        return end, sums + metrics.measure(loss, y, forward.kl), *outputs
+        measured = metrics.measure(loss, y, forward.kl)
+        if success:
+            triggered, wanted = success.trigger(x, y)
+            attacked = model.forward(list(weights), list(non_trainable), triggered, None)
+            measured = tf.concat([success.count(attacked.outputs, y, wanted), measured], 0)
+        return end, sums + measured, *outputs
 
     num_examples = tf.shape(data.y)[0]
     kept = [tf.zeros([num_examples, *metrics.task.output_shape])] if metrics.streaming else []
+    zeros = tf.zeros(NUM_COUNTS + metrics.size, tf.float64) if success else metrics.zeros()
     _, sums, *outputs = tf.while_loop(
         lambda start, *_: start[0] < num_examples,
         add_window,
-        (tf.constant([0]), metrics.zeros(), *kept),
+        (tf.constant([0]), zeros, *kept),
         parallel_iterations=1,
     )
     row = tf.concat([sums, [tf.cast(data.number, tf.float64)]], 0)

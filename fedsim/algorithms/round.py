@@ -16,9 +16,10 @@ import tensorflow as tf
 from tensorflow_federated import learning
 
 from fedsim.algorithms import schedules, vectors
-from fedsim.algorithms.aggregation import compression, noise
-from fedsim.algorithms.aggregation.aggregator import RobustAggregation
+from fedsim.algorithms.aggregation import collusion, compression, noise
+from fedsim.algorithms.aggregation.aggregator import HeldAggregation
 from fedsim.algorithms.aggregation.attack import Attackers
+from fedsim.algorithms.aggregation.held_updates import HeldUpdates
 from fedsim.algorithms.client_memory import ClientMemory
 from fedsim.algorithms.fedavg import FedAvg, Update
 from fedsim.algorithms.local_training import Client
@@ -56,7 +57,7 @@ class Broadcast(NamedTuple):
 class Report(NamedTuple):
     """What one client sends back, or the sum of that over many clients."""
 
-    weighted_change: Weights  # For a robust aggregator, a row for each client in place of a sum.
+    weighted_change: Weights | HeldUpdates  # The latter in a round that needs more than their sum.
     weighted_extra: Any
     weighted_statistics_change: Weights
     weight: tf.Tensor
@@ -92,7 +93,8 @@ class Round:
         self._server_options = self._config.optimizer_options("server")
         self._optimizer = Optimizer(self._server_options)
         self._attackers = Attackers(self._setup)
-        self._robust = None if self._config.aggregator == "mean" else RobustAggregation(self._setup)
+        holds_updates = self._config.aggregator != "mean" or self._attackers.collude
+        self._held = HeldAggregation(self._setup) if holds_updates else None
         self._memory = ClientMemory(algorithm)
         # The weights and the statistics that cross the network: all but the private layers'.
         self._sent = self._memory.private.weights.inverse()
@@ -186,10 +188,16 @@ class Round:
             change = compressed
             norm = vectors.norm(change)
         norm = tf.where(is_counted, norm, 0.0)
-        factor = weight * clip / tf.maximum(norm, clip) if config.update_clip else weight
+        factor = (
+            tf.constant(1.0) if self._held else weight
+        )  # A held update has its weight beside it.
+        if config.update_clip:
+            factor = factor * clip / tf.maximum(norm, clip)
         weighted_change = _multiply(change, factor)
-        if self._robust:
-            weighted_change = self._robust.as_row(weighted_change, client.data.number, is_counted)
+        if self._held:
+            self._held.check_memory(vectors.size(change))
+            row = vectors.join(weighted_change)
+            weighted_change = HeldUpdates.of_client(client.data.number, weight, norm, row)
 
         num_non_finite = tf.cast(~is_finite & (num_examples > 0), tf.int32)
         return Report(
@@ -212,6 +220,7 @@ class Round:
 
     def finish(self, state: ServerState, total: Report) -> ServerState:
         """Returns the server's next state. If no client trained, only the round number moves."""
+        total = self._after_collusion(state, total)
         has_update = total.num_trained > 0
         if self._config.is_private:
             has_update = tf.constant(True)  # Even if nobody came, or the model would tell.
@@ -221,6 +230,30 @@ class Round:
         position = next_state.position._replace(rounds=state.position.rounds + 1)
         return next_state._replace(position=position)
 
+    def _after_collusion(self, state: ServerState, total: Report) -> Report:
+        """Returns the reports as they are once any colluding attackers have seen the others'."""
+        if not self._attackers.collude:
+            return total
+        assert isinstance(total.weighted_change, HeldUpdates)
+        held = collusion.replace_attackers_updates(
+            self._config,
+            self._attackers,
+            total.weighted_change,
+            like=self._sent.chosen(state.global_model_weights.trainable),
+            clip=state.clip,
+            key=self._key(state, "collusion"),
+        )
+        is_finite = tf.math.is_finite(held.norms)
+        counted = held.only(is_finite)
+        left_out = held.only(~is_finite).clients
+        return total._replace(
+            weighted_change=counted,
+            norm=tf.reduce_sum(tf.cast(counted.norms, tf.float64)),
+            num_trained=tf.size(counted.clients, tf.int64),
+            num_unclipped=tf.reduce_sum(tf.cast(counted.norms <= state.clip, tf.float32)),
+            non_finite_clients=tf.concat([total.non_finite_clients, left_out], 0),
+        )
+
     # 3. Aggregate, on the server.
 
     def aggregate(self, state: ServerState, total: Report) -> Aggregate:
@@ -228,10 +261,13 @@ class Round:
         if self._config.is_private:
             return self._aggregate_privately(state, total)
         weight = tf.cast(total.weight, tf.float32)
-        if self._robust:
-            weights = self._sent.chosen(state.global_model_weights.trainable)
+        if self._held:
+            assert isinstance(total.weighted_change, HeldUpdates)
             key = self._key(state, "aggregator")
-            change = self._robust.combine(total.weighted_change, weights, key)
+            combined = self._held.combine(total.weighted_change.in_order(), key)
+            change = vectors.split(
+                combined, self._sent.chosen(state.global_model_weights.trainable)
+            )
         else:
             change = [part * (1 / weight) for part in total.weighted_change]
         return Aggregate(
@@ -300,6 +336,7 @@ class Round:
 
     def metrics(self, state: ServerState, total: Report) -> dict[str, Any]:
         """Returns the round's columns, nested by the parts of their names."""
+        total = self._after_collusion(state, total)
         train = self._setup.metrics.results(total.metric_sums)
         train["num_examples"] = self._setup.metrics.num_examples(total.metric_sums)
         if self._model.variational:

@@ -13,6 +13,8 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.algorithms import evaluation
+from fedsim.algorithms.aggregation.attack import is_attacker
+from fedsim.algorithms.aggregation.attack_success import AttackSuccess, SuccessTally
 from fedsim.algorithms.setup import Setup
 from fedsim.base import parts, user_code
 from fedsim.base.errors import InputError
@@ -76,6 +78,7 @@ class Evaluator:
             setup.metrics.objective.for_evaluation(),
             setup.model,
         )
+        self._success = AttackSuccess.of(setup)
         names = list(PERSONALIZED)
         if own_models and own_models.has_global_model:
             names += PERSONALIZED.values()
@@ -118,12 +121,14 @@ class Evaluator:
     def _evaluate(self, name: str, at_server: Any) -> Outcome:
         split = self._splits[name]
         scores = ClientScores(self.metrics)
+        successes = SuccessTally(self._possible_victims(name)) if self._success else None
         events = []
         num_shrinks = 0
         for clients in self._passes[name]:
             computation, cohort = self._call(name, clients)
             with self._own_metrics_blamed():
-                scores.add(computation(at_server, cohort))
+                evaluated = computation(at_server, cohort)
+                scores.add(successes.take_from(evaluated) if successes else evaluated)
             cohort.windows.finish()
             num_shrinks += len(cohort.windows.shrinks)
             events += cohort.events(name)
@@ -132,7 +137,8 @@ class Evaluator:
         for client in scores.non_finite_clients:
             events.append(ClientEvent(name, split.ids[client], "non_finite_score"))
         names = [name] if self._has_global_model else [name, PERSONALIZED[name]]
-        row: Row = {"window/shrinks": num_shrinks} | flatten(dict.fromkeys(names, scores.summary()))
+        summary = {**scores.summary(), **(successes.summary() if successes else {})}
+        row: Row = {"window/shrinks": num_shrinks} | flatten(dict.fromkeys(names, summary))
         if not self._config.record_clients:
             return Outcome(row, events)
         table = ClientTable(
@@ -143,6 +149,16 @@ class Evaluator:
         )
         copies = (table._replace(split=other) for other in names[1:])
         return Outcome(row, events, (table, *copies))
+
+    def _possible_victims(self, name: str) -> np.ndarray:
+        """Returns for each client whether an attack's success on it counts.
+
+        It is no success that an attacker's own model does what the attacker wants.
+        """
+        numbers = self._number_in_training(name)
+        if name in PERSONALIZED and self._has_global_model:
+            return np.ones(len(numbers), bool)
+        return (numbers < 0) | ~is_attacker(self._config, self._setup.num_clients)[numbers]
 
     def _plan_passes(self, split: Split) -> list[np.ndarray]:
         """Returns the clients of each call, so that what one call returns is of bounded size."""
@@ -206,19 +222,23 @@ class Evaluator:
 
     @functools.cached_property
     def _of_global_model(self) -> tff.Computation:
-        return evaluation.of_global_model(self._setup.model, self.metrics, self._weights_type)
+        return evaluation.of_global_model(
+            self._setup.model, self.metrics, self._weights_type, self._success
+        )
 
     @functools.cached_property
     def _of_own_models(self) -> tff.Computation:
         assert self._own_models
         with parts.blamed("algorithm", self._config.algorithm):
             return evaluation.of_personal_models(
-                self._own_models.graphs, self.metrics, self._state_type
+                self._own_models.graphs, self.metrics, self._state_type, self._success
             )
 
     @functools.cached_property
     def _after_finetuning(self) -> tff.Computation:
-        return evaluation.after_finetuning(self._setup, self.metrics, self._weights_type)
+        return evaluation.after_finetuning(
+            self._setup, self.metrics, self._weights_type, self._success
+        )
 
     @property
     def _mean_client_bytes(self) -> int:

@@ -1,12 +1,11 @@
-"""Aggregators that see every client's update, and how a round collects the updates for one."""
+"""Aggregators that see every client's update, and how a round calls one."""
 
 import tensorflow as tf
 
-from fedsim.algorithms import vectors
 from fedsim.algorithms.aggregation import building
+from fedsim.algorithms.aggregation.held_updates import HeldUpdates
 from fedsim.algorithms.aggregation_config import AGGREGATORS
 from fedsim.algorithms.setup import Setup
-from fedsim.algorithms.vectors import Weights
 from fedsim.base import parts
 from fedsim.base.errors import InputError
 
@@ -39,35 +38,36 @@ class Aggregator:
         return tf.minimum(rounded_down, (count - 1) // 2)
 
 
-class RobustAggregation:
-    """A round's use of the aggregator that `--aggregator` names."""
+class HeldAggregation:
+    """Combines the updates of a round that holds them, by the mean or by `--aggregator`."""
 
     def __init__(self, setup: Setup):
+        self._setup = setup
         self._name = setup.config.aggregator
-        self._cohort_size = setup.clients_per_round
-        self._aggregator = building.build("aggregator", AGGREGATORS, Aggregator, setup)
+        self._aggregator = None
+        if self._name != "mean":
+            self._aggregator = building.build("aggregator", AGGREGATORS, Aggregator, setup)
 
-    def as_row(self, change: Weights, client: tf.Tensor, is_counted: tf.Tensor) -> Weights:
-        """Returns a client's number and its change in the form that is collected and not summed.
-
-        Both have one row, or none if the client is not counted.
-        """
+    def check_memory(self, num_weights: int) -> None:
+        """Refuses a cohort whose updates are too large to hold."""
+        cohort_size = self._setup.clients_per_round
+        aggregator = self._aggregator or Aggregator(self._setup)
         with parts.blamed("aggregator", self._name):
-            needed = int(self._aggregator.bytes_needed(self._cohort_size, vectors.size(change)))
+            needed = int(aggregator.bytes_needed(cohort_size, num_weights))
         if needed > MAX_HELD_BYTES:
+            flag = "aggregator" if self._aggregator else "attack"
             raise InputError(
-                f"--aggregator={self._name} holds every update of a round, which for "
-                f"{self._cohort_size:,} clients is past its limit of 2 GiB. Lower "
+                f"--{flag}={getattr(self._setup.config, flag)} holds every update of a round, "
+                f"which for {cohort_size:,} clients is past its limit of 2 GiB. Lower "
                 "--clients_per_round."
             )
-        num_rows = tf.cast(is_counted, tf.int32)
-        return [tf.fill([num_rows], client), vectors.join(change)[None][:num_rows]]
 
-    def combine(self, collected: Weights, like: Weights, key: tf.Tensor) -> Weights:
-        """Returns the cohort's change, in the shapes of `like`."""
-        clients, rows = collected
-        updates = tf.gather(rows, tf.argsort(clients))
+    def combine(self, held: HeldUpdates, key: tf.Tensor) -> tf.Tensor:
+        """Returns the cohort's change, as one flat vector."""
+        if self._aggregator is None:
+            shares = held.weights / tf.reduce_sum(held.weights)
+            return tf.reduce_sum(shares[:, None] * held.changes, 0)
         with parts.blamed("aggregator", self._name):
-            combined = tf.convert_to_tensor(self._aggregator.combine(updates, key), tf.float32)
-            combined.shape.assert_is_compatible_with([vectors.size(like)])
-        return vectors.split(combined, like)
+            combined = tf.convert_to_tensor(self._aggregator.combine(held.changes, key), tf.float32)
+            combined.shape.assert_is_compatible_with(held.changes.shape[1:])
+        return combined

@@ -1,4 +1,4 @@
-"""Top-k sparsification and stochastic quantisation, without error feedback."""
+"""Top-k sparsification and stochastic quantisation. Error feedback is in `../round.py`."""
 
 import math
 

@@ -76,6 +76,34 @@ def test_top_k_sends_the_largest_entries_and_counts_their_bytes():
     assert (row["bytes/up"], row["bytes/down"]) == (5 * 7 * 8, 5 * 21 * 4)
 
 
+def test_error_feedback_sends_later_what_top_k_left_out():
+    """As in Stich et al. (2018). A client that sits a round out keeps its residual."""
+    options = IN_ORDER | {"top_k_fraction": 1 / 3, "error_feedback": True}
+    trainer, [state], _ = train_rounds(CORPUS, 0, **options)
+    steps = [reference.batches(x, y, 5) for x, y in clients_of(CORPUS.train)]
+    residuals = np.zeros((5, 21))
+    for cohort in map(np.array, ([0, 1, 3], [1, 2, 4], [0, 1, 4])):
+        before = weights_of(state)
+        trained = [
+            reference.train(before, steps[i], reference.Optimizer("sgd", 0.1)) for i in cohort
+        ]
+        wanted = flat(before) - np.array(list(map(flat, trained))) + residuals[cohort]
+        sent = np.where(np.abs(wanted) >= np.sort(np.abs(wanted))[:, [-7]], wanted, 0)
+        residuals[cohort] = wanted - sent
+        state, outcome = trainer.train(state, cohort)
+        step = flat(before) - flat(weights_of(state))
+        assert_close(step, np.average(sent, 0, CORPUS.train.sizes[cohort]))
+        assert outcome.row["bytes/up"] == 3 * 7 * 8
+
+
+@pytest.mark.parametrize(
+    "options, message", [({}, "would be ignored"), ({"quantization_bits": 2}, "without bound")]
+)
+def test_error_feedback_is_refused_where_it_cannot_help(options, message):
+    with pytest.raises(InputError, match=message):
+        config_of(error_feedback=True, **options)
+
+
 def test_quantisation_has_few_levels_and_no_bias():
     values, config = (
         np.tile(np.float32([-1, -0.2, 0, 0.5]), (4000, 1)),
