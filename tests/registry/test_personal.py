@@ -12,6 +12,7 @@ import fedsim
 from fedsim.training.outputs import publisher
 from fedsim.training.outputs.registry import Registry
 from fedsim.training.simulation import Simulation
+from tests.support import sentences, write_texts
 
 CLIENTS = ["St. Mary/../north", "south", "7"]
 
@@ -112,6 +113,14 @@ def test_nothing_takes_the_servers_weights_for_a_model(run, cli, tmp_path, caplo
         assert "e:1 has no global model" in cli(*command, status=2)
     assert "plain:1 against plain:2" in cli("match", "--tournament=1")
     assert "are left out: e." in caplog.text
+
+
+def test_sampling_needs_a_global_model(train, cli, tmp_path):
+    texts = write_texts(tmp_path / "texts", sentences(clients=2, each=4))
+    small = {"model": "rnn", "rnn_size": 4, "num_layers": 1, "sequence_length": 8}
+    train(data=str(texts), algorithm="local_only", total_rounds=1, **small)
+    assert "Sampling needs one" in cli("sample", "e", status=2)
+    assert not (tmp_path / "samples").exists()
 
 
 def test_older_generations_lose_their_personal_models_when_room_runs_out(

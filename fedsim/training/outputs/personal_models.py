@@ -101,6 +101,6 @@ def _decode(record: bytes, server_weights: Weights) -> tuple[list[np.ndarray], .
 
 def _unknown(client: str, known: list[str]) -> InputError:
     return InputError(
-        f'The run has no training client "{client}".{did_you_mean(client, known)} Only these '
-        f"have a personal model: {names.quoted(known[:10])}"
+        f'The run has no training client "{client}".{did_you_mean(client, known)} Only training '
+        f"clients have a personal model, and they are: {names.quoted(known[:10])}"
     )
