@@ -26,6 +26,10 @@ _SCORING_OPTIONS = (
     "positive_class",
     "test_fraction",
     "unseen_test_fraction",
+    "pool_splits",
+    "shift_rotation",
+    "shift_noise",
+    "shift_levels",
     *VALIDATION_SPLITS.values(),
 )
 
