@@ -77,11 +77,19 @@ class OwnModels:
             function = tf.function(self.graphs.of_client, autograph=False)
             specs = tuple(map(spec, self.graphs.input_types))
             self._traced = function.get_concrete_function(state, specs)
+        untrained = None  # The model of every client that keeps nothing yet.
         for number, client in enumerate(self._train.ids):
             numbers = np.array([number])
             batches = batching.of(numbers, self._train.sizes[numbers])
             examples = functools.partial(Examples, self._train, numbers, numbers, batches)
             described = self.inputs(numbers, examples)
             tensors = [column.of(0) for part in described for column in part.columns()]
+            is_untrained = not self.graphs.needs_examples and not any(map(np.any, tensors))
+            if is_untrained and untrained is not None:
+                yield client, untrained
+                continue
             model = self._traced(state, tuple(map(tf.constant, tensors)))
-            yield client, tf.nest.map_structure(np.array, model)
+            model = tf.nest.map_structure(np.array, model)
+            if is_untrained:
+                untrained = model
+            yield client, model

@@ -22,6 +22,7 @@ from fedsim.data.store.stored import Stored
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.runtime.streams.context import LocalContext
+from fedsim.training.outputs.registry import Registry
 from fedsim.training.trainer import Trainer
 from tests.algorithms.small_models import TwoLayers
 from tests.support import assert_same_results, closed_network, config_of, corpus_of, results_of
@@ -50,7 +51,10 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
         options = {"clients_per_round": 5, **CASES[name], **machine}
         options |= {"execution": execution, "device": "cpu"}
         config = config_of(root_output_dir=tmp_path / folder, total_rounds=rounds, **options)
-        return fedsim.run(config, quiet=True).model_weights
+        fedsim.run(config, quiet=True)
+        last = Registry(tmp_path / folder).find("e")
+        clients = CORPUS.train.ids if last.has_personal_models else []
+        return last.server_weights(), [last.for_client(client).weights() for client in clients]
 
     stored = Stored(
         id="test",

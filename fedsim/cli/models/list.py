@@ -43,6 +43,7 @@ def main(arguments: Sequence[str]) -> None:
             Cell("Model", str(model), {}, is_number=False),
             Cell("Name", model.name, {}, is_number=False),
             Cell("Kind", facts["spec"]["model"], {}, is_number=False),
+            Cell("Scores of", "" if model.has_global_model else "own models", {}, is_number=False),
             Cell("Round", f"{model.round_num:,}", {}),
         ]
         metrics = facts["metrics"]

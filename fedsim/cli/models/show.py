@@ -33,7 +33,7 @@ def main(arguments: Sequence[str]) -> None:
         print(json.dumps(model.facts, indent=1))
         return
     task = model.task
-    trainable_weights, _ = model.weights()
+    trainable_weights, _ = model.server_weights()
     test_metrics = [
         f"{name.removeprefix('eval/')} {value:.6g}"
         for name, value in model.facts["metrics"].items()
@@ -42,6 +42,7 @@ def main(arguments: Sequence[str]) -> None:
     facts = {
         "model": f"{model} ({model.name})",
         "file": str(model.path),
+        **({"holds": _holds(model.has_global_model)} if model.has_personal_models else {}),
         "round": f"{model.round_num:,}",
         "task": f"{task.kind}, from {task.input_dtype} {task.input_shape} to {task.num_outputs:,}",
         **_inputs_and_labels(model.facts.get("encoding"), task),
@@ -52,6 +53,12 @@ def main(arguments: Sequence[str]) -> None:
         "spec": json.dumps(model.facts["spec"]),
     }
     print_facts(facts, sys.stdout)
+
+
+def _holds(has_global_model: bool) -> str:
+    if has_global_model:
+        return "a global model, whose scores these are, and each client's own"
+    return "no global model, but each client's own, whose scores these are"
 
 
 def _inputs_and_labels(encoding: "Description | None", task: Task) -> dict[str, str]:
