@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow_federated as tff
@@ -34,13 +33,6 @@ from fedsim.training.simulation import Simulation
 _log = logging.getLogger(__name__)
 
 
-class GlobalModel(NamedTuple):
-    """A run's last global model, in NumPy."""
-
-    weights: tff.learning.models.ModelWeights
-    by_name: dict[str, np.ndarray]
-
-
 @dataclasses.dataclass(frozen=True)
 class Experiment:
     """A run whose input has been checked, and whose files are locked."""
@@ -52,8 +44,10 @@ class Experiment:
     checkpoint: Checkpoint | None  # To resume from.
     quiet: bool
 
-    def run(self, runtime: Runtime, should_prune: Callable[[Row], bool]) -> GlobalModel | None:
-        """Returns the last global model, if the algorithm has one."""
+    def run(
+        self, runtime: Runtime, should_prune: Callable[[Row], bool]
+    ) -> tuple[tff.learning.models.ModelWeights, dict[str, np.ndarray] | None]:
+        """Returns the server's last weights, and the same by name if they are a global model."""
         first_round = self.checkpoint.round_num if self.checkpoint else 0
         progress = Progress(self.config, self.corpus.task, first_round, self.quiet)
         with contextlib.closing(progress):
@@ -72,13 +66,11 @@ class Experiment:
                 ending = _ending(simulation, state)
             status.record(self.layout, ending)
         self._conclude(simulation, state, progress)
-        if not simulation.trainer.has_global_model:
-            return None
         weights = simulation.weights(state)
         names = simulation.trainer.model.weight_names()
         arrays = [*weights.trainable, *weights.non_trainable]
         by_name = dict(zip([*names.trainable, *names.non_trainable], arrays, strict=True))
-        return GlobalModel(weights, by_name)
+        return weights, by_name if simulation.trainer.has_global_model else None
 
     def _open_outputs(self, simulation: Simulation, state: RunState) -> list[Output]:
         """Starts the run's files, which hold the rounds up to the checkpoint and no later ones."""

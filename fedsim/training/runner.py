@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import tensorflow_federated as tff
 
-    from fedsim.training.experiment import GlobalModel
     from fedsim.training.outputs.generations import Generation
     from fedsim.training.prediction.trained_model import TrainedModel
 
@@ -35,27 +34,25 @@ class RunResult:
     """What a run leaves: its results, its last global model, and its clients' last own models."""
 
     results_file: Path
-    _global_model: "GlobalModel | None" = dataclasses.field(repr=False)
+    # The server's weights, in NumPy. Where there is no global model, they are not a trained one.
+    model_weights: "tff.learning.models.ModelWeights" = dataclasses.field(repr=False)
+    _global_model: dict[str, np.ndarray] | None = dataclasses.field(default=None, repr=False)
     _generation: "Generation | None" = dataclasses.field(default=None, repr=False)
     _own_model: str | None = dataclasses.field(default=None, repr=False)  # A Python object.
 
     @property
-    def model_weights(self) -> "tff.learning.models.ModelWeights":
-        """The last global model's weights, as NumPy arrays."""
-        return self._global().weights
-
-    @property
     def weights(self) -> dict[str, np.ndarray]:
-        """The same arrays by their names, such as "dense_1/kernel", the trainable ones first."""
-        return self._global().by_name
+        """The last global model's arrays by names such as "dense_1/kernel", trainable first."""
+        self._require_global_model()
+        return self._global_model or {}
 
     @functools.cached_property
     def model(self) -> "TrainedModel":
         """The last global model, as `fedsim.load_model` returns it. It is built on first use."""
         from fedsim.training.prediction.trained_model import TrainedModel
 
-        weights = self.model_weights
-        return TrainedModel(self._published(), weights, self._own_model)
+        self._require_global_model()
+        return TrainedModel(self._published(), self.model_weights, self._own_model)
 
     def model_for(self, client: str | int) -> "TrainedModel":
         """Returns a training client's last personal model, as `fedsim.load_model` does."""
@@ -83,13 +80,12 @@ class RunResult:
 
         return result_display.as_html(self.results_file)
 
-    def _global(self) -> "GlobalModel":
+    def _require_global_model(self) -> None:
         if self._global_model is None:
             raise InputError(
                 "This run has no global model, since each of its clients has its own. Use "
                 "result.model_for(client) or result.weights_for(client)."
             )
-        return self._global_model
 
     def _published(self) -> "Generation":
         from fedsim.training.outputs.registry import WHY_NO_MODEL
@@ -134,7 +130,7 @@ def run_or_prune(config: RunConfig, quiet: bool, should_prune: Callable[[Row], b
 
         experiment = Experiment(config, corpus, layout, digests, checkpoint, quiet)
         try:
-            global_model = experiment.run(runtime, should_prune)
+            model_weights, global_model = experiment.run(runtime, should_prune)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
@@ -144,7 +140,7 @@ def run_or_prune(config: RunConfig, quiet: bool, should_prune: Callable[[Row], b
             ) from error
         generation = _last_generation(layout)
     own_model = config.model if user_code.is_object_reference(str(config.model)) else None
-    return RunResult(layout.results, global_model, generation, own_model)
+    return RunResult(layout.results, model_weights, global_model, generation, own_model)
 
 
 def _last_generation(layout: Layout) -> "Generation | None":

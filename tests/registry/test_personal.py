@@ -91,7 +91,7 @@ def test_the_commands_give_a_clients_model_without_the_algorithms_code(run, rows
 def test_nothing_takes_the_servers_weights_for_a_model(run, cli, tmp_path, caplog):
     result = run(algorithm="local_only", total_rounds=1)
     assert Registry(tmp_path).find("e").facts["format_version"] == 2
-    for attribute in ("model", "weights", "model_weights"):
+    for attribute in ("model", "weights"):
         with pytest.raises(fedsim.InputError, match="no global model"):
             getattr(result, attribute)
     with pytest.raises(fedsim.InputError, match="no global model"):
