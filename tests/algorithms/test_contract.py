@@ -34,7 +34,8 @@ CASES = {
     "fedbn": {"algorithm": "fedbn", "private_layers": "body"},
     **{name: {"aggregator": name} for name in AGGREGATORS},
     **{name: {"attack": name, "attacker_fraction": 0.2} for name in ATTACKS},
-    "compressed": {"top_k_fraction": 0.5, "quantization_bits": 4, "attacker_fraction": 0.2},
+    "compressed": {"top_k_fraction": 0.5, "quantization_bits": 4, "attacker_fraction": 0.2}
+    | {"error_feedback": True},
     "private": {"update_clip": 0.1, "update_clip_quantile": 0.5, "noise_multiplier": 0.5},
 }
 each_case = pytest.mark.parametrize("name", CASES)
