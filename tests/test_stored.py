@@ -35,6 +35,18 @@ def test_results_a_corpus_and_a_checkpoint_go_on_as_an_unbroken_run_does(run):
     pd.testing.assert_frame_equal(*(results_of(Path("runs"), n) for n in ("e", "anew")), rtol=1e-4)
 
 
+def test_a_checkpoint_of_version_2_goes_on_as_one_of_version_1_does(run):
+    train = ["train", "--flagfile=run.flags", "--total_rounds=5", "--resume", "--exp_name=e"]
+    shutil.copytree("runs", "before")
+    run(*train)
+    expected = results_of(Path("runs"))
+    shutil.rmtree("runs")
+    Path("before").rename("runs")
+    shutil.copytree(Path(__file__).with_name("stored") / "2", Path.cwd(), dirs_exist_ok=True)
+    assert "Resuming after round 3" in run(*train)
+    pd.testing.assert_frame_equal(results_of(Path("runs")), expected, rtol=1e-4)
+
+
 def test_models_ratings_legs_and_samples_open(run):
     assert "3.4589" in run("validate", "terminally-hardy-hen")
     assert "counts once" in run("match", "e:2", "e:1")

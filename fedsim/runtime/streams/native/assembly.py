@@ -35,7 +35,7 @@ class Program(NamedTuple):
 
 @dataclasses.dataclass
 class _Instruction:
-    """An operation on registers. It is TensorFlow's of that name, or else `Move` or `Loop`."""
+    """An operation on registers. It is TensorFlow's, or `Move`, `Loop` or `CorrectedStep`."""
 
     name: str
     inputs: list[int]
@@ -189,6 +189,7 @@ class _Assembler:
                 self._fold_transposition(instruction, producers)
             elif instruction.name in ("AddV2", "Sub"):
                 _fold_product(instruction, producers)
+                _fold_correction(instruction, producers)
             for register in instruction.outputs:
                 if uses[register] == 1:
                     producers[register] = instruction
@@ -226,6 +227,24 @@ def _fold_product(addition: _Instruction, producers: dict[int, _Instruction]) ->
             addition.options = [transpose_a, transpose_b, sign]
             product.is_folded = True
             return
+
+
+def _fold_correction(subtraction: _Instruction, producers: dict[int, _Instruction]) -> None:
+    """Turns `w - (transpose(x) @ g + factor * correction)` into one `CorrectedStep`."""
+    if subtraction.name != "Sub":
+        return
+    weights, step = subtraction.inputs
+    product = producers.get(step)
+    if product is None or product.name != "MatMul" or len(product.inputs) != 3:
+        return
+    x, gradients, addend = product.inputs
+    scaling = producers.get(addend)
+    if product.options != [1, 0, 1] or scaling is None or scaling.name != "Mul":
+        return
+    subtraction.name = "CorrectedStep"
+    subtraction.inputs = [x, gradients, *scaling.inputs, weights]
+    product.is_folded = True
+    scaling.is_folded = True
 
 
 def _read_shapes_early(instructions: list[_Instruction]) -> list[_Instruction]:

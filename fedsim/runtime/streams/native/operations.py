@@ -61,6 +61,7 @@ OPERATIONS = {
     "Cast": Support(_ALL_TYPES, ("DstT",)),
     "FloorDiv": Support(_INTEGERS),
     "GatherV2": Support(_ALL_TYPES),
+    "InplaceUpdate": Support(_FLOAT),
     "MatMul": Support(_FLOAT, ("transpose_a", "transpose_b")),
     "Pack": Support(_ALL_TYPES, ("axis",)),
     "StridedSlice": Support(

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
-from fedsim.runtime.streams.native import library
+from fedsim.runtime.streams.native import assembly, fusion, library
 from tests.runtime.streams.native import digest
 from tests.runtime.streams.native.comparing import (
     assert_same,
@@ -77,6 +77,27 @@ def descend(weights, x):
 
 def test_a_loop_of_known_operations_is_one_node():
     assert operations_left(descend, X, Y) == ["FedsimFused"]
+
+
+@pytest.mark.parametrize(
+    ("depth", "columns", "correction_shape"),
+    [(10, 200, (70, 200)), (1, 3, (70, 3)), (0, 3, (70, 3)), (200, 9, (70, 9)), (10, 9, (9,))],
+)
+def test_a_corrected_step_is_one_instruction_with_the_bits_of_three(
+    depth, columns, correction_shape, monkeypatch
+):
+    def two_steps(weights, x, gradients, rate, correction):
+        weights -= tf.matmul(x, gradients, transpose_a=True) + rate * correction
+        return weights - (correction * (rate + 1) + tf.matmul(tf.transpose(x), -gradients))
+
+    rng = np.random.default_rng(0)
+    shapes = [(70, columns), (depth, 70), (depth, columns), (), correction_shape]
+    arrays = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
+    traced = tf.compat.v1.wrap_function(two_steps, list(map(tf.TensorSpec, shapes)))
+    assert str(fusion.fuse(traced.function_def, [])).count("CorrectedStep") == 2
+    found = fused(two_steps, *arrays)
+    monkeypatch.setattr(assembly, "_fold_correction", lambda *_: None)
+    np.testing.assert_array_equal(found, fused(two_steps, *arrays))
 
 
 def test_an_unknown_operation_stays_between_two_nodes():

@@ -202,6 +202,15 @@ CASES = {
     "Fill": [(tf.fill, np.int32(shape()), of_any_type()) for _ in range(9)],
     "Shape": [(lambda x: RAW.Shape(input=x, out_type=tf.int64), normal(2, 0, 3))],
     "Size": [(lambda x: RAW.Size(input=x), normal(2, 5))],
+    "InplaceUpdate": [
+        (
+            lambda x, i, v: RAW.InplaceUpdate(x=-x, i=i, v=v),
+            normal(4, 3),
+            np.int32(at),
+            normal(n, 3),
+        )
+        for n, at in [(1, [2]), (3, [0, -1, 5])]
+    ],
     "TensorScatterUpdate": [
         (tf.tensor_scatter_nd_update, normal(4, 3, 2), np.int32(at), normal(*new))
         for at, new in [([[2]], (1, 3, 2)), ([[0, 1], [3, 2]], (2, 2))]

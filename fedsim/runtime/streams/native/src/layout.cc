@@ -323,6 +323,23 @@ void scatter_update(Call& call) {
   }
 }
 
+// Replaces rows. Like TensorFlow's, it overwrites its input even if that is the program's argument.
+void inplace_update(Call& call) {
+  const Tensor& x = call.in(0);
+  const Tensor& indices = call.in(1);
+  const Tensor& rows = call.in(2);
+  require(x.shape.rank > 0 && indices.shape.rank == 1 &&
+              rows.shape == x.shape.spliced(0, 1, indices.shape),
+          "Incompatible shapes");
+  Index count = x.shape[0];
+  Index bytes = x.shape.size(1) * bytes_per_entry(x.type);
+  for (Index i = 0; count > 0 && i < indices.size(); ++i) {
+    Index row = (indices.integer(i) % count + count) % count;  // An index wraps around.
+    std::memmove(x.data + row * bytes, rows.data + i * bytes, bytes);
+  }
+  call.out() = x;
+}
+
 // One length may be -1, and is then inferred from the others.
 void reshape(Call& call) {
   const Tensor& x = call.in(0);
@@ -368,6 +385,7 @@ Operations layout({
     {"ExpandDims", expand_dims},
     {"Fill", fill},
     {"GatherV2", gather},
+    {"InplaceUpdate", inplace_update},
     {"Pack", pack},
     {"Pad", pad},
     {"Reshape", reshape},

@@ -39,6 +39,12 @@ struct Matrix {
   }
 };
 
+// Turns a product into `addend - (a b + factor * values)`. The values lie as the result does.
+struct Correction {
+  const float* values = nullptr;  // Null if there is none.
+  float factor = 0;
+};
+
 // A part of the product: `result = addend + sign * a b`.
 struct Block {
   Matrix a;  // The only one whose column stride may be other than 1.
@@ -49,6 +55,7 @@ struct Block {
   Index depth;
   int last_vector_width;  // How many entries of a row's last vector lie within the block.
   float sign;
+  Correction correction;
 };
 
 // Computes `kRows` rows of a block from `row` on. If `kMasked`, their last vectors may be partial.
@@ -90,6 +97,16 @@ void multiply_tile(const Block& block, Index row) {
     UNROLLED_FOR(r, kRows) {
       UNROLLED_FOR(v, kVectors) {
         sums[r][v] = multiply_add(a[r * a_row_stride], b_row[v], sums[r][v]);
+      }
+    }
+  }
+
+  if (block.correction.values) {
+    const float* values = block.correction.values + row * result_stride;
+    const float factor = block.correction.factor;
+    UNROLLED_FOR(r, kRows) {
+      UNROLLED_FOR(v, kVectors) {
+        sums[r][v] += factor * load_vector(values + r * result_stride, v);
       }
     }
   }
@@ -144,6 +161,11 @@ void multiply_block(Block& block, Index rows, Index columns) {
   multiply_tiles<kVectors, kMasked>(block, rows, std::make_integer_sequence<int, kMaxRows>());
 }
 
+// With few rows the time goes on reading `b`, which is faster from few pages at a time.
+inline Index slab_depth(Index rows, Index columns) {
+  return rows <= 6 && columns >= 256 ? kSlabDepth / 2 : kSlabDepth;
+}
+
 // The last two panels share the columns that are left, since a narrow one is slow.
 inline Index next_panel_width(Index columns_left) {
   if (columns_left <= kPanelWidth) {
@@ -155,15 +177,15 @@ inline Index next_panel_width(Index columns_left) {
   return kPanelWidth;
 }
 
-// Sets `result` to `addend + sign * a b`.
-void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const Tensor& result) {
+// Sets `result` to `addend + sign * a b`. With a correction, the depth must be that of one slab.
+void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const Tensor& result,
+              Correction correction = {}) {
   Index rows = result.shape[0];
   Index columns = result.shape[1];
   alignas(64) float packed_b[kSlabDepth * kPanelWidth];
   // With little depth the time goes on the result, so it is written a few whole rows at a time.
   Index band = depth < kLarge ? 6 * kMaxTileRows : kBandRows;
-  // With few rows it goes on reading `b`, which is faster from few pages at a time.
-  Index slab = rows <= 6 && columns >= 256 ? kSlabDepth / 2 : kSlabDepth;
+  Index slab = slab_depth(rows, columns);
   for (Index i = 0; i < rows; i += band) {
     // A product of no depth still has one slab, which writes the result.
     for (Index k = 0; k == 0 || k < depth; k += slab) {
@@ -180,6 +202,9 @@ void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const 
         Block block{a.starting_at(i, k),      b.starting_at(k, j), so_far, to, columns,
                     std::min(slab, depth - k)};
         block.sign = sign;
+        if (correction.values) {
+          block.correction = {correction.values + i * columns + j, correction.factor};
+        }
         if (height >= kLarge && depth >= kLarge) {
           for (Index n = 0; n < block.depth; ++n) {
             std::copy_n(block.b.starting_at(n, 0).data, width, packed_b + n * kPanelWidth);
@@ -218,6 +243,18 @@ void multiply_inputs(Call& call, Matrix addend) {
            addend.data ? call.option(kSign) : 1, depth, call.out());
 }
 
+// Runs an operation by itself, on registers of its own.
+Tensor compute(const char* name, std::vector<Tensor> registers, std::vector<int> options = {}) {
+  Instruction instruction{name, nullptr, {}, {int(registers.size())}, options};
+  for (size_t i = 0; i < registers.size(); ++i) {
+    instruction.inputs.push_back(i);
+  }
+  registers.emplace_back();
+  Call call{instruction, registers.data()};
+  Operations::find(name)(call);
+  return registers.back();
+}
+
 // The inputs are `a`, `b` and perhaps an addend, which ../assembly.py has folded in.
 void mat_mul(Call& call) {
   const Tensor& a = call.in(0);
@@ -241,16 +278,37 @@ void mat_mul(Call& call) {
     return multiply_inputs(call, {addend.as(), is_matrix ? shape[1] : 0, 1});
   }
 
-  // Any other addend broadcasts, in an instruction of its own with three registers of its own.
+  // Any other addend broadcasts.
   call.out() = allocate(kFloat, shape);
   multiply_inputs(call, {});
-  Tensor registers[] = {addend, call.out(), {}};
-  Instruction addition{"", nullptr, {0, 1}, {2}};
-  Call addition_call{addition, registers};
-  Operations::find(call.option(kSign) < 0 ? "Sub" : "AddV2")(addition_call);
-  call.out() = registers[2];
+  call.out() = compute(call.option(kSign) < 0 ? "Sub" : "AddV2", {addend, call.out()});
 }
 
-Operations products({{"MatMul", mat_mul}});
+// `weights - (transpose(a) b + factor * values)`, a step of SGD with a correction, in one pass.
+// It rounds as the separate operations do. The inputs are a, b, the factor and the values in either
+// order, and the weights.
+void corrected_step(Call& call) {
+  const Tensor& a = call.in(0);
+  const Tensor& b = call.in(1);
+  bool is_factor_first = call.in(2).shape.rank == 0;
+  const Tensor& factor = call.in(is_factor_first ? 2 : 3);
+  const Tensor& values = call.in(is_factor_first ? 3 : 2);
+  const Tensor& weights = call.in(4);
+  Index depth = a.shape[0];
+  Shape shape{a.shape[1], b.shape[1]};
+  bool is_usual = a.shape.rank == 2 && b.shape.rank == 2 && b.shape[0] == depth &&
+                  factor.shape.rank == 0 && values.shape == shape && weights.shape == shape;
+  if (!is_usual || depth > slab_depth(shape[0], shape[1])) {
+    Tensor step = compute("MatMul", {a, b, compute("Mul", {factor, values})}, {1, 0, 1});
+    call.out() = compute("Sub", {weights, step});
+    return;
+  }
+  bool may_overwrite = weights.buffer != a.buffer && weights.buffer != b.buffer;
+  call.out() = may_overwrite ? call.reuse_or_allocate(kFloat, shape, {4}) : allocate(kFloat, shape);
+  multiply({a.as(), 1, shape[0]}, {b.as(), shape[1], 1}, {weights.as(), shape[1], 1}, -1, depth,
+           call.out(), {values.as(), *factor.as()});
+}
+
+Operations products({{"CorrectedStep", corrected_step}, {"MatMul", mat_mul}});
 
 }  // namespace
