@@ -188,9 +188,8 @@ class Round:
             change = compressed
             norm = vectors.norm(change)
         norm = tf.where(is_counted, norm, 0.0)
-        factor = (
-            tf.constant(1.0) if self._held else weight
-        )  # A held update has its weight beside it.
+        # A held update has its weight beside it.
+        factor = tf.constant(1.0) if self._held else weight
         if config.update_clip:
             factor = factor * clip / tf.maximum(norm, clip)
         weighted_change = _multiply(change, factor)
@@ -283,6 +282,7 @@ class Round:
         """Every field is a noised sum or a public number. That is all that epsilon rests on."""
         setup = self._setup
         rounds = state.position.rounds
+        assert not isinstance(total.weighted_change, HeldUpdates)
         return Aggregate(
             change=noise.mean_change(setup, total.weighted_change, state.clip, rounds),
             extra=(),

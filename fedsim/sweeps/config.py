@@ -79,8 +79,8 @@ class SweepConfig(PoolConfig):
     metric: str = option(
         "validation/loss",
         "The column that ranks the trials: one of validation/*, unseen_validation/* or "
-        "personalized_validation/*. Its last "
-        "value counts, or with --early_stopping_rounds that of the trial's best round.",
+        "personalized_validation/*. Its last value counts, or with --early_stopping_rounds that "
+        "of the trial's best round.",
     )
     goal: str | None = option(
         None, "Which end of --metric is good. By default its name tells.", choices=("max", "min")

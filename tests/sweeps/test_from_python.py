@@ -130,6 +130,16 @@ def test_a_sweep_ranks_by_a_compiled_metric_in_the_best_round(config, runtime, t
         sweep(metric="validation/hits", goal="min")
 
 
+def test_a_sweep_ranks_by_the_personal_models(config, runtime):
+    metric = "personalized_validation/loss"
+    ranges = {"ditto_strength": "log:0.001:5"}
+    options = {"algorithm": "ditto", "validation_fraction": 0.3, "pruner": "none"}
+    results = fedsim.sweep(config, ranges, metric=metric, trials=3, **options)
+    last = results.groupby("experiment_name").last()
+    assert last[metric].nunique() == 3 and last["validation/loss"].nunique() == 1
+    assert last[metric].idxmin() == last["is_best"].idxmax()
+
+
 @pytest.mark.parametrize(
     ("axes", "options", "words"),
     [

@@ -96,6 +96,7 @@ RATE = "--range=client_learning_rate=log:0.01:1"
         ("grid --axis=seed", "has no values"),
         (f"sweep {RATE} --eval_metrics=keras:Sum --metric=validation/sum", "Add --goal=max"),
         (f"sweep {RATE} --metric=validation/auc", "Add it to --eval_metrics"),
+        (f"sweep {RATE} --metric=personalized_validation/loss", "has no personal models"),
         (f"sweep {RATE} --monitor=loss --target_value=0.1", "test score"),
         ("sweep --range=loss=focal,cross_entropy", "differ in --loss"),
         ("grid --axis=model_arg=units=1,units=2", "--axis=model_arg.NAME=A,B"),
