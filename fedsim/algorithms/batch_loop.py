@@ -1,6 +1,7 @@
 """The one loop over a client's batches, inside the graph."""
 
 import dataclasses
+import numbers
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
@@ -40,6 +41,8 @@ class BatchLoop(Generic[State]):
         """Goes over the examples `epochs` times, or else for as long as the flags say."""
         config = self.setup.config
         model = self.setup.model
+        if epochs is not None and (not isinstance(epochs, numbers.Integral) or epochs < 0):
+            raise TypeError("`epochs` must be a Python integer of 0 or more")
         if epochs is None and config.client_steps_per_round:
             num_steps = config.client_steps_per_round * tf.sign(self._num_examples())
         else:

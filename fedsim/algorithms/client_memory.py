@@ -32,7 +32,8 @@ class PrivateLayers(NamedTuple):
         setup = algorithm.setup
         statistics = layers.statistic_names(setup.model)
         chosen = algorithm.choose_private_layers()
-        names = layers.checked(chosen, setup.weight_names + statistics, "--private_layers")
+        source = "--private_layers" if setup.config.private_layers else "choose_private_layers()"
+        names = layers.checked(chosen, setup.weight_names + statistics, source)
         weights = layers.Selection.of(names, setup.weight_names)
         if names and all(weights.is_chosen):
             raise InputError(
@@ -123,4 +124,6 @@ class ClientMemory:
                 residual=sent if setup.config.error_feedback else [],
                 has_trained=[tf.zeros([])] if needs_flag else [],
             )
+            if any(part.dtype != tf.float32 for part in parts.memory):
+                raise TypeError("initial_memory() must return tensors of float32")
             return tf.nest.map_structure(lambda part: tf.TensorSpec(part.shape), parts)

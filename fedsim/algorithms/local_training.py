@@ -1,6 +1,7 @@
 """A client, and the ways in which an algorithm can have it train."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
@@ -101,6 +102,11 @@ class Client:
 
     def report(self, name: str, value: tf.Tensor) -> None:
         """Adds the column `algorithm/NAME`: this number's mean over the clients that trained."""
+        if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+            raise InputError(
+                f'client.report("{name}"): use a name of letters, digits and underscores that '
+                "begins with a letter."
+            )
         self.reported[name] = tf.ensure_shape(tf.cast(value, tf.float64), [])
 
     def train(

@@ -46,7 +46,11 @@ class PersonalModels:
     def _model(
         self, state: ServerState, data: ClientData, memory: tf.Tensor | None
     ) -> tff.learning.models.ModelWeights:
-        client = self._round.receive(self._round.broadcast(state), data, memory)
+        broadcast = self._round.broadcast(state)
+        # A schedule may have decayed to 0 by now, at which fine-tuning would do nothing.
+        rate = tf.constant(self.setup.config.optimizer_options("client").learning_rate, tf.float32)
+        broadcast = broadcast._replace(rates=broadcast.rates._replace(learning_rate=rate))
+        client = self._round.receive(broadcast, data, memory)
         own = client.with_model(self._algorithm.model_for(client))
         given = own.weights + own.statistics
         if [part.shape for part in given] != [p.shape for p in client.weights + client.statistics]:

@@ -144,6 +144,8 @@ class Round:
                 "Privacy would not cover an update's `extra`, nor a client's memory. Use an "
                 "--algorithm without them."
             )
+        if update.memory and not client.memory:
+            raise TypeError("an update with `memory` needs memory_like() or initial_memory()")
         change = self._sent.chosen(update.change)
         change = self._attackers.poison_change(change, data, broadcast.key)
         if self._config.error_feedback:

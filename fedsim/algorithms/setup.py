@@ -48,8 +48,8 @@ class Setup:
 
     @property
     def layer_names(self) -> list[str]:
-        """The layers that have trainable weights, in the order of those weights."""
-        return layers.layers_of(self.weight_names)
+        """The layers that have trainable weights, in the order in which the model uses them."""
+        return layers.layers_of(self.model.weights_in_order_of_use())
 
     @property
     def batch_norm_layers(self) -> list[str]:

@@ -139,6 +139,10 @@ class Model:
         """Returns the first values of the weights that no optimizer changes."""
         return []
 
+    def weights_in_order_of_use(self) -> list[str]:
+        """Returns the trainable weights' names, in the order in which a pass uses them."""
+        return self.weight_names().trainable
+
     def weight_names(self) -> WeightNames:
         """Returns the name of each weight. By default the weights are merely numbered."""
         num_trainable = len(self.initial_weights(0))

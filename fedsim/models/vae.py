@@ -72,6 +72,12 @@ class Vae(TappedModel):
         names += layers.kernel_and_bias_names(["encoder/to_posterior", "decoder/from_latent"])
         return WeightNames(names, non_trainable=[])
 
+    def weights_in_order_of_use(self) -> list[str]:
+        stages = ("embedding/", "encoder/", "decoder/from_latent/", "decoder/")
+        names = self.weight_names().trainable
+        in_order = [name for stage in stages for name in names if name.startswith(stage)]
+        return list(dict.fromkeys(in_order))
+
     def forward(
         self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor, place: Place | None
     ) -> Forward:

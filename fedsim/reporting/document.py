@@ -14,7 +14,7 @@ import pandas as pd
 from fedsim.base import files, interpreter, notebook
 from fedsim.base.options import by_declared_names, options_of
 from fedsim.data.files import streams
-from fedsim.reporting import drawing, grid_edges, reference
+from fedsim.reporting import drawing, grid_edges, personal_scores, reference
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.config import ReportConfig
 from fedsim.reporting.labels import plain
@@ -72,6 +72,7 @@ class Report:
         warnings = grid_edges.tuned_axis_warnings(analysis)
         if not has_heat_map:  # A sweep, or one axis. A heat map has these warnings itself.
             warnings += grid_edges.best_setting_warnings(analysis, analysis.axes)
+        warnings += personal_scores.warnings(analysis.runs, analysis.metric.column)
         for section in sections:
             warnings += section.warnings
         if published and published.num_unmatched:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.metrics.columns import SCORES, Column, monitored
 from fedsim.metrics.config import goal_of
+from fedsim.reporting import personal_scores
 from fedsim.reporting.runs import Run
 from fedsim.reporting.statistics import Estimate
 
@@ -119,6 +120,9 @@ def default_columns(runs: Sequence[Run], columns: Sequence[str]) -> list[str]:
     monitors = {run.monitor for run in runs if run.has_results}
     if len(monitors) == 1 and None not in monitors:
         found.insert(0, monitored("eval", monitors.pop(), columns))
+    if any(personal_scores.has_both(run, found[0]) for run in runs):
+        found.append(str(personal_scores.personal_column(found[0])))
+    found.append("eval/attack_success_rate")
     for name in test_columns:
         column = Column.of(name)
         is_chosen = any(f"eval/by_client/{column.monitor}/mean" in run.results for run in runs)
@@ -152,7 +156,7 @@ def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metri
     # A user's own loop names its columns as it likes, as in val_loss or accuracy/test.
     goal = goal or ("min" if _COSTS.search(quantity) else goal_of(re.sub(r"\W", "_", quantity)))
     are_fractions = all(run.series(column).between(0, 1).all() for run in runs)
-    percent = "accuracy" in quantity and are_fractions
+    percent = ("accuracy" in quantity or quantity == "attack_success_rate") and are_fractions
     return Metric(column, name, goal != "min", percent, is_goal_assumed=goal is None)
 
 

@@ -30,6 +30,8 @@ def expected(config: RunConfig, corpus: Corpus) -> list[str]:
     first_split, *other_splits = splits
     columns = [f"{first_split}/{name}" for name in standard + chosen]
     columns.append("round_num")
+    if config.attack == "backdoor":
+        columns += [f"{split}/attack_success_rate" for split in splits]
     columns += [f"{split}/{name}" for split in other_splits for name in standard + chosen]
     for split in splits:
         columns += [f"{split}/by_client/{statistic}" for statistic in OF_SCORE]
@@ -70,6 +72,8 @@ def refuse_impossible(metric: str, config: RunConfig, corpus: Corpus) -> None:
         raise InputError(f'--metric: there is no column "{metric}". Raise --{split}_fraction.')
     if user_code.is_reference(config.model or ""):  # It may be compiled with any metric.
         return
+    if user_code.is_reference(config.attack) and metric.endswith("/attack_success_rate"):
+        return
     chosen = column_names(config.eval_metrics)
     of_targets = [f"{head.name}/{name}" for head in corpus.task.heads for name in chosen]
     possible = expected(config, corpus) + [f"{split}/{name}" for name in of_targets]
@@ -81,6 +85,11 @@ def refuse_impossible(metric: str, config: RunConfig, corpus: Corpus) -> None:
 def unknown_metric(metric: str, columns: Iterable[str]) -> InputError:
     """Returns the error for a --metric that is not among the columns."""
     known = [name for name in columns if Column.of(name).split == Column.of(metric).split]
+    if not known:  # Only a user's algorithm gets this far without the split.
+        return InputError(
+            f'--metric: there is no column "{metric}". It needs an --algorithm with personal '
+            "models, and a --validation_fraction."
+        )
     return InputError(
         f'--metric: there is no column "{metric}". Add it to --eval_metrics, or choose from: '
         f"{', '.join(known)}.{did_you_mean(metric, known)}"

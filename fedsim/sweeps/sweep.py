@@ -1,6 +1,7 @@
 """A sweep: a search over ranges of options, for the best value of a validation metric."""
 
 import contextlib
+import logging
 import math
 import shlex
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,8 @@ from fedsim.training.rows import Row
 FORMAT_VERSION = 1  # Of the best trial's flagfile.
 # By default a trial may be stopped after a ninth of its rounds, which allows two halvings.
 _PRUNE_AFTER_DIVISOR = 9
+
+_log = logging.getLogger(__name__)
 
 
 class Trials(NamedTuple):
@@ -188,7 +191,22 @@ class _Sweep:
         say(f"  {cell.label}")
         if not self._space.objects:
             say(f"  fedsim train --flagfile={shlex.quote(str(self._flagfile))}")
+        self._warn_of_tie()
         return layout
+
+    def _warn_of_tie(self) -> None:
+        ranked = [trial for trial in self.study.trials if trial.state.name == "COMPLETE"]
+        if len(ranked) < 2 or len({trial.value for trial in ranked}) > 1:
+            return
+        metric = self._config.metric
+        advice = "Widen the --range, or choose another --metric."
+        if f"personalized_{metric}" in self._space.metrics:
+            advice = f"To rank the personal models, use --metric=personalized_{metric}."
+        _log.warning(
+            "All trials that trained to the end have the same %s, so the best is arbitrary. %s",
+            metric,
+            advice,
+        )
 
 
 def _ranking_row(cell: Cell, rows: Sequence[Row]) -> Row:

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.algorithms import process
+from fedsim.algorithms.client_memory import PrivateLayers
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.personal_models import PersonalModels
 from fedsim.algorithms.round import ServerState
@@ -34,7 +35,7 @@ class OwnModels:
         with parts.blamed("algorithm", name):
             self.graphs = PersonalModels(algorithm)
         self.has_global_model = process.has_global_model(algorithm)
-        self._private_layers = list(algorithm.choose_private_layers())
+        self._private_layers = PrivateLayers.of(algorithm).names
         self.bytes_a_client = client_states.bytes_a_client if client_states else 0
         self._train = train
         self._states = client_states

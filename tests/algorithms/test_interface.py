@@ -87,6 +87,21 @@ def test_model_for_trains_on_training_examples_alone_and_scores_held_out_clients
     assert "2 of the 2 unseen_test clients never train" in trainer.personal_notes[-1]
 
 
+def test_model_for_trains_at_the_full_rate_when_the_schedule_has_ended():
+    schedule = {"client_lr_schedule": "cosine", "client_lr_cosine_rounds": 1}
+    trainer, (_, state), _ = train_rounds(CORPUS, 1, algorithm=FineTunes, **schedule, **IN_ORDER)
+    steps = batches(*clients_of(CORPUS.train)[0], 5, epochs=2)
+    expected = reference.train(weights_of(state), steps, Optimizer("sgd", 0.1))
+    assert_close(models_of(trainer, state)[0], expected)
+
+
+def test_one_private_layer_may_be_named_without_a_list():
+    trainer, _, _ = train_rounds(
+        CORPUS, 0, **algorithm_that(choose_private_layers=lambda _: "head")
+    )
+    assert trainer.personal_notes[0] == "each client keeps head private"
+
+
 class TrainsTwice(fedsim.FedAvg):
     def client_update(self, client):
         trained = client.train(after=client.train())
@@ -137,6 +152,16 @@ def algorithm_that(**methods):
             "chooses its own private layers",
         ),
         (algorithm_that(client_update=lambda _, c: c.train(only="neck")), 'no layer "neck"'),
+        (algorithm_that(choose_private_layers=lambda _: ["neck"]), r"choose_private_layers\(\): "),
+        (algorithm_that(client_update=lambda _, c: c.train(epochs=-1)), "integer of 0 or more"),
+        (algorithm_that(client_update=lambda _, c: c.report("my loss", 1)), "letters, digits"),
+        (algorithm_that(initial_memory=lambda *_: [tf.constant(1)]), "tensors of float32"),
+        (
+            algorithm_that(
+                client_update=lambda _, c: fedsim.Update(c.weights, c.train(), (), c.weights)
+            ),
+            r"needs memory_like\(\)",
+        ),
         (algorithm_that(model_for=lambda _, c: c.weights[:1]), "shapes of `client.weights`"),
         (
             algorithm_that(client_update=lambda _, c: c.train(only="head", frozen="head")),

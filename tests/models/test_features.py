@@ -58,3 +58,10 @@ def test_features_come_from_behind_a_crop():
 def test_a_refusal_lists_the_layers_that_work(layer):
     with pytest.raises(InputError, match=r"Choose from: gru_1, gru_2, dense_1\.$"):
         model_and_examples("gru")[0].with_features(layer)
+
+
+def test_the_autoencoders_last_layer_gives_its_logits():
+    model, _ = model_and_examples("vae")
+    names = model.weights_in_order_of_use()
+    shapes = dict(zip(model.weight_names().trainable, model.initial_weights(0), strict=True))
+    assert sorted(names) == sorted(shapes) and shapes[names[-1]].shape == [TEXT.num_outputs]

@@ -80,3 +80,19 @@ def test_an_option_that_a_run_does_not_record_has_its_default(tmp_path):
     for name, value in changes.items():
         write_run(tmp_path, name, [0.5], seed=2, **newer | {name: value})
     assert settings_of(tmp_path) == [*([name] for name in changes), ["new", "old"]]
+
+
+def test_global_and_personal_scores_are_both_shown_and_not_mixed_unawares(tmp_path):
+    column = "personalized/sparse_categorical_accuracy"
+    write_run(tmp_path, "a", [0.1, 0.5], algorithm="fedper", columns={column: [0.1, 0.5]})
+    assert [metric.name for metric in analysis_of(tmp_path).metrics] == ["Test accuracy"]
+    assert not fedsim.report(tmp_path).warnings
+    write_run(tmp_path, "b", [0.1, 0.4], algorithm="ditto", columns={column: [0.1, 0.6]})
+    assert analysis_of(tmp_path).metrics[1].name == "Personalized test accuracy"
+    [warning] = fedsim.report(tmp_path).warnings
+    assert "no global model (fedper)" in warning and f"--metrics={column}" in warning
+
+
+def test_an_attacks_success_is_shown_beside_the_accuracy(tmp_path):
+    write_run(tmp_path, "a", [0.5], columns={"eval/attack_success_rate": [0.9]})
+    assert analysis_of(tmp_path).metrics[1].label == "Test attack success rate (%)"

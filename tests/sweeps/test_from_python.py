@@ -140,6 +140,22 @@ def test_a_sweep_ranks_by_the_personal_models(config, runtime):
     assert last[metric].idxmin() == last["is_best"].idxmax()
 
 
+def test_a_sweep_whose_metric_ignores_its_range_says_so(config, runtime, caplog):
+    options = {"algorithm": "ditto", "validation_fraction": 0.3, "pruner": "none"}
+    fedsim.sweep(config, {"ditto_strength": "log:0.001:5"}, trials=2, **options)
+    assert "arbitrary. To rank the personal models, use --metric=personalized_val" in caplog.text
+
+
+def test_a_sweep_ranks_by_an_attacks_success(config, runtime):
+    metric = "validation/attack_success_rate"
+    options = {"attack": "backdoor", "attacker_fraction": 0.4, "validation_fraction": 0.3}
+    options["attack_arg"] = {"size": 1}
+    ranges = {"attack_scale": "log:0.1:20"}
+    results = fedsim.sweep(config, ranges, metric=metric, goal="max", trials=2, **options)
+    last = results.groupby("experiment_name").last()
+    assert last.loc[last["is_best"], metric].item() == last[metric].max() > last[metric].min()
+
+
 @pytest.mark.parametrize(
     ("axes", "options", "words"),
     [

@@ -24,6 +24,7 @@ from fedsim.models.keras import (
     output_range,
     tracing,
     versions,
+    weight_order,
 )
 from fedsim.models.keras.heads import Heads
 from fedsim.models.keras.input_scale import InputScale
@@ -118,6 +119,10 @@ class KerasModel(Model):
 
     def weight_names(self) -> WeightNames:
         return self._network.weight_names()
+
+    def weights_in_order_of_use(self) -> list[str]:
+        names = self.weight_names().trainable
+        return [names[index] for index in weight_order.order_of_use(self._evaluation)]
 
     def forward(
         self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor, place: Place | None

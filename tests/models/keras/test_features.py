@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from fedsim.algorithms.layers import layers_of
 from fedsim.base.errors import InputError
 from fedsim.base.model import Place
 from tests.models.keras.one_line import X, outputs
@@ -83,3 +84,19 @@ def test_a_refusal_lists_the_layers_that_work_and_leaves_the_model_as_it_was(mod
             model.with_features(layer)
     assert not any("call" in vars(layer) for layer in model.built.network.layers())
     assert outputs(model).shape == (8, 3)
+
+
+BACKWARDS = """Backwards()
+class Backwards(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.out, self.norm = L.Dense(3, name="out"), L.LayerNormalization(name="norm")
+        self.memory, self.first = L.LSTM(4, name="memory"), L.Dense(5, name="first")
+    def call(self, x):
+        return self.out(self.norm(self.memory(self.first(x))))
+"""
+
+
+def test_layers_are_in_the_order_of_their_calls(model_of):
+    names = model_of(BACKWARDS).weights_in_order_of_use()
+    assert layers_of(names) == ["first", "memory", "norm", "out"]
