@@ -112,3 +112,11 @@ def verdicts_of(command, folder):
     assert done.returncode == 0, done.stderr
     lines = (json.loads(line) for line in done.stdout.splitlines() if line.startswith("{"))
     return {name: verdict for line in lines for name, verdict in line.items()}
+
+
+def forget_client_states(trainer):
+    """Lets a trainer start anew, without being traced again."""
+    if states := trainer.client_states:
+        states.commit()
+        everyone = np.arange(len(states.versions))
+        states.set(everyone, np.zeros((len(everyone), states.size)))

@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
 
+from fedsim.base import class_names
+
 # A label that counts in no loss and no metric: the padding after a short text.
 NO_LABEL = -1
 
@@ -120,6 +122,10 @@ class Task:
             "multi_output": "loss",
         }
         return names.get(self.kind, "sparse_categorical_accuracy")
+
+    def class_number(self, label: str) -> int | None:
+        """Returns the number of the class that a person means by this label, if just one fits."""
+        return class_names.find(label, self.classes)
 
     def to_json(self) -> dict[str, Any]:
         """Returns all of the fields, as `from_json` takes them."""

@@ -25,7 +25,14 @@ from fedsim.runtime.streams.context import LocalContext
 from fedsim.training.outputs.registry import Registry
 from fedsim.training.trainer import Trainer
 from tests.algorithms.small_models import TwoLayers
-from tests.support import assert_same_results, closed_network, config_of, corpus_of, results_of
+from tests.support import (
+    assert_same_results,
+    closed_network,
+    config_of,
+    corpus_of,
+    forget_client_states,
+    results_of,
+)
 
 pytestmark = pytest.mark.usefixtures("quick_compiling")
 
@@ -83,9 +90,7 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
 
 def two_rounds(trainer, evaluates=True):
     """Returns every number that comes of them. The trainer can be used again."""
-    if client_states := trainer.client_states:
-        client_states.commit()
-        client_states.update((client, np.zeros(client_states.size)) for client in range(6))
+    forget_client_states(trainer)
     state, losses = trainer.process.initialize(), []
     for number in (1, 2):
         state, outcome = trainer.round(state, number)

@@ -12,7 +12,14 @@ from fedsim.windows.cohort import Batching
 from tests import reference
 from tests.algorithms.small_models import Normalised, TwoLayers
 from tests.reference import Optimizer, batches
-from tests.support import assert_close, clients_of, corpus_of, train_rounds, weights_of
+from tests.support import (
+    assert_close,
+    clients_of,
+    corpus_of,
+    forget_client_states,
+    train_rounds,
+    weights_of,
+)
 
 CORPUS = corpus_of()
 IN_ORDER = {"shuffle": False, "client_batch_size": 5}
@@ -121,8 +128,7 @@ def test_training_after_training_is_a_second_epoch_with_a_new_shuffle():
 def test_windows_change_no_result(algorithm, monkeypatch):
     trainer, whole, _ = train_rounds(CORPUS, 2, algorithm=algorithm, client_batch_size=5)
     everyone = np.arange(5)
-    trainer.client_states.commit()
-    trainer.client_states.update((i, np.zeros(trainer.client_states.size)) for i in everyone)
+    forget_client_states(trainer)
 
     def in_twos(self, clients, sizes, of=Batching.of):
         return of(self, clients, sizes)._replace(windows=np.full(len(clients), 2))

@@ -25,7 +25,7 @@ TABLES = {
 }
 # What the public methods are given and return. A part names these only in its annotations.
 TYPES = {"Client", "OptimizerState", "Predictions", "Setup", "Sums", "Task", "Trained", "Weights"}
-TYPES |= {"Scored", "Tally"}
+TYPES |= {"BatchResult", "ForwardPass", "GradientAt", "Scored", "Tally"}
 
 
 @pytest.mark.parametrize("flag, name", [(flag, name) for flag in TABLES for name in TABLES[flag]])

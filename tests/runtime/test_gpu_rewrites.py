@@ -38,10 +38,12 @@ NOT_DETERMINISTIC = {
 # It runs these on the host then, copying their tensors there and back.
 THROUGH_THE_HOST = re.compile("ScatterNd|TensorScatter|ResourceScatter")
 
-# The runs whose graphs are audited. The linear model stands for all in the algorithms' runs.
+# The runs whose graphs are audited. The linear model stands for all, where one layer is enough.
 CASES = {
     **{name: {"model": name} for name in MODELS if name != "linear"},
     **{name: {"algorithm": name} for name in ALGORITHMS},
+    **{name: {"algorithm": name, "model": "2nn"} for name in ("moon", "fedper", "fedrep")},
+    "fedbn": {"algorithm": "fedbn", "model": "2nn", "private_layers": "dense_1"},
     **{name: {"aggregator": name} for name in AGGREGATORS},
     "cropped": {"distort_train_images": True, "crop_padding": 1},
     "compressed": {"top_k_fraction": 0.5, "quantization_bits": 4, "attacker_fraction": 0.2},
@@ -113,7 +115,7 @@ def corpus_for(model):
         labels = np.where(np.arange(6) < 5, tokens[:, 1:], NO_LABEL).astype(np.int32)
         split = ArraySplit(["a", "b"], np.array([5, 4]), tokens[:, :-1], labels)
         return Corpus(Task("text", (6,), "int32", 5), split, split, digest="test")
-    corpus = corpus_of([5, 4], shape=(8, 8))
+    corpus = corpus_of([5, 4], shape=(16, 16) if model == "pfllib_cnn" else (8, 8))
     if reads == "labelled texts":  # Only its task is read.
         task = Task("classification", (6,), "int32", 3, vocabulary_size=5)
         return dataclasses.replace(corpus, task=task)

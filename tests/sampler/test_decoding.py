@@ -49,7 +49,7 @@ def test_carried_states_give_the_tokens_that_reading_everything_again_does(name)
     def logits(x):
         if name == "vae":
             start = model._initial_outputs(weights, latents)
-            return model._decoder.predict(weights[:9], x, None, start)[:, -1]
+            return model._decoder.predict(weights[:9], x, None, initial_outputs=start)[:, -1]
         if name == "keras":
             x, length = x[:, -6:], min(x.shape[1], 6)
             x = np.pad(x, [(0, 0), (0, 6 - length)])

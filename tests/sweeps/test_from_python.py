@@ -149,8 +149,8 @@ def test_a_sweep_whose_metric_ignores_its_range_says_so(config, runtime, caplog)
 def test_a_sweep_ranks_by_an_attacks_success(config, runtime):
     metric = "validation/attack_success_rate"
     options = {"attack": "backdoor", "attacker_fraction": 0.4, "validation_fraction": 0.3}
-    options["attack_arg"] = {"size": 1}
-    ranges = {"attack_scale": "log:0.1:20"}
+    options |= {"attack_arg": {"size": 1}, "client_learning_rate": 1.0}
+    ranges = {"attack_arg.fraction": "linear:0.0:1.0"}
     results = fedsim.sweep(config, ranges, metric=metric, goal="max", trials=2, **options)
     last = results.groupby("experiment_name").last()
     assert last.loc[last["is_best"], metric].item() == last[metric].max() > last[metric].min()

@@ -16,7 +16,7 @@ def build(setup):
 """
 
 
-@pytest.mark.parametrize("index, name", [(0, "dynamic"), (1, "robust"), (2, "mime")])
+@pytest.mark.parametrize("index, name", list(enumerate(["dynamic", "personal", "robust", "mime"])))
 def test_the_how_to_works_as_written(index, name, pytestconfig, tmp_path, monkeypatch):
     page = (pytestconfig.rootpath / "docs/how-to/new-algorithm.md").read_text()
     code, command = re.findall(r"```python\n(.*?)```\s*```sh\n(.*?)```", page, re.DOTALL)[index]

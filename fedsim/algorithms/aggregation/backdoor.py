@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from fedsim.algorithms.aggregation.attack import Attack
 from fedsim.algorithms.setup import Setup
-from fedsim.base import class_names
 from fedsim.base.errors import InputError
 from fedsim.base.task import Task
 
@@ -60,7 +59,7 @@ class Backdoor(Attack):
 
 
 def _class_number(task: Task, label: str | None) -> int:
-    number = 0 if label is None else class_names.find(label, task.classes)
+    number = 0 if label is None else task.class_number(label)
     if number is None:
         listed = ", ".join(task.classes[:10]) + (", ..." if len(task.classes) > 10 else "")
         raise InputError(f'--attack_arg=target: no class is "{label}". Choose from: {listed}.')

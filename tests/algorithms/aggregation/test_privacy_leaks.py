@@ -13,7 +13,7 @@ from fedsim.base.options import options_of
 from fedsim.data.corpus import ArraySplit
 from fedsim.training import trainer as trainer_module
 from fedsim.training.config import LoopConfig
-from tests.support import config_of, corpus_of
+from tests.support import config_of, corpus_of, forget_client_states
 
 PRIVATE = {"update_clip": 0.05, "noise_multiplier": 0.7}
 
@@ -100,6 +100,7 @@ def states_with(monkeypatch):
         corpora = [with_last_client(corpus_of(), x.astype(np.float32)) for x in versions]
         trainer = trainer_module.Trainer(config_of(**options), corpora[0])
         for corpus in corpora:
+            forget_client_states(trainer)
             state = trainer.process.initialize()
             for _ in range(rounds):
                 state, _ = trainer.train(state, np.arange(6), split=corpus.train)
@@ -146,7 +147,8 @@ def test_what_is_refused_would_leave_one(name, states_with):
 
 def test_any_client_moves_the_weights_by_its_clipped_share_at_most(states_with):
     versions = np.zeros((0, 6)), np.random.default_rng(0).normal(0, 1e4, (300, 6))
-    without, with_it = states_with(versions, rounds=1, client_weight_decay=0.1, **PRIVATE)
+    options = {"client_weight_decay": 0.1, "client_batch_size": -1}  # More steps would overflow.
+    without, with_it = states_with(versions, rounds=1, **options, **PRIVATE)
     assert np.linalg.norm(with_it - without) == pytest.approx(0.05 / 6, rel=1e-4)
 
 

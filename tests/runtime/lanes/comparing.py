@@ -8,7 +8,7 @@ import tensorflow as tf
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.training.trainer import Trainer
-from tests.support import config_of
+from tests.support import config_of, forget_client_states
 
 
 @contextlib.contextmanager
@@ -23,10 +23,7 @@ def trainer_of(corpus, **options):
 
 def three_rounds(trainer):
     """Returns the last state's tensors, and the rows of the rounds and of an evaluation."""
-    if client_states := trainer.client_states:
-        client_states.commit()
-        everyone = range(len(client_states.versions))
-        client_states.update((client, np.zeros(client_states.size)) for client in everyone)
+    forget_client_states(trainer)
     state, rows = trainer.process.initialize(), []
     for number in (1, 2, 3):
         state, outcome = trainer.round(state, number)

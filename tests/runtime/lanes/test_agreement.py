@@ -8,6 +8,7 @@ import pytest
 from fedsim.base.task import NO_LABEL, Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.models.config import MODELS
+from tests.algorithms.small_models import TwoLayers
 from tests.algorithms.test_contract import CASES
 from tests.models.keras import examples
 from tests.runtime.lanes.comparing import assert_lanes_agree
@@ -59,8 +60,10 @@ def regression_corpus():
 
 @pytest.mark.parametrize("name", [*CASES, *VARIANTS])
 @pytest.mark.usefixtures("quick_compiling")
-def test_algorithms_agree_over_several_blocks(name):
+def test_algorithms_agree_over_several_blocks(name, monkeypatch):
     options = {"model": "linear", "client_batch_size": 5, **(CASES | VARIANTS)[name]}
+    if name in ("moon", "fedper", "fedrep", "fedbn"):  # They need a body and a head.
+        monkeypatch.setattr("fedsim.training.trainer.build_model", lambda *_: TwoLayers())
     if name == "fedsgd":  # It fixes the batch.
         del options["client_batch_size"]
     assert_lanes_agree(corpus_of(SIZES), lanes=4, **options)
@@ -84,7 +87,8 @@ def test_built_in_models_agree(name):
                 split.y = split.x.reshape(-1, 36)
             corpus = dataclasses.replace(corpus, task=RECONSTRUCTION)
         case _:
-            corpus = corpus_of((7, 0, 3), shape=(8, 8, 3))
+            side = 16 if name == "pfllib_cnn" else 8
+            corpus = corpus_of((7, 0, 3), shape=(side, side, 3))
     if name == "2nn":
         options |= {"distort_train_images": True, "crop_padding": 2, "crop_width": 7}
     if name == "resnet18":
