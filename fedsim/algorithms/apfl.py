@@ -1,4 +1,9 @@
-"""APFL (Deng et al., 2020): a personal model is a learnt mixture of own and global weights."""
+"""APFL (Deng et al., 2020): a personal model is a learnt mixture of own and shared weights.
+
+As in the authors' code, a client is scored with the mixture of its last step, which has its trained
+copy of the global model. Alpha is learnt for that copy, and may fall to nearly 0. A mixture with
+the server's next model would then be no more personal than that model.
+"""
 
 from typing import NamedTuple
 
@@ -12,17 +17,11 @@ from fedsim.algorithms.vectors import Weights
 
 
 class Own(NamedTuple):
-    """What a client keeps."""
+    """What a client trains beside its copy of the global model."""
 
     alpha: tf.Tensor  # The share of its own weights in the mixture.
     weights: Weights  # The paper's v.
     statistics: Weights  # Those of the mixture.
-
-    @classmethod
-    def of(cls, client: Client) -> "Own":
-        alpha, *model = client.memory
-        own = client.with_model(model)
-        return cls(alpha, own.weights, own.statistics)
 
     def mixed_with(self, weights: Weights) -> Weights:
         gap = vectors.minus(self.weights, weights)
@@ -30,13 +29,13 @@ class Own(NamedTuple):
 
 
 class Apfl(FedAvg):
-    """On each batch, the copy of the global model, the own weights and alpha step together."""
+    """A client's `memory` is alpha, its own weights, and its last mixture."""
 
     def initial_memory(self, weights: Weights, statistics: Weights) -> Weights:
-        return [tf.constant(self.setup.config.apfl_alpha), *weights, *statistics]
+        return [tf.constant(self.setup.config.apfl_alpha), *weights, *weights, *statistics]
 
     def model_for(self, client: Client) -> Weights:
-        return Own.of(client).mixed_with(client.weights)
+        return client.memory[1 + len(client.weights) :]
 
     def client_update(self, client: Client) -> Update:
         rate = client.learning_rate
@@ -50,7 +49,9 @@ class Apfl(FedAvg):
                 alpha = tf.clip_by_value(alpha - rate * gradient, 0.0, 1.0)
             return gradient_at(weights), Own(alpha, moved, mixed.statistics)
 
-        trained, own = client.train_by(step, Own.of(client))
+        alpha, *own_weights = client.memory[: 1 + len(client.weights)]
+        statistics = client.with_model(self.model_for(client)).statistics
+        trained, own = client.train_by(step, Own(alpha, own_weights, statistics))
         client.report("alpha", own.alpha)
-        change = vectors.minus(client.weights, trained.weights)
-        return Update(change, trained, memory=[own.alpha, *own.weights, *own.statistics])
+        memory = [own.alpha, *own.weights, *own.mixed_with(trained.weights)]
+        return Update(vectors.minus(client.weights, trained.weights), trained, memory=memory)

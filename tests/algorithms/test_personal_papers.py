@@ -117,7 +117,7 @@ def test_ditto_trains_a_personal_model_towards_the_global_one(run):
 @pytest.mark.parametrize("learns", [True, False])
 def test_apfl_mixes_own_and_global_weights(learns, run):
     w, last, own, row = run("apfl", apfl_alpha=0.3, apfl_learns_alpha=learns)
-    v, alpha = {}, [0.3] * 5
+    v, personal, alpha = {}, {}, [0.3] * 5
 
     def mixture(i, w):
         return add(scaled(alpha[i], v.get(i, w)), w, 1 - alpha[i])
@@ -133,10 +133,11 @@ def test_apfl_mixes_own_and_global_weights(learns, run):
                 v[i] = add(v[i], g, -RATE * alpha[i])
                 alpha[i] = np.clip(alpha[i] - learns * RATE * inner, 0, 1)
                 u = add(u, gradient(u, x, y), -RATE)
+            personal[i] = mixture(i, u)
             copies.append(u)
         w = mean(copies, SIZES[cohort])
     assert_close(last, w)
-    assert_personal(own, [mixture(i, w) for i in range(5)], row)
+    assert_personal(own, [personal.get(i, w) for i in range(5)], row)
     assert row["algorithm/alpha"] == pytest.approx(np.mean(alpha[:3]), rel=1e-6)
 
 
