@@ -25,6 +25,7 @@ _HOMES = {
     "RunConfig": "fedsim.training.config",
     "RunResult": "fedsim.training.runner",
     "SamplerConfig": "fedsim.sampler.config",
+    "Selection": "fedsim.clock.selection.selection",
     "ShrinkingWindowScheduler": "fedsim.windows.scheduler",
     "StreamingMetric": "fedsim.metrics.streaming",
     "Update": "fedsim.algorithms.fedavg",

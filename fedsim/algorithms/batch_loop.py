@@ -34,6 +34,7 @@ class BatchLoop(Generic[State]):
     kl_weight: tf.Tensor
     scale: tf.Tensor  # The factor that the gradients carry.
     step: Callable[[State, GradientFunction, Batch], State]
+    max_steps: tf.Tensor | None = None  # Those that fit before a deadline.
 
     def run(
         self, at_once: GradientFunction, start: Progress[State], epochs: int | None
@@ -48,6 +49,8 @@ class BatchLoop(Generic[State]):
         else:
             epochs = config.client_epochs_per_round if epochs is None else epochs
             num_steps = epochs * self._steps_an_epoch()
+        if self.max_steps is not None:
+            num_steps = tf.minimum(num_steps, self.max_steps)
         last_step = start.steps + num_steps
 
         def run_epochs(

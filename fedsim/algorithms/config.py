@@ -8,9 +8,12 @@ from fedsim.algorithms.aggregation_config import AggregationConfig
 from fedsim.algorithms.optimizer_config import OptimizerConfig
 from fedsim.base import user_code
 from fedsim.base.errors import InputError
-from fedsim.base.options import Condition, SeededConfig, option, when, when_given
+from fedsim.base.options import Condition, option, when, when_given
+from fedsim.clock.config import ClockConfig
+from fedsim.clock.costs import Training
 
 WHOLE_CLIENT = -1
+_DEFAULT_BUFFER_SIZE = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Entry:
     ignores: tuple[str, ...] = ()
     # Whether clients have models of their own, for what must know before TensorFlow loads.
     is_personal: bool = False
+    is_asynchronous: bool = False
 
 
 _FEDAVG = "fedsim.algorithms.fedavg:FedAvg"
@@ -35,6 +39,10 @@ _SERVER = ("server_", "client_weighting", "aggregator", *_PRIVACY)
 _PRIVATE_LAYERS = "private_layers"
 _UPDATES = ("update_clip", "top_k", "quantization", "attack")
 _BESIDE_A_PERSONAL_MODEL = (*_PRIVACY, _PRIVATE_LAYERS, "finetune")
+# The options of rounds that wait for a cohort, and those of rounds that do not.
+SYNCHRONOUS_OPTIONS = ("round_deadline_s", "overselect", "client_dropout_rate", *_PRIVACY)
+ASYNCHRONOUS_OPTIONS = ("concurrency", "buffer_size", "max_staleness")
+_ASYNCHRONOUS_DEFAULTS = {"client_weighting": "uniform", "client_profiles": "lognormal"}
 
 
 def _adaptive(optimizer: str) -> Entry:
@@ -48,6 +56,13 @@ def _adaptive(optimizer: str) -> Entry:
             "server_epsilon": 1e-3,
             "server_initial_accumulator": 1e-6,
         },
+    )
+
+
+def _weighting(name: str) -> Condition:
+    return Condition(
+        f"--algorithm=fedbuff|fedasync and --staleness_weighting={name}",
+        lambda config: config.is_known_to_be_asynchronous and config.staleness_weighting == name,
     )
 
 
@@ -95,10 +110,30 @@ ALGORITHMS = {
         ignores=_BESIDE_A_PERSONAL_MODEL,
         is_personal=True,
     ),
+    "fedbuff": Entry(
+        "fedsim.algorithms.fedbuff:FedBuff",
+        defaults=_ASYNCHRONOUS_DEFAULTS,
+        ignores=SYNCHRONOUS_OPTIONS,
+        is_asynchronous=True,
+    ),
+    "fedasync": Entry(
+        "fedsim.algorithms.fedasync:FedAsync",
+        fixes={"buffer_size": 1},
+        defaults=_ASYNCHRONOUS_DEFAULTS,
+        ignores=SYNCHRONOUS_OPTIONS,
+        is_asynchronous=True,
+    ),
     "centralized": Entry(
         "fedsim.algorithms.centralized:Centralized",
         fixes={"client_weighting": "uniform"},
-        ignores=(*_SERVER, *_UPDATES, _PRIVATE_LAYERS, "client_dropout"),
+        ignores=(
+            *_SERVER,
+            *_UPDATES,
+            _PRIVATE_LAYERS,
+            "client_dropout",
+            "client_profiles",
+            "selection",
+        ),
     ),
     "local_only": Entry(
         "fedsim.algorithms.local_only:LocalOnly",
@@ -108,8 +143,14 @@ ALGORITHMS = {
 }
 
 
+_MAY_BE_ASYNCHRONOUS = Condition(
+    "--algorithm=fedbuff|fedasync, or an asynchronous one of your own",
+    lambda config: config.is_known_to_be_asynchronous or user_code.is_reference(config.algorithm),
+)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
+class AlgorithmConfig(AggregationConfig, OptimizerConfig, ClockConfig):
     """The options of the algorithm, and of a client's training in a round."""
 
     algorithm: str = option(
@@ -211,6 +252,48 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
         above=0,
         only=when("algorithm", "feddyn"),
     )
+    concurrency: int | None = option(
+        None,
+        "Clients that are at work at once in asynchronous rounds. By default --clients_per_round.",
+        at_least=1,
+        only=_MAY_BE_ASYNCHRONOUS,
+    )
+    buffer_size: int | None = option(
+        None,
+        "Updates that make one asynchronous round. By default 10, but at most --concurrency.",
+        at_least=1,
+        only=_MAY_BE_ASYNCHRONOUS,
+    )
+    max_staleness: int | None = option(
+        None,
+        "Stop a client, and count it as late, once the server has made more than this many "
+        "updates since its download.",
+        at_least=0,
+        only=_MAY_BE_ASYNCHRONOUS,
+    )
+    staleness_weighting: str = option(
+        "polynomial",
+        "What an update of staleness s is multiplied by: (1 + s)^-exponent, "
+        "1 / (1 + slope max(0, s - hinge)), or 1.",
+        choices=("polynomial", "hinge", "constant"),
+        only=when("algorithm", "fedbuff", "fedasync"),
+    )
+    staleness_exponent: float = option(
+        0.5, "The exponent of that polynomial.", above=0, only=_weighting("polynomial")
+    )
+    staleness_hinge: int = option(
+        4, "The largest staleness that counts in full.", at_least=0, only=_weighting("hinge")
+    )
+    staleness_slope: float = option(
+        10.0, "How fast the weight falls after that.", above=0, only=_weighting("hinge")
+    )
+    fedasync_alpha: float = option(
+        0.6,
+        "FedAsync's alpha: the share of a fresh client's model in the server's next one.",
+        above=0,
+        at_most=1,
+        only=when("algorithm", "fedasync"),
+    )
     finetune_epochs: int | None = option(
         None,
         "Also evaluate each client's own copy of the model, after this many passes of SGD over "
@@ -229,6 +312,21 @@ class AlgorithmConfig(AggregationConfig, OptimizerConfig, SeededConfig):
     def is_known_to_be_personal(self) -> bool:
         """Whether clients have models of their own. Of a user's algorithm, that shows later."""
         return self._entry.is_personal or bool(self.private_layers)
+
+    @property
+    def is_known_to_be_asynchronous(self) -> bool:
+        """Whether rounds overlap. Of a user's algorithm, that shows later."""
+        return self._entry.is_asynchronous
+
+    def updates_per_round(self, concurrency: int) -> int:
+        """Returns the size of the buffer, in asynchronous rounds."""
+        return self.setting("buffer_size") or min(_DEFAULT_BUFFER_SIZE, concurrency)
+
+    @property
+    def training(self) -> Training:
+        """How long a client trains, unless its algorithm says otherwise."""
+        steps = self.client_steps_per_round
+        return Training(None, steps) if steps else Training(self.client_epochs_per_round)
 
     def setting(self, name: str) -> Any:
         """Returns the value that an option has under this algorithm."""

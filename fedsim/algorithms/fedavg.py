@@ -36,6 +36,8 @@ class FedAvg:
     pools_examples = False
     # Whether clients are sent `shared`. If not, it is the server's alone.
     sends_shared = True
+    # Whether the server updates its model while other clients are still training from older ones.
+    is_asynchronous = False
 
     def __init__(self, setup: Setup):
         self.setup = setup
@@ -44,6 +46,14 @@ class FedAvg:
         """Trains one client, and returns what it sends to the server."""
         trained = client.train()
         return Update(vectors.minus(client.weights, trained.weights), trained)
+
+    def on_arrival(self, change: Weights, staleness: tf.Tensor, moved: Weights) -> Weights:
+        """Returns what a client's change counts as in the mean, if rounds are asynchronous.
+
+        Since the client's download, the server has made `staleness` updates, a float32, which
+        have added `moved` to its weights. The change has been compressed and clipped.
+        """
+        return change
 
     def server_update(
         self, change: Weights, extra: Any, shared: Any, weight: tf.Tensor

@@ -17,6 +17,7 @@ from fedsim.algorithms.setup import Setup
 from fedsim.algorithms.vectors import Weights
 from fedsim.base.errors import InputError
 from fedsim.base.model import ClientData
+from fedsim.clock.costs import Training
 
 # From the current weights to a term that is added to their gradient.
 Correction = Callable[[Weights], Weights]
@@ -61,6 +62,9 @@ class Client:
     shared: Any = ()  # What the server sent beside the weights.
     memory: Weights = dataclasses.field(default_factory=list)  # What it kept from its last round.
     reported: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # See `report`.
+    max_steps: tf.Tensor | None = None  # With --late_clients=cut, the most that `train` takes.
+    # Each time that the graph has it train, by which the clock knows how long a client takes.
+    trainings: list[Training] = dataclasses.field(default_factory=list)
 
     @classmethod
     def create(
@@ -155,7 +159,7 @@ class Client:
         weights = trains.chosen(start.weights)
         optimizer_state = optimizer_state or optimizer.initialize(weights)
         first = _State(weights, start.statistics, optimizer_state, start.metric_sums)
-        loop = BatchLoop(setup, self.data, self.key, self._kl_weight, scale, step)
+        loop = self._loop(scale, step, epochs)
         steps, last = loop.run(at_once, Progress(start.steps, first), epochs)
         weights = all_weights(last.weights)
         return Trained(steps, weights, last.statistics, last.optimizer, last.metric_sums)
@@ -182,7 +186,7 @@ class Client:
         at_once = gradients.at_once(setup.model, setup.metrics)
         optimizer_state = self._optimizer.initialize(self.weights)
         first = _State(self.weights, self.statistics, optimizer_state, setup.metrics.zeros(), own)
-        loop = BatchLoop(setup, self.data, self.key, self._kl_weight, tf.constant(1.0), step)
+        loop = self._loop(tf.constant(1.0), step, epochs)
         steps, last = loop.run(at_once, Progress(tf.constant(0), first), epochs)
         trained = Trained(steps, last.weights, last.statistics, last.optimizer, last.metric_sums)
         return trained, last.own
@@ -190,6 +194,16 @@ class Client:
     @property
     def _optimizer(self) -> Optimizer:
         return Optimizer(self._setup.config.optimizer_options("client"))
+
+    def _loop(
+        self,
+        scale: tf.Tensor,
+        step: Callable[[_State, GradientFunction, Batch], _State],
+        epochs: int | None,
+    ) -> BatchLoop[_State]:
+        setup = self._setup
+        self.trainings.append(setup.config.training if epochs is None else Training(epochs))
+        return BatchLoop(setup, self.data, self.key, self._kl_weight, scale, step, self.max_steps)
 
     def _weights_that_train(
         self, only: str | Iterable[str] | None, frozen: str | Iterable[str]

@@ -20,6 +20,7 @@ from fedsim.algorithms.aggregation import collusion, compression, noise
 from fedsim.algorithms.aggregation.aggregator import HeldAggregation
 from fedsim.algorithms.aggregation.attack import Attackers
 from fedsim.algorithms.aggregation.held_updates import HeldUpdates
+from fedsim.algorithms.broadcast import Broadcast
 from fedsim.algorithms.client_memory import ClientMemory
 from fedsim.algorithms.fedavg import FedAvg, Update
 from fedsim.algorithms.local_training import Client
@@ -28,6 +29,7 @@ from fedsim.algorithms.vectors import Weights
 from fedsim.base import seeds
 from fedsim.base.errors import InputError
 from fedsim.base.model import ClientData
+from fedsim.clock.costs import Costs
 
 _FLOAT_BYTES = 4
 _CLIP_LEARNING_RATE = 0.2
@@ -41,17 +43,6 @@ class ServerState(NamedTuple):
     position: schedules.Position
     clip: tf.Tensor  # The largest norm of an update, or 0 for no limit.
     shared: Any  # The algorithm's own.
-
-
-class Broadcast(NamedTuple):
-    """What the server sends to every client."""
-
-    weights: learning.models.ModelWeights
-    shared: Any
-    rates: schedules.Rates
-    key: tf.Tensor  # For the round's random draws.
-    clip: tf.Tensor
-    kl_weight: tf.Tensor
 
 
 class Report(NamedTuple):
@@ -68,6 +59,25 @@ class Report(NamedTuple):
     num_empty: tf.Tensor
     non_finite_clients: tf.Tensor  # A list of their numbers.
     reported: dict[str, tf.Tensor]  # The algorithm's own metrics.
+    losses: tf.Tensor | tuple[()]  # For a selection that asks: rows of a number and a mean loss.
+
+
+class OwnInputs(NamedTuple):
+    """What one client is given beside its data: those float32 vectors that the run has."""
+
+    memory: tf.Tensor | None = None  # What it kept from its last round.
+    max_steps: tf.Tensor | None = None  # One number: the steps that fit before the deadline.
+    # Two numbers, in asynchronous rounds: its staleness, and its earlier updates in this round.
+    timing: tf.Tensor | None = None
+    version: tf.Tensor | None = None  # There too, what it downloaded.
+
+
+class _Lateness(NamedTuple):
+    """How the server has moved on since a client's download."""
+
+    staleness: tf.Tensor
+    moved: Weights  # What it has added to the weights that it sends.
+    statistics: Weights  # Those that it has now.
 
 
 class Aggregate(NamedTuple):
@@ -82,10 +92,17 @@ class Aggregate(NamedTuple):
 
 
 class Round:
-    """The steps of a round, for one algorithm. Each method builds a part of a graph."""
+    """The steps of a round, for one algorithm. Each method builds a part of a graph.
 
-    def __init__(self, algorithm: FedAvg):
+    Attributes:
+      costs: What the round asks of each client. It is set when `train` is traced.
+    """
+
+    costs: Costs
+
+    def __init__(self, algorithm: FedAvg, reports_losses: bool = False):
         self._algorithm = algorithm
+        self._reports_losses = reports_losses
         self._setup = algorithm.setup
         self._config = algorithm.setup.config
         self._model = algorithm.setup.model
@@ -134,10 +151,16 @@ class Round:
     # 2. Train, on each client.
 
     def train(
-        self, broadcast: Broadcast, data: ClientData, memory: tf.Tensor | None = None
+        self, broadcast: Broadcast, data: ClientData, own: OwnInputs
     ) -> tuple[Report, tf.Tensor | None]:
         """Returns a client's report, and its next memory if it has one, as one flat vector."""
+        memory = own.memory
+        lateness = None
+        if self._algorithm.is_asynchronous:
+            broadcast, lateness = self._as_downloaded(broadcast, own)
         client = self.receive(broadcast, self._attackers.poison_data(data, broadcast.key), memory)
+        if own.max_steps is not None:
+            client = dataclasses.replace(client, max_steps=tf.cast(own.max_steps[0], tf.int32))
         update = self._algorithm.client_update(client)
         if self._config.is_private and tf.nest.flatten((update.extra, update.memory or [])):
             raise InputError(
@@ -151,7 +174,8 @@ class Round:
         if self._config.error_feedback:
             change = vectors.plus(change, self._memory.residual(memory))
         compressed = compression.compress(self._config, change, client.key)
-        report = self._report(client, update, change, compressed, broadcast.clip)
+        report = self._report(client, update, change, compressed, broadcast.clip, lateness)
+        self.costs = self._costs(client, report)
         if memory is not None:
             residual = vectors.minus(change, compressed) if self._config.error_feedback else []
             memory = self._memory.after(memory, client, update, residual, report.num_trained > 0)
@@ -170,13 +194,33 @@ class Round:
         client = dataclasses.replace(client, shared=broadcast.shared)
         return client if memory is None else self._memory.restore(client, memory)
 
+    def _as_downloaded(self, newest: Broadcast, own: OwnInputs) -> tuple[Broadcast, _Lateness]:
+        """Returns the older message that a client of an asynchronous round has trained from."""
+        assert own.timing is not None
+        downloaded = newest.at_version(self._model, own.version)
+        # A client with two updates in one buffer shuffles differently for each.
+        key = newest.key + tf.cast(own.timing[1], tf.int64) * self._setup.num_clients
+        moved = vectors.minus(newest.weights.trainable, downloaded.weights.trainable)
+        lateness = _Lateness(
+            own.timing[0], self._sent.chosen(moved), newest.statistics(self._model)
+        )
+        return downloaded._replace(key=key), lateness
+
     def _report(
-        self, client: Client, update: Update, change: Weights, compressed: Weights, clip: tf.Tensor
+        self,
+        client: Client,
+        update: Update,
+        change: Weights,
+        compressed: Weights,
+        clip: tf.Tensor,
+        lateness: _Lateness | None,
     ) -> Report:
         """Weighs a client's update. One that is empty or not finite gets a weight of 0."""
         config = self._config
         num_examples = tf.shape(client.data.y)[0]
-        statistics_change = vectors.minus(update.trained.statistics, client.statistics)
+        # Statistics become the clients' mean, since a stale change could make a variance negative.
+        servers_statistics = lateness.statistics if lateness else client.statistics
+        statistics_change = vectors.minus(update.trained.statistics, servers_statistics)
         statistics_change = self._sent_statistics.chosen(statistics_change)
         norm = vectors.norm(change)
         is_finite = _is_finite(update, norm, statistics_change + self._memory.private_part(update))
@@ -192,7 +236,11 @@ class Round:
         norm = tf.where(is_counted, norm, 0.0)
         # A held update has its weight beside it.
         factor = tf.constant(1.0) if self._held else weight
-        if config.update_clip:
+        if lateness:
+            if config.update_clip:
+                change = vectors.times(clip / tf.maximum(norm, clip), change)
+            change = self._algorithm.on_arrival(change, lateness.staleness, lateness.moved)
+        elif config.update_clip:
             factor = factor * clip / tf.maximum(norm, clip)
         weighted_change = _multiply(change, factor)
         if self._held:
@@ -215,7 +263,23 @@ class Round:
             reported=collections.OrderedDict(
                 (name, tf.where(is_counted, value, 0)) for name, value in client.reported.items()
             ),
+            losses=self._loss_row(client, update, is_counted) if self._reports_losses else (),
         )
+
+    def _loss_row(self, client: Client, update: Update, is_counted: tf.Tensor) -> tf.Tensor:
+        loss = self._setup.metrics.result(update.trained.metric_sums, "loss")
+        row = tf.stack([tf.cast(client.data.number, tf.float64), tf.cast(loss, tf.float64)])
+        return row[None][: tf.cast(is_counted, tf.int32)]
+
+    def _costs(self, client: Client, report: Report) -> Costs:
+        weights = self._sent.chosen(client.weights)
+        statistics = report.weighted_statistics_change
+        down = _FLOAT_BYTES * vectors.size(tf.nest.flatten((weights, statistics, client.shared)))
+        up = _FLOAT_BYTES * vectors.size(tf.nest.flatten((statistics, report.weighted_extra)))
+        up += compression.size_in_bytes(self._config, weights)
+        if not self._algorithm.communicates:
+            down = up = 0
+        return Costs(down, up, tuple(client.trainings), self._config.batch_size)
 
     # The server gets the sum of the clients' reports as `total`, and takes the last two steps.
 
@@ -359,24 +423,21 @@ class Round:
             "algorithm": {
                 name: value / num_trained for name, value in dict(total.reported).items()
             },
-            "bytes": self._bytes(state, total),
+            "bytes": self._bytes(total),
             "learning_rate": {
                 "client": schedules.rates(self._client_options, state.position).learning_rate,
                 "server": schedules.rates(self._server_options, state.position).learning_rate,
             },
             "non_finite_clients": total.non_finite_clients,
+            "losses": total.losses,
         }
 
-    def _bytes(self, state: ServerState, total: Report) -> dict[str, tf.Tensor]:
-        weights = self._sent.chosen(state.global_model_weights.trainable)
-        statistics = total.weighted_statistics_change
-        shared = state.shared if self._algorithm.sends_shared else ()
-        down = _FLOAT_BYTES * vectors.size(tf.nest.flatten((weights, statistics, shared)))
-        up = _FLOAT_BYTES * vectors.size(tf.nest.flatten((statistics, total.weighted_extra)))
-        up += compression.size_in_bytes(self._config, weights)
+    def _bytes(self, total: Report) -> dict[str, tf.Tensor]:
         num_clients = total.num_trained + tf.cast(tf.size(total.non_finite_clients), tf.int64)
-        num_clients *= int(self._algorithm.communicates)
-        return {"down": down * num_clients, "up": up * num_clients}
+        return {
+            "down": self.costs.down_bytes * num_clients,
+            "up": self.costs.up_bytes * num_clients,
+        }
 
     def _key(self, state: ServerState, purpose: str) -> tf.Tensor:
         seed = tf.stack([seeds.derive(self._config.seed, purpose), state.position.rounds])

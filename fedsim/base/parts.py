@@ -1,4 +1,4 @@
-"""The one way to extend fedsim: a model, algorithm, loss, metric, aggregator or attack.
+"""The one way to extend fedsim: a model, algorithm, loss, metric, aggregator, attack or selection.
 
 Each kind of part has a table of names. Its option takes a name from that table, `path.py:name`,
 or, from Python, the class or function itself. Every form is loaded here, and then used alike.

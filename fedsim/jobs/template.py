@@ -16,6 +16,7 @@ import yaml
 from fedsim.base import files
 from fedsim.base.errors import TEMPFAIL_VARIABLE, InputError
 from fedsim.base.options import options_of
+from fedsim.clock.config import TABLE_OPTIONS
 from fedsim.data.datasets import resolving
 from fedsim.training.config import RunConfig, anchored
 
@@ -102,6 +103,7 @@ def _paths_read_by(config: RunConfig) -> set[str]:
         data.remove(config.data)
     paths = set(data)
     paths.update(anchored("client_ids", config.client_ids))
+    paths.update(anchored(name, config.table(name)) for name in TABLE_OPTIONS if config.table(name))
     for name, declared in options_of(RunConfig).items():
         for reference in declared.references(getattr(config, name)):
             path, _, _ = anchored(name, reference).rpartition(":")

@@ -53,12 +53,21 @@ class Target(NamedTuple):
             return estimate([])
         return estimate(rounds)
 
+    def seconds_of(self, run: Run) -> float:
+        """Returns the simulated time of that round, or NaN if the run has no such time."""
+        return float(run.clock.get(self.round_of(run), math.nan))
+
+    def seconds(self, setting: Setting) -> Estimate:
+        """Returns the mean of `seconds_of`, which like `rounds` needs every run."""
+        seconds = estimate(self.seconds_of(run) for run in setting.runs)
+        return seconds if seconds.n == len(setting.runs) else estimate([])
+
 
 class _Rank(NamedTuple):
     """Sorts settings with the best first. Each field decides where those before it are equal."""
 
     share_missing_target: float
-    rounds_to_target: float
+    time_to_target: float  # In simulated seconds if every run has a clock, and else in rounds.
     has_no_value: bool
     share_diverged: float
     has_no_finished_run: bool
@@ -73,6 +82,7 @@ class Analysis:
       columns: The columns of the results that hold numbers.
       metric: The first of the metrics, which ranks the settings.
       metrics: The metrics to report.
+      is_timed: Whether every run has a simulated clock.
       axes: The hyperparameters that vary.
       settings: The runs, grouped by their values on the axes.
       labels: Names for those settings.
@@ -97,6 +107,7 @@ class Analysis:
         self.metric = metrics.describe(first, known_runs, config.goal)
         self.metrics = [self.metric, *(metrics.describe(column, known_runs) for column in others)]
 
+        self.is_timed = all(len(run.clock) for run in known_runs if run.has_results)
         self.axes, self.settings = find_settings(known_runs)
         self.labels = Labels(self.axes, self.settings)
 
@@ -151,13 +162,13 @@ class Analysis:
     def _rank(self, setting: Setting) -> _Rank:
         runs = setting.runs
         reached = estimate([])
-        if self.ranking_target:
-            reached = estimate(self.ranking_target.round_of(run) for run in runs)
+        if target := self.ranking_target:
+            reached = estimate(map(target.seconds_of if self.is_timed else target.round_of, runs))
         value = self.setting_value(setting, self.selection_metric)
         cost = -value.mean if self.selection_metric.maximize else value.mean
         return _Rank(
             share_missing_target=(len(runs) - reached.n) / len(runs),
-            rounds_to_target=reached.mean if reached.n else 0,
+            time_to_target=reached.mean if reached.n else 0,
             has_no_value=not value.n,
             share_diverged=sum(run.status == "diverged" for run in runs) / len(runs),
             has_no_finished_run=not any(run.finished for run in runs),

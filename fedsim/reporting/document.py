@@ -24,6 +24,7 @@ from fedsim.reporting.sections import (
     comparison,
     curves,
     heat_map,
+    participation,
     run_list,
     summary,
     target,
@@ -179,6 +180,7 @@ def _make_sections(analysis: Analysis, published: Reference | None) -> tuple[lis
         heat_map_section,
         comparison_section,
         client_spread.section(analysis),
+        participation.section(analysis),
         windows.section(analysis),
         run_list.section(analysis),
     ]

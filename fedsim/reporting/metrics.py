@@ -15,7 +15,7 @@ from fedsim.reporting.statistics import Estimate
 _MAX_DEFAULT_METRICS = 5
 # Lower is better in these, though they are no metrics or do not have the word by itself.
 _COSTS = re.compile(
-    r"loss|error|epsilon|shrinks|^(bytes|time)/|^clients/(?!trained)", re.IGNORECASE
+    r"loss|error|epsilon|shrinks|^(bytes|time|clock|staleness)/|^clients/(?!trained)", re.IGNORECASE
 )
 _SPLIT_NAMES = {
     "eval": "Test",

@@ -79,6 +79,11 @@ class Run:
         return values[np.isfinite(values)]
 
     @functools.cached_property
+    def clock(self) -> pd.Series:
+        """The simulated seconds at the end of each round. It is empty without a clock."""
+        return self.series("clock/seconds")
+
+    @functools.cached_property
     def best_round(self) -> int | None:
         """The round whose model a run with early stopping keeps. Other runs have none."""
         if not self.hparams.get("early_stopping_rounds") or "config_digest" not in self.hparams:

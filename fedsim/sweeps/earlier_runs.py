@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fedsim.base import user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
+from fedsim.clock.config import TABLE_OPTIONS
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.sweeps.cells import Cell
@@ -101,6 +102,9 @@ def _identity(hparams: Mapping[str, str]) -> _Identity:
     deciding -= set(options_of(CorpusConfig))  # The corpus's digest stands for these.
     deciding |= {"seed", "corpus_digest", "init_from_digest"}
     deciding |= _CODE_DIGESTS
+    for name in TABLE_OPTIONS:
+        if f"{name}_digest" in hparams:  # It stands for the table's path.
+            deciding = deciding - {name} | {f"{name}_digest"}
     lists = {name for name, declared in options.items() if declared.kind is tuple}
     return frozenset(
         (name, resuming.placeless(tuple(value.split(",")) if name in lists else value))

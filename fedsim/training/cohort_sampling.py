@@ -1,13 +1,16 @@
 """Who takes part in a round. No draw takes a time that grows with the population."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedsim.base import seeds
+from fedsim.clock.synchronous import drop_out
 from fedsim.data.corpus import ArraySplit, Split
+from fedsim.training.cohorts import Assignments
 from fedsim.training.config import RunConfig
-from fedsim.training.rows import Row
+from fedsim.training.rows import Outcome, Row
 
 
 class Draw(NamedTuple):
@@ -16,16 +19,55 @@ class Draw(NamedTuple):
     split: Split
     clients: np.ndarray  # Their numbers in the split.
     row: Row  # What the draw adds to the results.
+    assignments: Assignments | None = None
 
 
-class CohortSampler:
+class Sampler:
+    """Decides each round's clients. One that remembers nothing needs only the first two methods."""
+
+    notes: Sequence[tuple[str, str]] = ()  # What the run says of it at its start, by subject.
+
+    def draw(self, round_num: int, state: Any = None) -> Draw:
+        """Returns the clients of the next round, which begins with the server in this state."""
+        raise NotImplementedError
+
+    def participants(self, rounds: range) -> np.ndarray:
+        """Returns the clients that took part in any of these rounds."""
+        raise NotImplementedError
+
+    @property
+    def first_row(self) -> Row:
+        """What it adds to the results of round 0."""
+        return {}
+
+    def example(self, state: Any) -> Draw:
+        """Returns a draw like those of the run, with at least one client, and changes nothing."""
+        draw = self.draw(1, state)
+        return draw if len(draw.clients) else draw._replace(clients=np.array([0]))
+
+    def finish(self, outcome: Outcome) -> Row:
+        """Is shown what came of its latest draw, and returns any further columns."""
+        return {}
+
+    def commit(self) -> None:
+        """Makes the latest round final."""
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Returns what it remembers of the rounds that are final, for a checkpoint."""
+        return {}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Takes what `to_arrays` returned."""
+
+
+class CohortSampler(Sampler):
     """Draws each round's clients, as a function of the seed and the round alone."""
 
     def __init__(self, config: RunConfig, split: Split):
         self._config = config
         self._split = split
 
-    def draw(self, round_num: int) -> Draw:
+    def draw(self, round_num: int, state: Any = None) -> Draw:
         """Returns the clients that are drawn and do not drop out."""
         config = self._config
         population = len(self._split.sizes)
@@ -38,14 +80,13 @@ class CohortSampler:
         return Draw(self._split, clients, {"clients/dropped": len(drawn) - len(clients)})
 
     def participants(self, rounds: range) -> np.ndarray:
-        """Returns the clients that took part in any of these rounds."""
         took_part = np.zeros(len(self._split.sizes), bool)
         for round_num in rounds:
             took_part[self.draw(round_num).clients] = True
         return np.flatnonzero(took_part)
 
 
-class ExamplePool:
+class ExamplePool(Sampler):
     """All clients' examples together, of which a round gets as many as a mean cohort has."""
 
     def __init__(self, config: RunConfig, split: Split):
@@ -55,7 +96,7 @@ class ExamplePool:
         cohort_size = config.clients_per_round or 0
         self._size = max(1, round(len(self._y) * cohort_size / len(split.sizes)))
 
-    def draw(self, round_num: int) -> Draw:
+    def draw(self, round_num: int, state: Any = None) -> Draw:
         """Returns the round's examples as a single client."""
         rows = sample(self._seed, round_num, len(self._y), self._size)
         split = ArraySplit(["pool"], np.array([len(rows)]), self._x[rows], self._y[rows])
@@ -81,8 +122,3 @@ def poisson_sample(seed: int, round_num: int, population: int, rate: float) -> n
     """Takes each client independently, as the privacy accountant assumes."""
     size = seeds.generator(seed, "cohort size", round_num).binomial(population, rate)
     return sample(seed, round_num, population, size)
-
-
-def drop_out(seed: int, round_num: int, clients: np.ndarray, rate: float) -> np.ndarray:
-    """Returns the clients that stay, when each fails with this chance."""
-    return clients[seeds.generator(seed, "dropouts", round_num).random(len(clients)) >= rate]

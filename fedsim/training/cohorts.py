@@ -24,6 +24,13 @@ class ExtraInput(NamedTuple):
     bytes_a_client: int
 
 
+class Assignments(NamedTuple):
+    """What the clock tells each member of a cohort. These vectors follow any `ExtraInput`."""
+
+    vectors: list[Vectors]  # Each has a place for each client that was drawn.
+    bytes_a_client: int
+
+
 class SplitCohort(CorpusCohort):
     """Some clients of a split, with the windows that they get in one pass."""
 
@@ -35,6 +42,7 @@ class SplitCohort(CorpusCohort):
         batching: Batching,
         extra_input: ExtraInput | None = None,
         usual_size: int = 0,
+        assignments: Assignments | None = None,
     ):
         self._split = split
         self._batching = batching
@@ -45,6 +53,14 @@ class SplitCohort(CorpusCohort):
         self.lane_limits = batching.windows.lanes
         self._examples = split.sizes[self.clients]
         self._example_bytes = math.prod(task.input_shape) * np.dtype(task.input_dtype).itemsize
+        self._other_bytes = extra_input.bytes_a_client if extra_input else 0
+        self._assigned: list[Vectors] = []
+        if assignments:
+            is_tried = ~np.isin(clients, self.windows.skipped)
+            self._assigned = [
+                Vectors(load, places[is_tried]) for load, places in assignments.vectors
+            ]
+            self._other_bytes += assignments.bytes_a_client
 
     def __len__(self) -> int:
         return len(self.clients)
@@ -53,19 +69,19 @@ class SplitCohort(CorpusCohort):
         tensors = tuple(column.of(0) for column in self.pack(np.array([member])))
         count = len(ClientData._fields)
         data = ClientData(*tensors[:count])
-        return (data, tensors[count:]) if self._extra_input else data
+        return (data, tensors[count:]) if tensors[count:] else data
 
     @property
     def sizes(self) -> np.ndarray:
-        more = self._extra_input.bytes_a_client if self._extra_input else 0
-        return self._examples * self._example_bytes + more
+        return self._examples * self._example_bytes + self._other_bytes
 
     def describe(self, members: np.ndarray) -> list[Examples | Vectors]:
         clients = self.clients[members]
         batches = self._batching.of(clients, self._examples[members])
         examples = Examples(self._split, places=clients, numbers=clients, batches=batches)
         extra = self._extra_input.describe(clients) if self._extra_input else []
-        return [examples, *extra] if isinstance(extra, list) else [examples, extra]
+        assigned = [Vectors(load, places[members]) for load, places in self._assigned]
+        return [examples, *(extra if isinstance(extra, list) else [extra]), *assigned]
 
     def shrink(self, member: int) -> bool:
         client = int(self.clients[member])

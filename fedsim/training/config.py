@@ -11,7 +11,8 @@ from typing import Any
 from fedsim.algorithms.config import AlgorithmConfig
 from fedsim.base import keywords, specs, user_code
 from fedsim.base.errors import InputError
-from fedsim.base.options import Config, option, options_of, when_given
+from fedsim.base.options import Config, changed, option, options_of, when_given
+from fedsim.clock.config import CHOOSING_OPTIONS, TABLE_OPTIONS
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.datasets import resolving
@@ -21,7 +22,7 @@ from fedsim.runtime.config import MachineConfig
 from fedsim.training.layout import Layout
 
 _DEFAULT_COHORT = 10
-_PATHS = ("data", "test_data", "client_ids", "init_from")
+_PATHS = ("data", "test_data", "client_ids", "init_from", *TABLE_OPTIONS)
 # What each would make the model depend on, and what to use in its place.
 _NOT_PRIVATE = {
     "client_schedule_unit": ("the cohorts' counts of examples", "Count its pieces in rounds"),
@@ -49,8 +50,8 @@ class LoopConfig(Config):
     )
     clients_per_round: int | None = option(
         None,
-        "Clients drawn each round, uniformly and without replacement; by default 10, or all if "
-        "there are fewer. With privacy, this many on average.",
+        "Clients in each round; by default 10, or all if there are fewer. With privacy, this many "
+        "on average.",
         at_least=1,
     )
     client_dropout_rate: float = option(
@@ -121,6 +122,18 @@ class RunConfig(
         Layout.of(self.root_output_dir, self.experiment_name)  # It refuses a bad name or folder.
         if self.resume and self.overwrite:
             raise InputError("Give --resume or --overwrite, not both.")
+        if self.concurrency and self.clients_per_round not in (None, self.concurrency):
+            raise InputError(
+                "--clients_per_round would be ignored: --concurrency says how many clients work at "
+                "once, and --buffer_size how many make a round. Remove it."
+            )
+        choosing = [name for name in changed(self) if name in CHOOSING_OPTIONS]
+        if self.is_private and choosing:
+            raise InputError(
+                f"--{choosing[0]} cannot be private: the accountant assumes that every client "
+                "joins each round independently and with one chance, so epsilon would be false. "
+                "Remove it."
+            )
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"resume": self.resume}
@@ -189,7 +202,7 @@ def _map_paths(name: str, value: Any, change: Callable[[str], str]) -> Any:
         return value
     if isinstance(value, tuple | list):
         return tuple(_map_paths(name, item, change) for item in value)
-    if user_code.is_object_reference(value):
+    if user_code.is_object_reference(value) or value in TABLE_OPTIONS.get(name, ()):
         return value
     if takes_code and not user_code.is_file_reference(value):
         return value
@@ -201,9 +214,10 @@ def _map_paths(name: str, value: Any, change: Callable[[str], str]) -> Any:
 def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
     """Fills in the defaults that depend on the data, and refuses what does not suit it."""
     clients = len(corpus.train.sizes)
-    cohort = config.clients_per_round or min(_DEFAULT_COHORT, clients)
+    cohort = config.concurrency or config.clients_per_round or min(_DEFAULT_COHORT, clients)
     if cohort > clients:
-        raise InputError(f"--clients_per_round must be at most {clients}, the number of clients.")
+        flag = "concurrency" if config.concurrency else "clients_per_round"
+        raise InputError(f"--{flag} must be at most {clients}, the number of clients.")
     if config.is_private:
         _refuse_leaks(config)
     _refuse_unsuitable_stopping(config, corpus)

@@ -22,12 +22,14 @@ from fedsim.training.outputs.checkpoints import Checkpoint, Checkpointer
 from fedsim.training.outputs.client_log import ClientLog
 from fedsim.training.outputs.hparams_tab import start_log
 from fedsim.training.outputs.output import Output
+from fedsim.training.outputs.participation import ParticipationFile
 from fedsim.training.outputs.progress import Progress
 from fedsim.training.outputs.publisher import Publisher, Source
 from fedsim.training.outputs.results import ResultsFile
 from fedsim.training.outputs.status import Status
 from fedsim.training.rows import Row
 from fedsim.training.run_state import RunState
+from fedsim.training.scheduled_sampling import ScheduledSampler
 from fedsim.training.simulation import Simulation
 
 _log = logging.getLogger(__name__)
@@ -105,7 +107,11 @@ class Experiment:
             layout, config.rounds_per_eval, publisher.prepare_best, publisher.publish_best
         )
         logs = [client_log, results, tensorboard, *([by_client] if by_client else [])]
-        return [*logs, best_model, checkpointer, publisher]
+        outputs = [*logs, best_model, checkpointer, publisher]
+        if isinstance(sampler := simulation.trainer.sampler, ScheduledSampler):
+            ids = self.corpus.train.ids
+            outputs.append(ParticipationFile(layout.participation, ids, sampler.schedule))
+        return outputs
 
     def _open_by_client(self, simulation: Simulation, state: RunState) -> ByClientFile:
         trainer = simulation.trainer
@@ -151,6 +157,8 @@ class Experiment:
             if model := generations.best(self.layout.models):
                 sentence += f" Its model is {model}."
             progress.say(sentence)
+        if "clock/seconds" in state.row:
+            progress.say(f"That took {state.row['clock/seconds']:,.1f} simulated seconds.")
         if accountant := simulation.trainer.accountant:
             progress.say(
                 f"Spent epsilon {accountant.epsilon(state.round_num):.4g} at delta "

@@ -14,7 +14,7 @@ from fedsim.base import parts
 from fedsim.data.corpus import Split
 from fedsim.runtime.clients import Vectors
 from fedsim.training.client_state import ClientStates
-from fedsim.training.cohorts import ExtraInput, SplitCohort
+from fedsim.training.cohorts import Assignments, ExtraInput, SplitCohort
 from fedsim.training.rows import ClientEvent, Outcome, flatten
 from fedsim.windows.cohort import Batching
 
@@ -22,11 +22,16 @@ from fedsim.windows.cohort import Batching
 class FedAvgDriver:
     """Calls the process, and holds the state that its clients keep, if they keep any."""
 
-    def __init__(self, algorithm: FedAvg, batching: Batching, scratch: Path | None):
+    def __init__(
+        self, algorithm: FedAvg, batching: Batching, scratch: Path | None, reports_losses: bool
+    ):
         self._setup = algorithm.setup
         self._batching = batching
         with parts.blamed("algorithm", self._setup.config.algorithm):
-            self.process = process.build(algorithm)
+            self.process, self.costs, download = process.build(algorithm, reports_losses)
+        self.download = None
+        if download:
+            self.download = lambda state: np.array(download(state))
         self.weights_type = self.process.state_type.member.global_model_weights
         memory_size = process.memory_size(algorithm, self.weights_type)
         self.client_states = None
@@ -34,10 +39,15 @@ class FedAvgDriver:
             self.client_states = ClientStates(memory_size, self._setup.num_clients, scratch)
 
     def step(
-        self, state: ServerState, split: Split, clients: np.ndarray, round_num: int
+        self,
+        state: ServerState,
+        split: Split,
+        clients: np.ndarray,
+        round_num: int,
+        assignments: Assignments | None,
     ) -> tuple[ServerState, Outcome]:
         """Runs one round on these clients."""
-        cohort = self.cohort(split, clients)
+        cohort = self.cohort(split, clients, assignments)
         if self.client_states:
             state, metrics = self._next_with_states(state, cohort, self.client_states)
         else:
@@ -62,7 +72,9 @@ class FedAvgDriver:
         """Returns the global model that the state holds."""
         return state.global_model_weights
 
-    def cohort(self, split: Split, clients: np.ndarray) -> SplitCohort:
+    def cohort(
+        self, split: Split, clients: np.ndarray, assignments: Assignments | None = None
+    ) -> SplitCohort:
         """Returns these clients' inputs to the process."""
         memory = None
         if states := self.client_states:
@@ -70,19 +82,24 @@ class FedAvgDriver:
                 lambda members: Vectors(states.load, members), states.bytes_a_client
             )
         usual_size = self._setup.clients_per_round
+        if self.download:
+            usual_size = self._setup.config.updates_per_round(usual_size)
         if self._setup.config.is_private:  # Its size is drawn, with about its root as deviation.
             usual_size += math.ceil(3 * math.sqrt(usual_size))
         usual_size = min(usual_size, len(split.sizes))
-        return SplitCohort(split, self._setup.task, clients, self._batching, memory, usual_size)
+        return SplitCohort(
+            split, self._setup.task, clients, self._batching, memory, usual_size, assignments
+        )
 
 
 def _outcome(metrics: dict[str, Any], split: Split, cohort: SplitCohort) -> Outcome:
     non_finite = sorted(np.asarray(metrics.pop("non_finite_clients")).tolist())
     events = [ClientEvent("train", split.ids[client], "non_finite") for client in non_finite]
+    losses = np.asarray(metrics.pop("losses"), np.float64).reshape(-1, 2)
     row = flatten(metrics)
     row["clients/out_of_memory"] = len(cohort.windows.skipped)
     row["window/shrinks"] = len(cohort.windows.shrinks)
     row["window/min_size"] = cohort.windows.min_size
     if cohort.min_lanes is not None:
         row["window/min_lanes"] = cohort.min_lanes
-    return Outcome(row, events + cohort.events("train"))
+    return Outcome(row, events + cohort.events("train"), losses=losses)

@@ -49,6 +49,10 @@ class Layout:
         return self.root / f"{self.name}.by_client.csv.bz2"
 
     @property
+    def participation(self) -> Path:
+        return self.root / f"{self.name}.participation.csv.bz2"
+
+    @property
     def status(self) -> Path:
         return self.root / f"{self.name}.status.json"
 
@@ -80,7 +84,7 @@ class Layout:
 
     @property
     def _outputs(self) -> list[Path]:
-        tables = [self.results, self.hparams, self.client_log, self.by_client]
+        tables = [self.results, self.hparams, self.client_log, self.by_client, self.participation]
         return [*tables, self.logdir, self.models, self.checkpoints]
 
     @contextlib.contextmanager

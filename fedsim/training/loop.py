@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from fedsim.base.errors import DivergedError
+from fedsim.clock.schedule import NobodyLeftError
 from fedsim.training import interrupts
 from fedsim.training.health import NothingFitsError
 from fedsim.training.outputs.output import Output
@@ -44,7 +45,7 @@ def run_rounds(
         for output in outputs:
             output.diverge()
         raise
-    except NothingFitsError:
+    except (NothingFitsError, NobodyLeftError):
         finish()
         raise
     except KeyboardInterrupt:

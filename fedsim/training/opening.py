@@ -20,9 +20,10 @@ def headline(config: RunConfig, corpus: Corpus, machine: str) -> str:
     """Returns the first two lines: what is trained, where, and on how much."""
     train = corpus.train.sizes
     test = corpus.test.sizes
+    pace = "at a time" if config.is_known_to_be_asynchronous or config.concurrency else "a round"
     return (
         f"Training {config.model} by {config.algorithm} on {machine}.\n"
-        f"{len(train):,} clients, {config.clients_per_round:,} a round; "
+        f"{len(train):,} clients, {config.clients_per_round:,} {pace}; "
         f"{train.sum():,} examples to train on and {test.sum():,} to test."
     )
 
@@ -111,6 +112,7 @@ def describe_training(trainer: "Trainer") -> list[str]:
         lines.append(fact("Start", f"{trainer.start}, from its round {trainer.start.round_num}"))
     lines += [fact("Loss", note) for note in trainer.objective.notes]
     lines += [fact("Scores", note) for note in trainer.personal_notes]
+    lines += [fact(subject, text) for subject, text in trainer.sampler.notes]
     notes = []
     for named in trainer.eval_metrics.chosen:
         task = named.metric.task

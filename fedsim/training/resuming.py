@@ -9,8 +9,9 @@ from typing import Any
 from fedsim.base import keywords, user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
+from fedsim.clock.config import TABLE_OPTIONS
 from fedsim.data.corpus import Corpus
-from fedsim.training import initial_model
+from fedsim.training import devices, initial_model
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import checkpoints, generations, hparams_file
@@ -30,6 +31,7 @@ def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
         "config_digest": hashlib.sha256(text.encode()).hexdigest(),
         "corpus_digest": corpus.digest,
     }
+    found |= devices.digests(config)
     if start := initial_model.find(config):
         found["init_from_digest"] = start.id
     for name, value in changed.items():
@@ -72,6 +74,12 @@ def starting_point(
             "Cannot resume: --init_from is not the model that the run began with. Give that one, "
             "by its number, or choose another --experiment_name."
         )
+    for name in TABLE_OPTIONS:
+        if expected.get(f"{name}_digest") != checkpoint.facts.get(f"{name}_digest"):
+            raise InputError(
+                f"Cannot resume: --{name} is not the table that the run began with. Give that one, "
+                "or choose another --experiment_name."
+            )
     _check_code(config, expected, checkpoint.facts)
     if config.total_rounds < checkpoint.round_num:
         raise InputError(
@@ -97,7 +105,9 @@ def _check_options(config: RunConfig, saved: dict[str, object]) -> None:
         before = options[name].clean(saved.get(name, options[name].default))
         if options[name].is_keywords:
             changes += _changed_arguments(name, before, getattr(config, name))
-        elif name == "init_from":  # A model has several names, and its digest is compared.
+        elif name == "init_from" or (
+            name in TABLE_OPTIONS and config.table(name)
+        ):  # A model has several names, and its digest is compared.
             continue
         elif placeless(before) != placeless(getattr(config, name)):
             changes.append(f"--{name} was {saved.get(name, before)} and is now {value}")

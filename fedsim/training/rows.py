@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
     row: Row
     events: list[ClientEvent]
     clients: tuple[ClientTable, ...] = ()
+    losses: np.ndarray | None = None  # If asked for, a row for each update: its client, its loss.
 
 
 def flatten(metrics: object, prefix: str = "") -> Row:

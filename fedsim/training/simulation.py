@@ -62,7 +62,7 @@ class Simulation:
         round_num = state.round_num + 1
         server_state = state.server_state
         run_health = state.health
-        outcome = Outcome({"window/shrinks": 0}, [])
+        outcome = Outcome({"window/shrinks": 0, **self.trainer.sampler.first_row}, [])
         if round_num > 0:
             server_state, outcome = self.trainer.round(server_state, round_num)
             run_health = run_health.after(outcome)
@@ -89,8 +89,7 @@ class Simulation:
         self.rows.append(state.row)
         if cause := self._divergence(state):
             raise health.diverged(state.round_num, cause, self._corpus)
-        if self.trainer.client_states:
-            self.trainer.client_states.commit()
+        self.trainer.commit()
         return state
 
     def final_warnings(self, state: RunState) -> list[str]:
@@ -122,11 +121,13 @@ class Simulation:
                 "uses_compile": self._uses_compile,
             },
             client_states=self._saved_states,
+            clock=self.trainer.sampler.to_arrays(),
         )
 
     def _restore(self, checkpoint: Checkpoint) -> RunState:
         trainer = self.trainer
         server_state = process_state.from_arrays(trainer.process, checkpoint.state)
+        trainer.sampler.restore(checkpoint.clock)
         if self._saved_states:
             restore_clients(checkpoint, self._saved_states)
         if checkpoint.facts["memory_options"] == self._memory_options:

@@ -16,10 +16,10 @@ from fedsim.data.class_counts import class_counts
 from fedsim.data.corpus import Corpus, Split
 from fedsim.metrics.choosing_loss import choose_objective
 from fedsim.models.loading import build_model
-from fedsim.training import initial_model
+from fedsim.training import initial_model, scheduling
 from fedsim.training.client_state import ClientStates
-from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, sampling_rate
-from fedsim.training.cohorts import SplitCohort
+from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, Sampler, sampling_rate
+from fedsim.training.cohorts import Assignments, SplitCohort
 from fedsim.training.config import RunConfig, resolve
 from fedsim.training.evaluator import Evaluator
 from fedsim.training.fedavg_process import FedAvgDriver
@@ -74,19 +74,29 @@ class Trainer:
         windows = ClientWindows(config.min_window, share=config.window_mode == "accumulate")
         self.batching = Batching(config.batch_size, windows, self._window_mode(config))
 
-        self._sampler: CohortSampler | ExamplePool = CohortSampler(config, corpus.train)
+        selection = scheduling.build_selection(setup)
+        self.sampler: Sampler = CohortSampler(config, corpus.train)
         self._driver: FedAvgDriver | UserProcessDriver
         self.client_states: ClientStates | None = None
         self._own_models = None
         if isinstance(algorithm, FedAvg):
-            self._driver = FedAvgDriver(algorithm, self.batching, scratch)
+            self._driver = FedAvgDriver(algorithm, self.batching, scratch, selection.uses_losses)
             self.client_states = self._driver.client_states
             if has_personal_models(algorithm):
                 self._own_models = OwnModels(algorithm, corpus.train, self.client_states)
             if algorithm.pools_examples:
-                self._sampler = ExamplePool(config, corpus.train)
+                self.sampler = ExamplePool(config, corpus.train)
         else:
-            self._driver = UserProcessDriver(algorithm, setup, config)
+            self._driver = UserProcessDriver(algorithm, setup, config, selection.uses_losses)
+        if config.needs_schedule:
+            self.sampler = scheduling.build_sampler(
+                config,
+                corpus.train,
+                selection,
+                self._driver.costs,
+                self._driver.download,
+                clients_keep_state=self.client_states is not None,
+            )
         self.process = self._driver.process
         own = self._own_models
         self.has_personal_models = own is not None
@@ -100,9 +110,9 @@ class Trainer:
 
     def round(self, state: Any, round_num: int) -> tuple[Any, Outcome]:
         """Draws the round's clients, and trains on them."""
-        draw = self._sampler.draw(round_num)
-        state, outcome = self.train(state, draw.clients, round_num, draw.split)
-        row = outcome.row | draw.row
+        draw = self.sampler.draw(round_num, state)
+        state, outcome = self.train(state, draw.clients, round_num, draw.split, draw.assignments)
+        row = outcome.row | draw.row | self.sampler.finish(outcome)
         if self.accountant:
             row["privacy/epsilon"] = self.accountant.epsilon(round_num)
             row["privacy/noise_multiplier"] = self.accountant.noise_multiplier
@@ -113,16 +123,27 @@ class Trainer:
         return state, Outcome(row, outcome.events, (cohort,))
 
     def train(
-        self, state: Any, clients: np.ndarray, round_num: int = 1, split: Split | None = None
+        self,
+        state: Any,
+        clients: np.ndarray,
+        round_num: int = 1,
+        split: Split | None = None,
+        assignments: Assignments | None = None,
     ) -> tuple[Any, Outcome]:
         """Trains on these clients, which by default are of the corpus's training split."""
         started = time.perf_counter()
         split = split or self._corpus.train
         empty_clients = clients[split.sizes[clients] == 0].tolist()
         events = [ClientEvent("train", split.ids[client], "empty") for client in empty_clients]
-        state, outcome = self._driver.step(state, split, clients, round_num)
+        state, outcome = self._driver.step(state, split, clients, round_num, assignments)
         row = _UNEVENTFUL | outcome.row | {"time/train_s": time.perf_counter() - started}
-        return state, Outcome(row, events + outcome.events)
+        return state, outcome._replace(row=row, events=events + outcome.events)
+
+    def commit(self) -> None:
+        """Makes the latest round final, so that a checkpoint holds it."""
+        if self.client_states:
+            self.client_states.commit()
+        self.sampler.commit()
 
     def evaluate(self, state: Any) -> Outcome:
         """Scores the model on every held-out split."""
@@ -139,7 +160,7 @@ class Trainer:
 
     def participants(self, rounds: range) -> np.ndarray:
         """Returns the clients that took part in any of these rounds."""
-        return self._sampler.participants(rounds)
+        return self.sampler.participants(rounds)
 
     def attackers(self) -> list[str]:
         """Returns the ids of the clients that attack."""
@@ -149,11 +170,10 @@ class Trainer:
 
     def calls(self, state: Any) -> Iterator[tuple[tff.Computation, tuple[Any, SplitCohort]]]:
         """Yields each computation over clients that the run makes, with arguments like its own."""
-        draw = self._sampler.draw(1)
-        clients = draw.clients if len(draw.clients) else np.array([0])
-        cohort = SplitCohort(draw.split, self._corpus.task, clients, self.batching)
+        draw = self.sampler.example(state)
+        cohort = SplitCohort(draw.split, self._corpus.task, draw.clients, self.batching)
         if isinstance(self._driver, FedAvgDriver):
-            cohort = self._driver.cohort(draw.split, clients)
+            cohort = self._driver.cohort(draw.split, draw.clients, draw.assignments)
         yield self.process.next, (state, cohort)
         yield from self._evaluator.calls(self.weights(state), state)
 

@@ -9,11 +9,14 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.algorithms.aggregation_config import AggregationConfig
+from fedsim.algorithms.config import ASYNCHRONOUS_OPTIONS
 from fedsim.algorithms.setup import Setup
 from fedsim.base import parts, seeds
 from fedsim.base.errors import InputError
-from fedsim.base.options import options_of
+from fedsim.base.options import changed, options_of
+from fedsim.clock.costs import Costs
 from fedsim.data.corpus import Split
+from fedsim.training.cohorts import Assignments
 from fedsim.training.config import RunConfig
 from fedsim.training.rows import Outcome, Row, flatten
 
@@ -21,23 +24,40 @@ from fedsim.training.rows import Outcome, Row, flatten
 class UserProcessDriver:
     """It has the methods of `FedAvgDriver`. Its state has whatever structure the user chose."""
 
-    def __init__(self, process: tff.templates.IterativeProcess, setup: Setup, config: RunConfig):
+    download = None  # Its rounds are synchronous.
+
+    def __init__(
+        self,
+        process: tff.templates.IterativeProcess,
+        setup: Setup,
+        config: RunConfig,
+        reports_losses: bool,
+    ):
         self.process = process
         self._config = config
         self._task = setup.task
         self._flag = f"--algorithm={self._config.algorithm}"
         self._refuse_aggregation_flags()
+        self._refuse_clock_flags(reports_losses)
         if not setup.has_given_functional_model:
             self._refuse_loss_flags()
         self._batch_type = self._find_batch_type()
 
         initial_weights = tff.tensorflow.computation(lambda: setup.initial_weights())
         self.weights_type = initial_weights.type_signature.result
+        # What it sends cannot be seen, so the clock takes that to be the trainable weights.
+        size = 4 * sum(math.prod(weight.shape) for weight in self.weights_type.trainable)
+        self.costs = Costs(size, size, (config.training,), config.batch_size)
         if config.init_from:
             self._check_start(setup.initial_weights())
 
     def step(
-        self, state: Any, split: Split, clients: np.ndarray, round_num: int
+        self,
+        state: Any,
+        split: Split,
+        clients: np.ndarray,
+        round_num: int,
+        assignments: Assignments | None,
     ) -> tuple[Any, Outcome]:
         """Runs one round on those of these clients that have examples."""
         usable = clients[split.sizes[clients] > 0].tolist()
@@ -75,6 +95,21 @@ class UserProcessDriver:
                     f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
                     "aggregation. Remove it, or subclass fedsim.FedAvg."
                 )
+
+    def _refuse_clock_flags(self, reports_losses: bool) -> None:
+        given = changed(self._config)
+        for name in (*ASYNCHRONOUS_OPTIONS, "late_clients"):
+            if name in given:
+                raise InputError(
+                    f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
+                    "rounds. Remove it, or subclass fedsim.FedAvg."
+                )
+        if reports_losses:
+            raise InputError(
+                f"--selection={self._config.selection} uses each client's loss, and {self._flag} "
+                "is a whole TFF process, which reports none. Use a selection whose uses_losses is "
+                "False, such as by_size, or subclass fedsim.FedAvg."
+            )
 
     def _refuse_loss_flags(self) -> None:
         for name in ("loss", "class_weight", "weight_column", "label_smoothing"):

@@ -5,8 +5,7 @@ import logging
 import numpy as np
 import tensorflow as tf
 
-from fedsim.algorithms import vectors
-from fedsim.algorithms.aggregation import building
+from fedsim.algorithms import building, vectors
 from fedsim.algorithms.aggregation.held_updates import HeldUpdates
 from fedsim.algorithms.aggregation_config import ATTACKS
 from fedsim.algorithms.config import AlgorithmConfig

@@ -1,4 +1,4 @@
-"""Learning curves, with bands over seeds."""
+"""Learning curves, by round and by simulated time, with bands over seeds."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -41,11 +41,13 @@ _ZOOM_MARGIN_GOOD = 0.08
 
 
 def section(analysis: Analysis) -> parts.Section:
-    """Draws a figure for each metric."""
+    """Draws a figure for each metric, and a second if any runs have a clock."""
     pictures = []
     for number, metric in enumerate(analysis.metrics, start=1):
         name = "curves" if number == 1 else f"curves_{number}"
-        pictures.append(_picture(analysis, metric, name))
+        pictures.append(_picture(analysis, metric, name, by_time=False))
+        if any(len(run.clock) for setting in analysis.shown for run in setting.runs):
+            pictures.append(_picture(analysis, metric, f"{name}_by_time", by_time=True))
     return parts.Section("Learning curves", pictures=pictures)
 
 
@@ -69,13 +71,14 @@ def draw(panel: Axes, curves: Sequence[pd.Series], style: Mapping[str, Any]) -> 
     return line
 
 
-def _picture(analysis: Analysis, metric: Metric, name: str) -> drawing.Picture:
+def _picture(analysis: Analysis, metric: Metric, name: str, by_time: bool) -> drawing.Picture:
     panel_axes = _find_panel_axes(analysis)
     all_by_panel = group_by(analysis.shown, lambda setting: setting.key(panel_axes))
     by_panel = [analysis.top(settings, MAX_LINES) for settings in all_by_panel]
     label_of = _line_labels(analysis, by_panel, panel_axes)
     labels = list(dict.fromkeys(label_of.values()))
-    curves = {setting: _seed_curves(setting, metric) for setting in label_of}
+    curves_of = _seed_curves_by_time if by_time else _seed_curves
+    curves = {setting: curves_of(setting, metric) for setting in label_of}
     log_scale = analysis.ranking_target is not None and _lengths_differ_widely(curves)
     target = analysis.target if analysis.target and analysis.target.metric == metric else None
 
@@ -93,7 +96,7 @@ def _picture(analysis: Analysis, metric: Metric, name: str) -> drawing.Picture:
         if target:
             panel.axhline(target.value * metric.scale, color="0.3", lw=0.7, linestyle=":")
         title = analysis.labels.of(settings[0], panel_axes) if panel_axes else ""
-        _format_panel(panel, title, log_scale)
+        _format_panel(panel, title, "Simulated seconds" if by_time else "Round", log_scale)
     if log_scale:
         drawing.plain_log_ticks(panels[0].xaxis)
     panels[0].set_ylabel(drawing.wrap_label(metric.label, 36))
@@ -101,7 +104,9 @@ def _picture(analysis: Analysis, metric: Metric, name: str) -> drawing.Picture:
     if len(labels) > 1:
         drawing.legend(figure, {label: lines[label] for label in labels})
 
-    sentences = [f"{metric.name} by round."]
+    sentences = [f"{metric.name} by {'simulated time' if by_time else 'round'}."]
+    if by_time and not analysis.is_timed:
+        sentences.append("Runs without a clock are left out.")
     if any(len(seed_curves) > 1 for seed_curves in curves.values()):
         sentences.append(BANDS_NOTE)
     if target:
@@ -154,6 +159,21 @@ def _seed_curves(setting: Setting, metric: Metric) -> list[pd.Series]:
     return [curve for curve in curves if len(curve)]
 
 
+def _seed_curves_by_time(setting: Setting, metric: Metric) -> list[pd.Series]:
+    """Seeds are evaluated at different times, so each holds its latest value at the others'."""
+    curves = []
+    for run in setting.averaged_runs or setting.runs:
+        values = run.series(metric.column) * metric.scale
+        by_time = values.groupby(run.clock.reindex(values.index)).last()
+        if len(by_time):
+            curves.append(by_time)
+    if not curves:
+        return []
+    held = pd.concat(curves, axis="columns", ignore_index=True).sort_index()
+    held = held.ffill(limit_area="inside")
+    return [held[seed].dropna() for seed in held]
+
+
 def _healthy_curves(curves: Mapping[Setting, list[pd.Series]]) -> list[pd.Series]:
     """Returns all curves but those of the settings in which every run diverged."""
     return [curve for setting in curves if setting.averaged_runs for curve in curves[setting]]
@@ -168,13 +188,13 @@ def _lengths_differ_widely(curves: Mapping[Setting, list[pd.Series]]) -> bool:
     return bool(last_rounds) and max(last_rounds) > _LOG_SCALE_RATIO * min(last_rounds) > 0
 
 
-def _format_panel(panel: Axes, title: str, log_scale: bool) -> None:
+def _format_panel(panel: Axes, title: str, unit: str, log_scale: bool) -> None:
     panel.set(
-        xlabel="Round",
+        xlabel=unit,
         title=drawing.wrap_label(title, 28),
         xscale="log" if log_scale else "linear",
     )
-    panel.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    panel.xaxis.set_major_locator(MaxNLocator("auto", integer=unit == "Round", steps=[1, 2, 5, 10]))
     panel.margins(x=0.01)
     panel.grid()
 

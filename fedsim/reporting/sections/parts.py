@@ -135,7 +135,8 @@ def settings_note(analysis: Analysis) -> str:
     if analysis.tuned_axes:
         tuned = " and ".join(labels.heading(axis) for axis in analysis.tuned_axes)
         if analysis.ranking_target:
-            criterion = "fewest rounds to the target"
+            least = "least simulated time" if analysis.is_timed else "fewest rounds"
+            criterion = f"{least} to the target"
         else:
             criterion = analysis.selection_metric.in_sentence
         sentences.append(f"Each setting is at its best {tuned}, chosen by {criterion}.")

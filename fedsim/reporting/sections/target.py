@@ -1,4 +1,4 @@
-"""The rounds and bytes that each setting takes to reach a target."""
+"""The rounds, the simulated time and the bytes that each setting takes to reach a target."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from fedsim.reporting.tables import Cell
 
 _MEGABYTE = 1e6
 _LOG_SCALE_RATIO = 10  # A panel is on a log scale if its values span more than this factor.
+_SECONDS = Metric("seconds", "Simulated s", maximize=False)
 _MEASURED_COLOUR = drawing.COLOURS[0]
 _PUBLISHED_COLOUR = drawing.COLOURS[1]
 
@@ -27,18 +28,23 @@ def section(analysis: Analysis, reference: Reference | None) -> parts.Section | 
     target = analysis.target
     if target is None:
         return None
-    description = f"Rounds and bytes until {target.metric.in_sentence} first reaches {target.text}."
+    has_clock = any(len(run.clock) for run in analysis.runs)
+    costs = "Rounds, simulated time and bytes" if has_clock else "Rounds and bytes"
+    description = f"{costs} until {target.metric.in_sentence} first reaches {target.text}."
     caption = parts.caption(description, parts.interval_note(analysis))
     if any(not target.rounds(setting).n for setting in analysis.settings):
         caption += " With >, a run has not got there, and the figure is a lower bound."
     tables = parts.setting_tables(
-        analysis, "target", caption, lambda setting: _value_cells(target, setting, reference)
+        analysis,
+        "target",
+        caption,
+        lambda setting: _value_cells(target, setting, reference, has_clock),
     )
     pictures = []
     drawn = analysis.top(analysis.shown, drawing.MAX_ROWS)
     if any(target.rounds(setting).n for setting in drawn):
         pictures.append(_picture(analysis, target, drawn, reference, description))
-    return parts.Section(f"Rounds and bytes to {target.text}", tables, pictures, printed=True)
+    return parts.Section(f"{costs} to {target.text}", tables, pictures, printed=True)
 
 
 def rounds_text(target: Target, setting: Setting, *, interval: bool = True) -> str:
@@ -50,19 +56,17 @@ def rounds_text(target: Target, setting: Setting, *, interval: bool = True) -> s
     return "diverged" if math.isinf(bound) else f"> {math.floor(bound):,}"
 
 
-def _lower_bound(target: Target, setting: Setting) -> float:
+def _lower_bound(target: Target, setting: Setting, *, in_seconds: bool = False) -> float:
     """Returns the mean rounds if each run that is short of the target were just reaching it."""
-    rounds = []
+    bounds = []
     for run in setting.runs:
-        reached_in = target.round_of(run)
-        if not math.isnan(reached_in):
-            rounds.append(reached_in)
-        elif run.status == "diverged":
-            rounds.append(math.inf)
-        else:
-            evaluated_rounds = run.series(target.metric.column).index
-            rounds.append(max(evaluated_rounds, default=0))
-    return float(np.mean(rounds))
+        round_num = target.round_of(run)
+        if math.isnan(round_num):
+            if run.status == "diverged":
+                return math.inf
+            round_num = max(run.series(target.metric.column).index, default=0)
+        bounds.append(run.clock.get(round_num, 0) if in_seconds else round_num)
+    return float(np.mean(bounds))
 
 
 def _megabytes(target: Target, setting: Setting, columns: Sequence[str]) -> Estimate:
@@ -78,7 +82,9 @@ def _megabytes(target: Target, setting: Setting, columns: Sequence[str]) -> Esti
     return estimate(totals)
 
 
-def _value_cells(target: Target, setting: Setting, reference: Reference | None) -> list[Cell]:
+def _value_cells(
+    target: Target, setting: Setting, reference: Reference | None, has_clock: bool
+) -> list[Cell]:
     num_seeds = len(setting.runs)
     num_reached = sum(not math.isnan(target.round_of(run)) for run in setting.runs)
     rounds_data = parts.estimate_data(ROUNDS.column, target.rounds(setting))
@@ -86,10 +92,20 @@ def _value_cells(target: Target, setting: Setting, reference: Reference | None) 
         Cell("Reached", f"{num_reached}/{num_seeds}", {"reached": num_reached, "seeds": num_seeds}),
         Cell("Rounds", rounds_text(target, setting), rounds_data),
         *parts.reference_cells(reference, setting),
+        *([_seconds_cell(target, setting)] if has_clock else []),
         _megabytes_cell(target, setting, "up"),
         _megabytes_cell(target, setting, "down"),
         parts.status_cell(setting),
     ]
+
+
+def _seconds_cell(target: Target, setting: Setting) -> Cell:
+    seconds = target.seconds(setting)
+    text = _SECONDS.text(seconds)
+    if not seconds.n and all(len(run.clock) for run in setting.runs):
+        bound = _lower_bound(target, setting, in_seconds=True)
+        text = "diverged" if math.isinf(bound) else f"> {_SECONDS.text(estimate([bound]))}"
+    return Cell(_SECONDS.name, text, parts.estimate_data(_SECONDS.column, seconds))
 
 
 def _megabytes_cell(target: Target, setting: Setting, direction: str) -> Cell:
@@ -109,11 +125,14 @@ def _picture(
     megabytes = [_megabytes(target, setting, ["bytes/up", "bytes/down"]).mean for setting in drawn]
     has_bytes = any(value > 0 for value in megabytes)
     names = [analysis.labels.of(setting) for setting in drawn]
-    figure, panels = drawing.rows_figure(names, num_panels=2 if has_bytes else 1)
+    has_seconds = any(target.seconds(setting).n for setting in drawn)
+    figure, panels = drawing.rows_figure(names, num_panels=1 + has_seconds + has_bytes)
     entries = _draw_rounds(panels[0], target, drawn, reference)
+    if has_seconds:
+        _draw_seconds(panels[1], target, drawn)
     if has_bytes:
-        panels[1].plot(megabytes, range(len(drawn)), "o", color=_MEASURED_COLOUR)
-        panels[1].set_xlabel("MB, up and down")
+        panels[-1].plot(megabytes, range(len(drawn)), "o", color=_MEASURED_COLOUR)
+        panels[-1].set_xlabel("MB, up and down")
     for panel in panels:
         _choose_scale(panel)
     if len(entries) > 1:
@@ -150,6 +169,15 @@ def _draw_rounds(
             )
     panel.set_xlabel(f"Rounds to {target.text}")
     return entries
+
+
+def _draw_seconds(panel: Axes, target: Target, settings: Sequence[Setting]) -> None:
+    for row, setting in enumerate(settings):
+        if (seconds := target.seconds(setting)).n:
+            by_seed = [target.seconds_of(run) for run in setting.runs]
+            panel.plot(by_seed, [row] * len(by_seed), "|-", color=_MEASURED_COLOUR, lw=0.6, ms=6)
+            panel.plot(seconds.mean, row, "o", color=_MEASURED_COLOUR)
+    panel.set_xlabel("Simulated seconds")
 
 
 def _choose_scale(panel: Axes) -> None:

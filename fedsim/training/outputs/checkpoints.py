@@ -8,7 +8,7 @@ import json
 import logging
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,8 @@ class Checkpoint:
     facts: dict[str, Any]  # JSON: what the run is, and what its loop remembers.
     client_states: SavedStates | None = None  # Those to save. `restore_clients` loads them.
     path: Path | None = None  # Of the file that it was loaded from.
+    # What a run with a clock or a selection remembers, such as the updates that are on their way.
+    clock: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 class Checkpointer(Output):
@@ -99,6 +101,7 @@ def _write(folder: Path, checkpoint: Checkpoint, listed: list[StateFile]) -> Non
         "format_version": FORMAT_VERSION,
         "round_num": checkpoint.round_num,
         "tensors": len(checkpoint.state),
+        "clock": list(checkpoint.clock),
         "facts": checkpoint.facts,
         "state_files": [file._asdict() for file in listed],
     }
@@ -108,6 +111,8 @@ def _write(folder: Path, checkpoint: Checkpoint, listed: list[StateFile]) -> Non
         archive.writestr("results.csv.bz2", checkpoint.results)
         for index, array in enumerate(checkpoint.state):
             zips.write_array(archive, f"state/{index}.npy", array)
+        for name, array in checkpoint.clock.items():
+            zips.write_array(archive, f"clock/{name}.npy", array)
 
 
 def _remove_unlisted_state_files(folder: Path) -> None:
@@ -162,10 +167,12 @@ def load(path: Path) -> Checkpoint:
         if damaged := archive.testzip():
             raise zipfile.BadZipFile(f"{damaged} fails its checksum")
         state = [zips.read_array(archive, f"state/{i}.npy") for i in range(header["tensors"])]
+        names = header.get("clock", [])
+        clock = {name: zips.read_array(archive, f"clock/{name}.npy") for name in names}
         results = archive.read("results.csv.bz2")
         for file in _listed_files(archive):
             state_files.verify(path.parent, file)
-    return Checkpoint(header["round_num"], state, results, header["facts"], path=path)
+    return Checkpoint(header["round_num"], state, results, header["facts"], path=path, clock=clock)
 
 
 def restore_clients(checkpoint: Checkpoint, saved: SavedStates) -> None:

@@ -104,6 +104,8 @@ class Progress(Output):
         ]
         if layout.by_client.exists():
             lines.append(f"By client:        {layout.by_client}")
+        if layout.participation.exists():
+            lines.append(f"Participation:    {layout.participation}")
         if layout.models.exists():
             lines.append(f"Models:           {layout.models}")
         logdir = shlex.quote(str(layout.logdir.parent))
@@ -137,6 +139,8 @@ class Progress(Output):
         titles = {name: text for name, text in self._titles.items() if f"eval/{name}" in row}
         widths = {name: max(_COLUMN_WIDTH, len(text) + 2) for name, text in titles.items()}
         header = "".join(text.rjust(widths[name]) for name, text in titles.items())
+        if "clock/seconds" in row:
+            time_left = f"at {row['clock/seconds']:,.1f} simulated s   {time_left}"
         lines = [f"{title:<18}{header}   {time_left}".rstrip()]
         phases = [column.removesuffix("/loss") for column in row if column.endswith("/loss")]
         for phase in (phase for phase in phases if "/" not in phase):

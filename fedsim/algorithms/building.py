@@ -1,4 +1,4 @@
-"""Builds the aggregator or the attack that an option names, with its keyword arguments."""
+"""Builds the aggregator, attack or selection that an option names, with its keyword arguments."""
 
 import inspect
 from typing import TypeVar
