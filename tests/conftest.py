@@ -29,7 +29,16 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-_WITHOUT_TENSORFLOW = ("base/", "cli/", "data/", "jobs/", "reporting/", "sweeps/", "windows/")
+_WITHOUT_TENSORFLOW = (
+    "base/",
+    "cli/",
+    "clock/",
+    "data/",
+    "jobs/",
+    "reporting/",
+    "sweeps/",
+    "windows/",
+)
 _QUICK = (
     "algorithms/aggregation/test_aggregation.py",
     "algorithms/aggregation/test_privacy.py",
@@ -39,6 +48,7 @@ _QUICK = (
     "base/",
     "cli/test_corpus.py",
     "cli/test_train.py",
+    "clock/",
     "data/atomizers/",
     "data/building/",
     "data/partitions/",

@@ -108,7 +108,7 @@ class Population:
         is_left[found] = False
         others = self._eligible(np.flatnonzero(is_left), untried)
         weights = self._weights(by)[others]
-        return np.concatenate([found, draw_by_weight(others, weights, count - len(found), rng)])
+        return np.concatenate([found, _draw_by_weight(others, weights, count - len(found), rng)])
 
     def _eligible(self, clients: np.ndarray, untried: bool) -> np.ndarray:
         return self.available(clients[self.last_round[clients] == 0] if untried else clients)
@@ -127,7 +127,7 @@ class Population:
         return np.ones(len(self))
 
 
-def draw_by_weight(
+def _draw_by_weight(
     clients: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Draws up to `count` clients one after another, each in proportion to its weight."""

@@ -67,7 +67,7 @@ class _Rank(NamedTuple):
     """Sorts settings with the best first. Each field decides where those before it are equal."""
 
     share_missing_target: float
-    time_to_target: float  # In simulated seconds if every run has a clock, and else in rounds.
+    time_to_target: float
     has_no_value: bool
     share_diverged: float
     has_no_finished_run: bool
@@ -83,6 +83,7 @@ class Analysis:
       metric: The first of the metrics, which ranks the settings.
       metrics: The metrics to report.
       is_timed: Whether every run has a simulated clock.
+      duration: What the way to a target is measured in: simulated seconds if so, else rounds.
       axes: The hyperparameters that vary.
       settings: The runs, grouped by their values on the axes.
       labels: Names for those settings.
@@ -108,6 +109,7 @@ class Analysis:
         self.metrics = [self.metric, *(metrics.describe(column, known_runs) for column in others)]
 
         self.is_timed = all(len(run.clock) for run in known_runs if run.has_results)
+        self.duration = metrics.SECONDS if self.is_timed else metrics.ROUNDS
         self.axes, self.settings = find_settings(known_runs)
         self.labels = Labels(self.axes, self.settings)
 
@@ -138,6 +140,12 @@ class Analysis:
         """Returns the mean of `run_value` over the setting's seeds."""
         return estimate(self.run_value(run, metric) for run in setting.averaged_runs)
 
+    def duration_of(self, run: Run) -> float:
+        """Returns how long the run took to reach `ranking_target`, in the unit of `duration`."""
+        target = self.ranking_target
+        assert target
+        return target.seconds_of(run) if self.is_timed else target.round_of(run)
+
     def best(self, settings: Sequence[Setting]) -> Setting:
         """Returns the best of the settings, or the first of several that are equally good."""
         return min(settings, key=lambda setting: self._ranks[setting])
@@ -162,8 +170,8 @@ class Analysis:
     def _rank(self, setting: Setting) -> _Rank:
         runs = setting.runs
         reached = estimate([])
-        if target := self.ranking_target:
-            reached = estimate(map(target.seconds_of if self.is_timed else target.round_of, runs))
+        if self.ranking_target:
+            reached = estimate(map(self.duration_of, runs))
         value = self.setting_value(setting, self.selection_metric)
         cost = -value.mean if self.selection_metric.maximize else value.mean
         return _Rank(

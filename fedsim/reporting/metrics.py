@@ -102,6 +102,7 @@ class Metric:
 
 
 ROUNDS = Metric("rounds_to_target", "Rounds", maximize=False)
+SECONDS = Metric("seconds_to_target", "Simulated seconds", maximize=False)
 
 
 def numeric_columns(runs: Sequence[Run]) -> list[str]:

@@ -105,10 +105,8 @@ def _check_options(config: RunConfig, saved: dict[str, object]) -> None:
         before = options[name].clean(saved.get(name, options[name].default))
         if options[name].is_keywords:
             changes += _changed_arguments(name, before, getattr(config, name))
-        elif name == "init_from" or (
-            name in TABLE_OPTIONS and config.table(name)
-        ):  # A model has several names, and its digest is compared.
-            continue
+        elif name == "init_from" or (name in TABLE_OPTIONS and config.table(name)):
+            continue  # A model has several names, and a table may move. Their digests are compared.
         elif placeless(before) != placeless(getattr(config, name)):
             changes.append(f"--{name} was {saved.get(name, before)} and is now {value}")
     if changes:

@@ -13,6 +13,7 @@ import fedsim
 from fedsim.algorithms.aggregation_config import AGGREGATORS, ATTACKS
 from fedsim.algorithms.config import ALGORITHMS
 from fedsim.base import parts, user_code
+from fedsim.clock.config import SELECTIONS
 from fedsim.metrics.config import LOSSES, METRICS
 from tests.support import assert_same_results, results_of
 
@@ -20,12 +21,13 @@ TABLES = {
     "algorithm": ALGORITHMS,
     "aggregator": AGGREGATORS,
     "attack": ATTACKS,
+    "selection": SELECTIONS,
     "eval_metrics": METRICS,
     "loss": LOSSES,
 }
 # What the public methods are given and return. A part names these only in its annotations.
 TYPES = {"Client", "OptimizerState", "Predictions", "Setup", "Sums", "Task", "Trained", "Weights"}
-TYPES |= {"BatchResult", "ForwardPass", "GradientAt", "Scored", "Tally"}
+TYPES |= {"BatchResult", "ForwardPass", "GradientAt", "Population", "Scored", "Tally"}
 
 
 @pytest.mark.parametrize("flag, name", [(flag, name) for flag in TABLES for name in TABLES[flag]])

@@ -12,6 +12,7 @@ from fedsim.reporting.sections import (
     comparison,
     curves,
     heat_map,
+    participation,
     summary,
     target,
     windows,
@@ -114,3 +115,33 @@ def test_a_long_table_is_printed_best_first_and_saved_whole(tmp_path):
     printed = table.text().splitlines()
     assert (printed[2].split()[0], printed[-1]) == ("42", "and 3 more in summary.csv")
     assert len(records(table)) == 43
+
+
+def test_with_a_clock_settings_are_ranked_and_compared_by_time(tmp_path, figures):
+    for seed in (0, 1):
+        slow = {"clock/seconds": [0, 100 + 20 * seed]}
+        write_run(tmp_path, f"a{seed}", reaching(1), x=1, seed=seed, columns=slow)
+        write_run(
+            tmp_path, f"b{seed}", reaching(3), x=2, seed=seed, columns={"clock/seconds": range(4)}
+        )
+    write_run(tmp_path, "c", [0.1, 0.2, None], x=3, columns={"clock/seconds": [0, 7, 9]})
+    analysis = analysis_of(tmp_path, target=0.9, baseline=["x=1"])
+    assert analysis.best(analysis.settings).values == {"x": 2}
+    table = target.section(analysis, None).tables[0]
+    assert [line[3] for line in table.lines[1:]] == ["110.0 ± 127.1", "3.000 ± 0.000", "> 7.000"]
+    assert "-107.0" in comparison.section(analysis).tables[0].text()
+    curves.section(analysis_of(tmp_path))
+    mean_of_slow = figures["curves_by_time"].axes[0].lines[0]
+    assert mean_of_slow.get_xydata().tolist() == [[0, 10], [100, 50]]
+
+
+def test_participation_is_shared_out_by_speed_and_ties_are_pooled(tmp_path, figures):
+    write_run(tmp_path, "a", [0.1, 0.2])
+    clients = {"client": list("vwxyz"), "num_examples": 1, "seconds": [9, 1, 1, 3, 4]}
+    clients |= {"selected": 4, "arrived": [0, 4, 2, 3, 1], "late": [4, 0, 0, 1, 3], "lost": 0}
+    assert participation.section(analysis_of(tmp_path)) is None
+    pd.DataFrame(clients).to_csv(tmp_path / "a.participation.csv.bz2", index=False)
+    (table,) = participation.section(analysis_of(tmp_path)).tables
+    assert table.lines[1] == ("a", "80.00", "4.000", "30.00", "0.00", "40.00", "0.00")
+    drawn = figures["participation"].axes[0].lines[0].get_ydata()
+    assert drawn == pytest.approx([1.5, 1.5, 1.5, 0.5, 0])

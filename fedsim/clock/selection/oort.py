@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.clock.population import Population, draw_by_weight
+from fedsim.clock.population import Population
 from fedsim.clock.selection.selection import Selection
 
 _EXPLORATION_DECAY = 0.98  # In each round.
@@ -64,7 +64,8 @@ class Oort(Selection):
             return tried[:count]
         utility = self._utility(clients, tried)
         is_good = utility >= _CUT_OFF * np.partition(utility, -count)[-count]
-        return draw_by_weight(tried[is_good], utility[is_good], count, rng)
+        chances = utility[is_good] / utility[is_good].sum()
+        return rng.choice(tried[is_good], count, replace=False, p=chances)
 
     def _utility(self, clients: Population, tried: np.ndarray) -> np.ndarray:
         utility = _statistical_utility(clients, tried)

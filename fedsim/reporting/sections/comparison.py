@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fedsim.base.errors import InputError
 from fedsim.reporting import drawing, selection, statistics
 from fedsim.reporting.analysis import Analysis
-from fedsim.reporting.metrics import ROUNDS, Metric
+from fedsim.reporting.metrics import Metric
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.sections import parts
 from fedsim.reporting.settings import Setting, count_distinct
@@ -42,10 +42,9 @@ def section(analysis: Analysis) -> parts.Section | None:
         return parts.Section(_TITLE, warnings=[warning])
 
     if analysis.ranking_target:
-        metric = ROUNDS
-        quantity = (
-            f"Rounds to {analysis.ranking_target.text}, for the seeds with which both got there"
-        )
+        metric = analysis.duration
+        quantity = f"{metric.name} to {analysis.ranking_target.text}"
+        quantity += ", for the seeds with which both got there"
     else:
         metric = analysis.metric
         quantity = f"{metric.label} over the last {analysis.config.last_rounds} rounds"
@@ -123,7 +122,7 @@ def _differences(analysis: Analysis, candidate: Setting, baseline: Setting) -> l
 
 def _values_by_seed(analysis: Analysis, setting: Setting) -> dict[HparamValue, float]:
     if analysis.ranking_target:
-        return {run.seed: analysis.ranking_target.round_of(run) for run in setting.runs}
+        return {run.seed: analysis.duration_of(run) for run in setting.runs}
     finished = [run for run in setting.runs if run.finished]
     return {run.seed: analysis.run_value(run, analysis.metric) for run in finished}
 

@@ -15,7 +15,7 @@ from matplotlib.collections import QuadMesh
 from fedsim.reporting import drawing, grid_edges, labels, selection
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.sections import parts
-from fedsim.reporting.sections.target import rounds_text
+from fedsim.reporting.sections.target import rounds_text, seconds_text
 from fedsim.reporting.settings import (
     Key,
     Setting,
@@ -119,6 +119,8 @@ def _choose_axes(analysis: Analysis) -> tuple[list[str], list[str]] | None:
 
 def _score(analysis: Analysis, setting: Setting) -> _Score:
     target = analysis.ranking_target
+    if target and analysis.is_timed:
+        return _Score(target.seconds(setting).mean, seconds_text(target, setting, interval=False))
     if target:
         return _Score(target.rounds(setting).mean, rounds_text(target, setting, interval=False))
     value = analysis.setting_value(setting, analysis.metric)
@@ -139,7 +141,7 @@ def _picture(
     for setting, score in scores.items():
         values[rows.index(setting), columns.index(setting)] = score.value
     target = analysis.ranking_target
-    quantity = f"Rounds to {target.text}" if target else analysis.metric.label
+    quantity = f"{analysis.duration.name} to {target.text}" if target else analysis.metric.label
     is_crowded = len(columns) > _MAX_COLUMNS_IN_LARGE_TYPE
 
     figure = drawing.figure(*_figure_size(rows, columns))

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from fedsim.reporting import drawing
 from fedsim.reporting.analysis import Analysis, Target
-from fedsim.reporting.metrics import ROUNDS, Metric
+from fedsim.reporting.metrics import ROUNDS, SECONDS, Metric
 from fedsim.reporting.reference import Reference
 from fedsim.reporting.sections import parts
 from fedsim.reporting.settings import Setting
@@ -18,7 +18,6 @@ from fedsim.reporting.tables import Cell
 
 _MEGABYTE = 1e6
 _LOG_SCALE_RATIO = 10  # A panel is on a log scale if its values span more than this factor.
-_SECONDS = Metric("seconds", "Simulated s", maximize=False)
 _MEASURED_COLOUR = drawing.COLOURS[0]
 _PUBLISHED_COLOUR = drawing.COLOURS[1]
 
@@ -54,6 +53,17 @@ def rounds_text(target: Target, setting: Setting, *, interval: bool = True) -> s
         return ROUNDS.text(rounds) if interval else f"{rounds.mean:,.0f}"
     bound = _lower_bound(target, setting)
     return "diverged" if math.isinf(bound) else f"> {math.floor(bound):,}"
+
+
+def seconds_text(target: Target, setting: Setting, *, interval: bool = True) -> str:
+    """Does the same for the simulated time, or returns "" for a setting without a clock."""
+    seconds = target.seconds(setting)
+    if seconds.n:
+        return SECONDS.text(seconds if interval else estimate([seconds.mean]))
+    if not any(len(run.clock) for run in setting.runs):
+        return ""
+    bound = _lower_bound(target, setting, in_seconds=True)
+    return "diverged" if math.isinf(bound) else f"> {SECONDS.text(estimate([bound]))}"
 
 
 def _lower_bound(target: Target, setting: Setting, *, in_seconds: bool = False) -> float:
@@ -100,12 +110,8 @@ def _value_cells(
 
 
 def _seconds_cell(target: Target, setting: Setting) -> Cell:
-    seconds = target.seconds(setting)
-    text = _SECONDS.text(seconds)
-    if not seconds.n and all(len(run.clock) for run in setting.runs):
-        bound = _lower_bound(target, setting, in_seconds=True)
-        text = "diverged" if math.isinf(bound) else f"> {_SECONDS.text(estimate([bound]))}"
-    return Cell(_SECONDS.name, text, parts.estimate_data(_SECONDS.column, seconds))
+    data = parts.estimate_data(SECONDS.column, target.seconds(setting))
+    return Cell(SECONDS.name, seconds_text(target, setting), data)
 
 
 def _megabytes_cell(target: Target, setting: Setting, direction: str) -> Cell:
@@ -177,7 +183,7 @@ def _draw_seconds(panel: Axes, target: Target, settings: Sequence[Setting]) -> N
             by_seed = [target.seconds_of(run) for run in setting.runs]
             panel.plot(by_seed, [row] * len(by_seed), "|-", color=_MEASURED_COLOUR, lw=0.6, ms=6)
             panel.plot(seconds.mean, row, "o", color=_MEASURED_COLOUR)
-    panel.set_xlabel("Simulated seconds")
+    panel.set_xlabel(SECONDS.name)
 
 
 def _choose_scale(panel: Axes) -> None:

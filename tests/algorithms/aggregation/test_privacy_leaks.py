@@ -40,7 +40,9 @@ ALLOWED = [
     | {"rounds_per_eval": 2, "eval_batch_size": 3, "record_clients": True}
     | on_both_sides(lr_schedule="cosine", lr_cosine_rounds=4, lr_floor=0.1)
     | {"server_weight_decay": 0.1},
-    {"algorithm": "fedrep", "private_layers": "head", "personal_epochs": 2},
+    {"algorithm": "fedrep", "private_layers": "head", "personal_epochs": 2}
+    | {"client_profiles": "pareto", "profile_spread": 2, "median_seconds_per_example": 1}
+    | {"median_down_bytes_per_s": 9, "median_up_bytes_per_s": 9},
 ]
 PIECES = on_both_sides(lr_schedule="piecewise", lr_pieces="100:0")
 REFUSED = {
@@ -58,9 +60,15 @@ REFUSED = {
     "client_weighting": {"client_weighting": "examples"},
     "error_feedback": {"error_feedback": True, "top_k_fraction": 0.5},
     "aggregator": {"aggregator": "krum", "robust_fraction": 0.1},
+    "availability": {"client_profiles": "equal", "availability": "daily", "online_hours": 3},
+    "availability_period_s": {"client_profiles": "equal", "availability_period_s": 9},
+    "round_deadline_s": {"client_profiles": "equal", "round_deadline_s": 9, "late_clients": "cut"},
+    "overselect": {"client_profiles": "equal", "overselect": 1.3},
+    "selection": {"selection": "oort", "selection_arg": "penalty=1"},
+    **{name: {name: 2} for name in ("concurrency", "buffer_size", "max_staleness")},
 }
 REFUSED_ALGORITHMS = ("fednova", "scaffold", "centralized", "local_only", "feddyn", "moon")
-REFUSED_ALGORITHMS += ("ditto", "apfl", "pfedme")
+REFUSED_ALGORITHMS += ("ditto", "apfl", "pfedme", "fedbuff", "fedasync")
 ALLOWED_ALGORITHMS = ("fedavg", "fedsgd", "fedavgm", "fedadam", "fedadagrad", "fedyogi", "fedprox")
 ALLOWED_ALGORITHMS += ("fedper", "fedrep", "fedbn")
 PERSONAL = {"fedbn": {"private_layers": "body"}}
@@ -116,6 +124,7 @@ def test_every_option_is_tried():
     tried |= {"aggregator_arg", "attack_arg"}  # So are these.
     tried |= {"client_weight_decay"}  # With it every client has an update, whose clip is tested.
     tried |= {name for name in options if name.partition("_")[0] in REFUSED_ALGORITHMS}
+    tried |= {name for name in options if name.startswith("staleness_")}  # They need one of those.
     assert {name for name in options if options[name].defines_run} <= tried
 
 
