@@ -1,3 +1,4 @@
+import pickle
 import re
 import runpy
 import shlex
@@ -52,6 +53,7 @@ SHORT_TEXT = {"train": ["--total_rounds=1", "--rnn_size=8"], "sample": ["--min_s
 PAGES = {
     "README": SHORT,
     "docs/reference/aggregation": SHORT,
+    "docs/reference/clock": SHORT,
     "docs/reference/data": SHORT,
     "docs/reference/gpus": SHORT,
     "docs/how-to/grids": {"grid": ["--axis=client_learning_rate=0.1"], "sweep": ["--trials=2"]},
@@ -138,6 +140,16 @@ def test_the_reports_page_runs_on_a_grid(pytestconfig, workplace, capsys):
     assert main(grid + SHORT["grid"]) == 0
     follow((pytestconfig.rootpath / "docs/reference/reports.md").read_text(), {}, capsys)
     assert (workplace / "runs/report/report.html").exists()
+
+
+def test_fedscales_traces_are_converted_in_their_own_units(pytestconfig, workplace, capsys):
+    device = {"computation": 20.0, "communication": 8000.0}
+    trace = {"active": [0, 5000], "inactive": [1000, 6000], "finish_time": 500_000}
+    (workplace / "client_device_capacity").write_bytes(pickle.dumps({1: device}))
+    (workplace / "client_behave_trace").write_bytes(pickle.dumps({1: trace}))
+    follow((pytestconfig.rootpath / "docs/how-to/fedscale-traces.md").read_text(), SHORT, capsys)
+    assert "99,0.06,1024000.0,1024000.0" in (workplace / "profiles.csv").read_text()
+    assert "99,505000,506000" in (workplace / "availability.csv").read_text()
 
 
 def test_the_flag_reference_is_what_the_flags_say(pytestconfig):
