@@ -3,8 +3,10 @@
 - A test in one of the folders of `_WITHOUT_TENSORFLOW` neither starts TensorFlow nor may import it,
   unless it asks for the `runtime` fixture, as `train` does. Every other test is given that fixture.
 - `-m quick` chooses the files and folders of `_QUICK`.
+- `--slow` adds the cases that are marked `slow`, for which CI has no time.
 """
 
+import gc
 import os
 import shutil
 import socket
@@ -19,9 +21,12 @@ from fedsim.cli.main import main
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 from fedsim.runtime.streams.native import library
+from tests.support import QUICK_COMPILING
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As a run sets it, before any test imports.
+
+gc.set_threshold(50_000)  # Tracing makes millions of objects, and few of them are garbage.
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
@@ -84,6 +89,10 @@ def _missing_instructions():
     return [] if library.processor_runs("avx512") else ["avx512"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="Also run the cases marked slow.")
+
+
 def pytest_terminal_summary(terminalreporter):
     if missing := _missing_programs():
         terminalreporter.write_line(f"Not installed, so not tested: {', '.join(missing)}.")
@@ -103,6 +112,8 @@ def pytest_itemcollected(item):
 def pytest_collection_modifyitems(config, items):
     missing = {*_missing_programs(), *_missing_instructions()}
     left_out = [i for i in items if any(missing & set(m.args) for m in i.iter_markers("needs"))]
+    if not config.getoption("slow"):
+        left_out += [item for item in items if item.get_closest_marker("slow")]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
 
@@ -150,13 +161,9 @@ def quick_compiling(monkeypatch):
 
     from fedsim.runtime.lanes.machine import Machine
 
-    options = {
-        "xla_backend_optimization_level": 0,
-        "xla_llvm_disable_expensive_passes": True,
-        "xla_cpu_parallel_codegen_split_count": 1,
-        "xla_cpu_use_fusion_emitters": False,
-    }
-    monkeypatch.setattr(Machine, "jit", lambda _, work: jax.jit(work, compiler_options=options))
+    monkeypatch.setattr(
+        Machine, "jit", lambda _, work: jax.jit(work, compiler_options=QUICK_COMPILING)
+    )
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
@@ -16,6 +17,12 @@ from fedsim.training.config import RunConfig
 
 UNEVEN = (13, 4, 1, 22, 9)  # With batches of 4 or 5, most clients end on a short one.
 FEDSIM = [sys.executable, "-m", "fedsim"]
+QUICK_COMPILING = {
+    "xla_backend_optimization_level": 0,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_use_fusion_emitters": False,
+}
 
 
 def corpus_of(sizes=UNEVEN, shape=(6,), classes=3, seed=0):
@@ -114,8 +121,16 @@ def verdicts_of(command, folder):
     return {name: verdict for line in lines for name, verdict in line.items()}
 
 
+def slow_unless(names, is_quick):
+    """Parameters, of which only some are in the usual run. `pytest --slow` adds the others."""
+    return [
+        name if is_quick(name) else pytest.param(name, marks=pytest.mark.slow) for name in names
+    ]
+
+
 def forget_client_states(trainer):
     """Lets a trainer start anew, without being traced again."""
+    trainer.sampler.restore(vars(trainer).setdefault("unused_clock", trainer.sampler.to_arrays()))
     if states := trainer.client_states:
         states.commit()
         everyone = np.arange(len(states.versions))

@@ -102,6 +102,9 @@ class Asynchronous(Schedule):
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         super().restore(arrays)
         self._num_started = int(arrays["num_started"])
+        self._jobs = []
+        self._is_busy[:] = False
+        self._num_on_their_way = 0
         for ends, number, client, version, arrives in arrays["jobs"].tolist():
             self._start(_Job(ends, int(number), int(client), int(version), bool(arrives)))
 

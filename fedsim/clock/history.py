@@ -77,10 +77,12 @@ class History:
         return {"tried": self.tried, "latest_arrivals": self.latest_arrivals, **columns}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Fills a new history with what `to_arrays` returned."""
+        """Takes what `to_arrays` returned."""
+        self._num_tried = 0
         self._add_tried(arrays["tried"])
         self.latest_arrivals = arrays["latest_arrivals"]
         for name, column in self._columns().items():
+            column[:] = np.nan if column is self.last_loss else 0
             column[self.tried] = arrays[name]
 
     def _add_tried(self, clients: np.ndarray) -> None:

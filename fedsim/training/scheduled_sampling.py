@@ -103,6 +103,8 @@ class ScheduledSampler(Sampler):
         return self._committed | _under("history", self.schedule.history.to_arrays())
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._plan = None
+        self._losses = None
         self.schedule.restore(_within("schedule", arrays))
         self.schedule.history.restore(_within("history", arrays))
         self.schedule.selector.restore(_within("selection", arrays))

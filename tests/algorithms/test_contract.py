@@ -45,13 +45,20 @@ CASES = {
     | {"error_feedback": True},
     "private": {"update_clip": 0.1, "update_clip_quantile": 0.5, "noise_multiplier": 0.5},
 }
-each_case = pytest.mark.parametrize("name", CASES)
-each_execution = pytest.mark.parametrize("execution", ["streams", "lanes"])
+# Every case runs on lanes in test_agreement.py. These have each kind of state that a run keeps.
+ALSO_ON_LANES = ("fedadam", "scaffold", "fedper", "fedbuff")
 CORPUS = corpus_of([13, 4, 0, 22, 9, 7])
 
 
-@each_case
-@each_execution
+def on_each_execution(names):
+    cases = [(name, "streams") for name in names]
+    for name in names:
+        marks = [] if name in ALSO_ON_LANES else [pytest.mark.slow]
+        cases.append(pytest.param(name, "lanes", marks=marks))
+    return pytest.mark.parametrize("name, execution", cases)
+
+
+@on_each_execution(CASES)
 def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
     name, execution, tmp_path, monkeypatch
 ):
@@ -111,8 +118,7 @@ class Bigram(Model):
         return tf.gather(weights[0], x) + weights[1]
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in (*ATTACKS, "moon")])
-@each_execution
+@on_each_execution([name for name in CASES if name not in (*ATTACKS, "moon")])
 def test_it_ignores_padding(name, execution, monkeypatch):
     rng = np.random.default_rng(0)
     x, y = rng.integers(5, size=(2, 20, 6), dtype=np.int32)
@@ -128,7 +134,8 @@ def test_it_ignores_padding(name, execution, monkeypatch):
     found = []
     for filling in (0, 3):
         x[padding] = filling  # In place, so that the process is traced only once.
-        with open_runtime(MachineConfig(execution=execution, device="cpu")):
+        lanes = open_runtime(MachineConfig(execution="lanes", device="cpu"))
+        with lanes if execution == "lanes" else contextlib.nullcontext():
             found.append(two_rounds(trainer))
     before, after = found
     np.testing.assert_equal(after, before)

@@ -20,7 +20,10 @@ from fedsim.runtime.streams.context import LocalContext
 from tests.support import closed_network
 
 
-@pytest.mark.parametrize("flags", [[], ["--stock"]], ids=["fedsim", "stock"])
+# CI runs the first case through scripts/check_install.
+@pytest.mark.parametrize(
+    "flags", [pytest.param([], marks=pytest.mark.slow), ["--stock"]], ids=["fedsim", "stock"]
+)
 def test_a_tff_program_runs_without_fedsim_having_been_imported(tmp_path, flags):
     environment = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
     command = [*closed_network(), sys.executable, Path(__file__).with_name("plain_tff.py"), *flags]

@@ -22,7 +22,7 @@ from fedsim.runtime.compiler import gpu_rewrites
 from fedsim.runtime.compiler.graph_defs import all_nodes
 from fedsim.runtime.streams import context
 from fedsim.training.trainer import Trainer
-from tests.support import assert_close, config_of, corpus_of, weights_of
+from tests.support import assert_close, config_of, corpus_of, slow_unless, weights_of
 
 # TensorFlow 2.22 refuses these on a GPU when determinism is on, always or for some arguments.
 NOT_DETERMINISTIC = {
@@ -140,7 +140,7 @@ def test_the_audit_finds_each_kind_of_fault():
     assert faults(graph.as_graph_def()) == expected
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_unless(CASES, lambda name: name != "resnet18"))
 def test_a_gpu_has_a_deterministic_kernel_for_every_operation(name):
     with as_on_a_gpu() as graphs:
         process = trainer_of(**CASES[name]).process

@@ -202,13 +202,14 @@ def test_a_grid_downloads_once(real_mirror, cli, tmp_path, pytestconfig):
     assert len(real_mirror.requests) == len(DATASETS["heart_disease"].files)
 
 
-def test_every_flagfile_but_opencls_names_a_published_set(pytestconfig, monkeypatch):
+def test_every_flagfile_but_two_names_a_published_set(pytestconfig, monkeypatch):
     monkeypatch.chdir(pytestconfig.rootpath)
     named = {}
     for path in pytestconfig.rootpath.glob("experiments/*.flags"):
         flags = flagfiles.expand([f"--flagfile={path}"])
         named[path.stem] = [flag for flag in flags if flag.startswith("--data=")]
     assert named.pop("opencl") == []
+    assert named.pop("pfllib_clients")  # A script makes its files from Fashion-MNIST.
     assert len(named) >= 10
     for (flag,) in named.values():
         assert flag.removeprefix("--data=") in DATASETS

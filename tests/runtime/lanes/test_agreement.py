@@ -12,7 +12,9 @@ from tests.algorithms.small_models import TwoLayers
 from tests.algorithms.test_contract import CASES
 from tests.models.keras import examples
 from tests.runtime.lanes.comparing import assert_lanes_agree
-from tests.support import corpus_of
+from tests.support import corpus_of, slow_unless
+
+pytestmark = pytest.mark.usefixtures("quick_compiling")
 
 SIZES = (13, 4, 0, 1, 22, 9)
 RECONSTRUCTION = Task("regression", (6, 6), "float32", 36)
@@ -27,6 +29,9 @@ VARIANTS = {
     "finetuning": {"finetune_epochs": 2},
     "schedule": {"client_lr_schedule": "exp_decay", "client_lr_decay_steps": 2},
 }
+
+COSTLY_MODELS = ("resnet18", "fedavg_cnn", "rnn", "gru", "autoencoder")
+KERAS_MODELS = [*examples.EXAMPLES, *(f"legacy_{name}" for name in examples.EXAMPLES)]
 
 UNTIL_SIX_STEPS = """
 import tensorflow as tf
@@ -59,7 +64,6 @@ def regression_corpus():
 
 
 @pytest.mark.parametrize("name", [*CASES, *VARIANTS])
-@pytest.mark.usefixtures("quick_compiling")
 def test_algorithms_agree_over_several_blocks(name, monkeypatch):
     options = {"model": "linear", "client_batch_size": 5, **(CASES | VARIANTS)[name]}
     if name in ("moon", "fedper", "fedrep", "fedbn"):  # They need a body and a head.
@@ -69,7 +73,7 @@ def test_algorithms_agree_over_several_blocks(name, monkeypatch):
     assert_lanes_agree(corpus_of(SIZES), lanes=4, **options)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", slow_unless(MODELS, lambda name: name not in COSTLY_MODELS))
 def test_built_in_models_agree(name):
     options = {"model": name, "client_batch_size": 5, "client_learning_rate": 0.01}
     match MODELS[name].reads:
@@ -106,7 +110,7 @@ def test_a_regression_agrees():
     assert_lanes_agree(regression_corpus(), model="2nn", client_batch_size=5)
 
 
-@pytest.mark.parametrize("name", [*examples.EXAMPLES, *(f"legacy_{n}" for n in examples.EXAMPLES)])
+@pytest.mark.parametrize("name", slow_unless(KERAS_MODELS, examples.EXAMPLES.__contains__))
 def test_keras_models_agree(name):
     kind, shape = examples.EXAMPLES[name.removeprefix("legacy_")]
     corpus = text_corpus(shape[0]) if kind == "text" else corpus_of((13, 4, 0, 22), shape)

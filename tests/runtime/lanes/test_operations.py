@@ -21,7 +21,7 @@ from fedsim.runtime.lanes.operations.matmul import MatmulPrecision
 from fedsim.runtime.lanes.padded import Tensor
 from tests.models.keras import test_named
 from tests.runtime.lanes import layers
-from tests.support import config_of
+from tests.support import QUICK_COMPILING, config_of, slow_unless
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.normal(size=(5, 6, 5, 4)).astype(np.float32)
@@ -175,7 +175,9 @@ def as_lanes(function, counts, precision="float32", on_gpu=False):
         return [(jnp.asarray(r.array), [r.length(a) for a in range(r.rank)]) for r in results]
 
     with jax.enable_x64(True):
-        results = jax.device_get(jax.jit(jax.vmap(lane))(np.array(counts, np.int32)))
+        results = jax.device_get(
+            jax.jit(jax.vmap(lane), compiler_options=QUICK_COMPILING)(np.array(counts, np.int32))
+        )
     return [
         [array[i][tuple(slice(length[i]) for length in lengths)] for array, lengths in results]
         for i in range(len(counts))
@@ -198,7 +200,10 @@ def test_results_and_gradients_are_tensorflows_whatever_the_padding_holds(name):
             np.testing.assert_allclose(result, expected, rtol=2e-4, atol=2e-4, strict=True)
 
 
-@pytest.mark.parametrize("name", [*layers.STACKS, *(f"legacy_{name}" for name in layers.STACKS)])
+STACKS = [*layers.STACKS, *(f"legacy_{name}" for name in layers.STACKS)]
+
+
+@pytest.mark.parametrize("name", slow_unless(STACKS, layers.STACKS.__contains__))
 def test_the_gradients_of_common_keras_layers_are_tensorflows(name):
     task = Task("classification", IMAGES.shape[1:], "float32", 3)
     model = build_model(config_of(model=f"{layers.__file__}:{name}"), task)
