@@ -114,7 +114,9 @@ class Asynchronous(Schedule):
             return
         now = self.clients.now
         clients = self.selector.select(self.clients, num_free, rng)
-        leaving = self.devices.availability.online_until(clients, now).tolist()
+        leaving = [math.inf] * len(clients)
+        if not self.devices.availability.is_constant:
+            leaving = self.devices.availability.online_until(clients, now).tolist()
         for client, leaves in zip(clients.tolist(), leaving, strict=True):
             finishes = now + self.clients.seconds.item(client)
             arrives = finishes <= leaves * (1 + TOLERANCE)

@@ -80,19 +80,35 @@ class Intervals(Availability):
         return periods * self._period, phase
 
 
+class _DailyCycle(Intervals):
+    """Each client is online for `length` seconds of each day, from its own start."""
+
+    def __init__(self, starts: np.ndarray, length: float):
+        ends = starts + length
+        past_midnight = np.flatnonzero(ends > _DAY)
+        super().__init__(
+            clients=np.concatenate([np.arange(len(starts)), past_midnight]),
+            starts=np.concatenate([starts, np.zeros(len(past_midnight))]),
+            ends=np.concatenate([np.minimum(ends, _DAY), ends[past_midnight] - _DAY]),
+            period=_DAY,
+        )
+        self._starts = starts
+        self._length = length
+
+    def online_until(self, clients: np.ndarray, now: float) -> np.ndarray:
+        """It needs no search, which among a million clients would take most of a draw's time."""
+        origin, phase = self._within_period(now)
+        starts = self._starts[clients]
+        ends = starts + np.where(starts > phase, self._length - _DAY, self._length)
+        return np.where(ends > phase, origin + ends, -np.inf)
+
+
 def daily(seed: int, num_clients: int, hours: float) -> Availability:
     """Returns a cycle in which each client is online for these hours, from a time of its own."""
     if hours * _HOUR >= _DAY:
         return Availability()
     starts = seeds.generator(seed, "daily cycle").uniform(0, _DAY, num_clients)
-    ends = starts + hours * _HOUR
-    past_midnight = np.flatnonzero(ends > _DAY)
-    return Intervals(
-        clients=np.concatenate([np.arange(num_clients), past_midnight]),
-        starts=np.concatenate([starts, np.zeros(len(past_midnight))]),
-        ends=np.concatenate([np.minimum(ends, _DAY), ends[past_midnight] - _DAY]),
-        period=_DAY,
-    )
+    return _DailyCycle(starts, hours * _HOUR)
 
 
 def _merged(

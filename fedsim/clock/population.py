@@ -89,10 +89,12 @@ class Population:
         if by not in _WEIGHTINGS:
             raise ValueError(f"`by` must be one of {', '.join(_WEIGHTINGS)}")
         count = min(count, len(self) - untried * len(self._history.tried))
-        is_anyone_eligible = self._is_busy is None and self._availability.is_constant
-        if by == "uniform" and is_anyone_eligible and not untried:
-            # This is the very draw of a run without a clock.
-            return rng.choice(len(self), count, replace=False, shuffle=False)
+        if by == "uniform" and self._availability.is_constant and not untried:
+            if self._is_busy is None:  # This is the very draw of a run without a clock.
+                return rng.choice(len(self), count, replace=False, shuffle=False)
+            # Asynchronous rounds ask for one client at a time, which is quicker without arrays.
+            if count == 1 and not self._is_busy[client := int(len(self) * rng.random())]:
+                return np.array([client])
 
         # Drawing from all, and passing over repeats and the ineligible, gives the same chances.
         drawn: dict[int, None] = {}  # An ordered set.

@@ -27,7 +27,8 @@ class Selector:
     def select(self, clients: Population, count: int, rng: np.random.Generator) -> np.ndarray:
         """Returns the numbers of the selected clients, in order."""
         if not self._is_users:
-            return np.sort(self._selection.select(clients, count, rng))
+            chosen = np.asarray(self._selection.select(clients, count, rng))
+            return np.sort(chosen) if len(chosen) > 1 else chosen
         with parts.blamed("selection", self._name):
             chosen = np.asarray(self._selection.select(clients, count, rng))
         if fault := _fault(chosen, clients, count):

@@ -64,6 +64,16 @@ def test_a_draw_has_the_chances_of_one_client_after_another(by, weights, num_off
     assert np.bincount(left_out) / 1500 == pytest.approx(expected, abs=0.04)
 
 
+def test_a_single_draw_is_uniform_among_the_idle():
+    schedule = asynchronous(devices_of([9] * 7 + [1]), 4, 1)
+    play(schedule)
+    rng = np.random.default_rng(0)
+    counts = np.bincount([schedule.clients.draw(1, rng)[0] for _ in range(2000)], minlength=8)
+    idle = schedule.clients.available()
+    assert len(idle) == 5 and counts[idle].sum() == 2000
+    assert counts[idle] == pytest.approx([400] * 5, abs=60)
+
+
 def after_one_round(sizes, losses, selector):
     """The first clients have trained, and have these losses. NaN stands for a late one."""
     schedule = synchronous(devices_of(sizes), selector=selector)
