@@ -54,7 +54,7 @@ def read(
 ) -> SideTable:
     """Reads a column of clients and these columns of numbers, each with its other names."""
     where = f"--{flag}: {path}"
-    spellings = {"client": _CLIENT_COLUMNS}
+    spellings: dict[str, Sequence[str]] = {"client": _CLIENT_COLUMNS}
     spellings |= {name: (name, *others) for name, others in columns.items()}
     notes: list[str] = []
     ids = []

@@ -57,7 +57,7 @@ class ScheduledSampler(Sampler):
         return Draw(self._split, clients, plan.row, assignments)
 
     def example(self, state: Any) -> Draw:
-        clients = self._split.sizes.argmax(keepdims=True)
+        clients = np.array([self._split.sizes.argmax()])
         if self._download:
             return Draw(
                 self._split,
