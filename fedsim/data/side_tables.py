@@ -86,7 +86,18 @@ def read(
     known = cells.trimmed(pa.array(list(client_ids), pa.string()))
     clients = pc.index_in(all_ids, known).fill_null(NO_CLIENT).to_numpy().astype(np.int64)
     joined = {name: np.concatenate(parts) for name, parts in numbers.items()}
-    return SideTable(where, all_ids, clients, joined, notes)
+    table = SideTable(where, all_ids, clients, joined, notes)
+    if (clients == NO_CLIENT).any():
+        is_near = pc.is_in(_loosely(all_ids), _loosely(known)).to_numpy(zero_copy_only=False)
+        problem = "no client has this id, but one is spelt nearly so. Spell it as the data does."
+        table.refuse_first(is_near & (clients == NO_CLIENT), problem)
+    return table
+
+
+def _loosely(ids: pa.Array) -> pa.Array:
+    """Returns ids without what typing and sheets change: case, a last point and leading zeros."""
+    folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
+    return pc.replace_substring_regex(folded, r"^0+|\.0*$", "")
 
 
 def _chunks(where: str, path: Path, flagged: Sequence[str], notes: list[str]) -> Iterator[Chunk]:

@@ -50,7 +50,8 @@ def test_profiles_are_the_same_however_they_were_saved(load, tmp_path):
         (CLEAN.replace("1e6", ""), 'data row 2, "down_bytes_per_s": there is no number'),
         (CLEAN.replace("1e6", "fast"), "data row 2.*'fast' is not a plain number"),
         (CLEAN.replace("1e6", "inf"), "data row 2.*too large"),
-        (CLEAN.replace("007", "7"), 'no row for 1 of the 2 clients: "007".*such as "7"'),
+        (CLEAN.replace("007", "008"), 'no row for 1 of the 2 clients: "007".*such as "008"'),
+        (CLEAN.replace("007", "7.0"), "data row 1 .*spelt nearly so"),
         (CLEAN + "a,1,1,1\n", "data row 3 .*an earlier row"),
         (CLEAN.replace("up_bytes_per_s", "mbps"), 'no column "up_bytes_per_s".*mbps'),
         (HEADER, "has no rows"),
@@ -77,6 +78,7 @@ def test_intervals_may_overlap_and_a_client_without_one_is_named(load):
     "rows, words",
     [
         ("a,0,1\na,5,4", "data row 2 .*ends at 4, before"),
+        ("a,0,1\nA,2,4", "data row 2 .*spelt nearly so"),
         ("a,-1,4", "data row 1 .*starts at -1"),
         ("a,0,11", "data row 1 .*after --availability_period_s"),
         ("a,2,2\nb,0,9", 'nobody is ever online.*such as "b"'),
