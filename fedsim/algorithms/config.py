@@ -117,7 +117,7 @@ ALGORITHMS = {
         is_asynchronous=True,
     ),
     "fedasync": Entry(
-        "fedsim.algorithms.fedasync:FedAsync",
+        "fedsim.algorithms.fedbuff:FedAsync",
         fixes={"buffer_size": 1},
         defaults=_ASYNCHRONOUS_DEFAULTS,
         ignores=SYNCHRONOUS_OPTIONS,

@@ -1,4 +1,8 @@
-"""FedBuff (Nguyen et al., 2022): the server steps along the mean of a buffer of stale changes."""
+"""FedBuff (Nguyen et al., 2022), and FedAsync (Xie, Koyejo and Gupta, 2019).
+
+FedBuff's server steps along the mean of a buffer of stale changes. FedAsync's mixes in each
+client's model as it arrives.
+"""
 
 import tensorflow as tf
 
@@ -24,3 +28,12 @@ class FedBuff(FedAvg):
             excess = tf.maximum(staleness - config.staleness_hinge, 0)
             return 1 / (1 + config.staleness_slope * excess)
         return tf.constant(1.0)
+
+
+class FedAsync(FedBuff):
+    """With SGD at rate 1, a share `a` of the server's next model is the client's."""
+
+    def on_arrival(self, change: Weights, staleness: tf.Tensor, moved: Weights) -> Weights:
+        a = self.setup.config.fedasync_alpha * self.discount(staleness)
+        servers_minus_clients = vectors.plus(moved, change)
+        return vectors.times(a, servers_minus_clients)

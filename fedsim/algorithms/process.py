@@ -1,5 +1,6 @@
 """Chooses the algorithm, and places the steps of its round on the server and on clients."""
 
+import dataclasses
 import inspect
 from typing import Any, NamedTuple
 
@@ -46,6 +47,9 @@ def choose_algorithm(setup: Setup) -> FedAvg | tff.templates.IterativeProcess:
         )
     if isinstance(algorithm, FedAvg):
         with parts.blamed("algorithm", name):
+            if algorithm.is_asynchronous:  # A round's clients are those in its buffer.
+                size = setup.config.updates_per_round(setup.clients_per_round)
+                algorithm.setup = dataclasses.replace(setup, clients_per_round=size)
             _refuse_unsuitable_options(algorithm)
     return algorithm
 
@@ -58,6 +62,8 @@ def _refuse_unsuitable_options(algorithm: FedAvg) -> None:
             unsuitable[name] = "pools all clients' examples, and draws no clients"
     if algorithm.is_asynchronous:
         unsuitable |= dict.fromkeys(SYNCHRONOUS_OPTIONS, "waits for no cohort")
+        if algorithm.setup.clients_per_round == 1:
+            unsuitable["aggregator"] = "has only one update in its buffer"
     else:
         unsuitable |= dict.fromkeys(ASYNCHRONOUS_OPTIONS, "does not set is_asynchronous")
     if has_personal_models(algorithm):

@@ -111,6 +111,11 @@ class Round:
         self._optimizer = Optimizer(self._server_options)
         self._attackers = Attackers(self._setup)
         holds_updates = self._config.aggregator != "mean" or self._attackers.collude
+        if self._attackers.collude and algorithm.is_asynchronous:
+            raise InputError(
+                f"The attackers of --attack={self._config.attack} answer a whole cohort's updates, "
+                "and asynchronous rounds have no cohort. Use another --attack."
+            )
         self._held = HeldAggregation(self._setup) if holds_updates else None
         self._memory = ClientMemory(algorithm)
         # The weights and the statistics that cross the network: all but the private layers'.
@@ -196,14 +201,12 @@ class Round:
 
     def _as_downloaded(self, newest: Broadcast, own: OwnInputs) -> tuple[Broadcast, _Lateness]:
         """Returns the older message that a client of an asynchronous round has trained from."""
-        assert own.timing is not None
+        staleness, earlier_updates = tf.unstack(own.timing)
         downloaded = newest.at_version(self._model, own.version)
         # A client with two updates in one buffer shuffles differently for each.
-        key = newest.key + tf.cast(own.timing[1], tf.int64) * self._setup.num_clients
+        key = newest.key + tf.cast(earlier_updates, tf.int64) * self._setup.num_clients
         moved = vectors.minus(newest.weights.trainable, downloaded.weights.trainable)
-        lateness = _Lateness(
-            own.timing[0], self._sent.chosen(moved), newest.statistics(self._model)
-        )
+        lateness = _Lateness(staleness, self._sent.chosen(moved), newest.statistics(self._model))
         return downloaded._replace(key=key), lateness
 
     def _report(

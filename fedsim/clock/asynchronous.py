@@ -60,7 +60,7 @@ class Asynchronous(Schedule):
     def __init__(
         self, config: ClockConfig, devices: Devices, selector: Selector, buffering: Buffering
     ):
-        self._is_busy = np.zeros(len(devices.sizes), bool)
+        self._is_busy = devices.sizes == 0  # Those would fill the buffer with nothing.
         super().__init__(config, devices, selector, self._is_busy)
         self._buffering = buffering
         self._jobs: list[_Job] = []  # A heap.
@@ -103,7 +103,7 @@ class Asynchronous(Schedule):
         super().restore(arrays)
         self._num_started = int(arrays["num_started"])
         self._jobs = []
-        self._is_busy[:] = False
+        self._is_busy[:] = self.devices.sizes == 0
         self._num_on_their_way = 0
         for ends, number, client, version, arrives in arrays["jobs"].tolist():
             self._start(_Job(ends, int(number), int(client), int(version), bool(arrives)))
@@ -164,6 +164,8 @@ class Asynchronous(Schedule):
 
     def _stuck(self, events: _Events) -> NobodyLeftError:
         cause = f"--selection={self.config.selection} chooses too few clients. Use another"
+        if events.buffer and self._buffering.clients_wait:
+            cause = "clients that keep state give it one update each. Lower --buffer_size"
         if events.lost:
             cause = (
                 f"{len(events.lost):,} clients went offline before they had finished. Lengthen "

@@ -26,11 +26,14 @@ class Costs(NamedTuple):
     batch_size: int | None  # None for a client's whole data.
 
     def seconds(self, profiles: Profiles, sizes: np.ndarray) -> np.ndarray:
-        """Returns each client's time: its download, its training and its upload."""
+        """Returns each client's time: its download, its training and its upload.
+
+        A client without examples is sent nothing, and takes no time.
+        """
         download = self.down_bytes / profiles.down_bytes_per_s
         training = self.examples(sizes) * profiles.seconds_per_example
         upload = self.up_bytes / profiles.up_bytes_per_s
-        return download + training + upload
+        return np.where(sizes > 0, download + training + upload, 0)
 
     def examples(self, sizes: np.ndarray) -> np.ndarray:
         """Returns how many examples clients of these sizes train on, counting each repeat."""

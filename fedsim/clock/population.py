@@ -36,7 +36,7 @@ class Population:
         history: History,
         is_busy: np.ndarray | None,
     ):
-        """`is_busy` marks the clients that are at work, where rounds overlap."""
+        """`is_busy` marks the clients that cannot start, where rounds overlap."""
         self.round_num = 0
         self.now = 0.0
         self.sizes = _read_only(sizes)
@@ -124,8 +124,8 @@ class Population:
     def _weights(self, by: str) -> np.ndarray:
         if by == "size":
             return self.sizes.astype(np.float64)
-        if by == "speed" and self.seconds.all():
-            return 1 / self.seconds
+        if by == "speed" and self.seconds.any():
+            return 1 / np.where(self.sizes > 0, self.seconds, np.inf)
         return np.ones(len(self))
 
 

@@ -88,7 +88,7 @@ class Schedule:
 
     def _nobody_left(self) -> NobodyLeftError:
         round_num = self.clients.round_num
-        fix = "Extend the table, or repeat it with --availability_period_s."
+        fix = "Extend the table or set --availability_period_s, and pass --overwrite."
         if round_num > 1:
             fix += f" To end the run here, pass --resume --total_rounds={round_num - 1}."
         return NobodyLeftError(

@@ -48,19 +48,23 @@ class Synchronous(Schedule):
         # These times count from the start of the round.
         now = self.clients.now
         finishes, max_steps = self._finishes(started)
-        leaves = self.devices.availability.online_until(started, now) - now
+        online_until = self.devices.availability.online_until(started, now)
+        leaves = online_until - now
         stays = finishes <= leaves + TOLERANCE * (now + finishes)
         arrives = stays & (finishes <= self._deadline * (1 + TOLERANCE))
         length = min(np.where(stays, finishes, leaves).max(initial=0), self._deadline)
-        if self.config.overselect > 1 and arrives.sum() >= self._cohort_size:
-            first = self._first_to_arrive(started, np.flatnonzero(arrives), rng)
-            arrives = np.isin(np.arange(len(started)), first)
+        is_empty = self.devices.sizes[started] == 0
+        with_updates = np.flatnonzero(arrives & ~is_empty)
+        if self.config.overselect > 1 and len(with_updates) >= self._cohort_size:
+            first = self._first_to_arrive(started, with_updates, rng)
+            arrives = is_empty | np.isin(np.arange(len(started)), first)
             length = finishes[first].max()
         is_lost = ~stays & (leaves <= length)
         is_cut = arrives & (max_steps < ALL_STEPS)
         is_late = is_cut | ~(arrives | is_lost)
 
-        self.clients.now = now + float(length)
+        # The sum could round to just before a lost client's end, and so find it online again.
+        self.clients.now = float(online_until[is_lost].max(initial=now + length))
         if not len(selected):
             self._wait_for_a_change()
         row: dict[str, float] = {"clients/dropped": len(selected) - len(started)}

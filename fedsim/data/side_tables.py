@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from fedsim.base.errors import InputError
 from fedsim.data import delimited, names
 from fedsim.data.file_finder import Input, matching_name
+from fedsim.data.files import streams
 from fedsim.data.parse_config import ParseConfig
 from fedsim.data.reader_interface import Build
 from fedsim.data.readers import jsonl, parquet
@@ -21,8 +22,8 @@ from fedsim.data.tables import cells
 from fedsim.data.tables.chunks import Chunk, Cursor
 
 NO_CLIENT = -1
+_PICKLE_START = b"\x80"  # No UTF-8 text begins with this byte.
 _CLIENT_COLUMNS = ("client", "client_id", "clients", "client_ids")
-_PICKLES = (".pkl", ".pickle")
 
 
 class SideTable(NamedTuple):
@@ -104,7 +105,9 @@ def _chunks(where: str, path: Path, flagged: Sequence[str], notes: list[str]) ->
     """Yields the rows, by the reader that the file's suffix calls for."""
     file = Input.named(path, path.name)
     name = matching_name(path)
-    if name.endswith(_PICKLES):
+    with streams.reading(path, "a table"), path.open("rb") as content:
+        is_pickle = content.read(1) == _PICKLE_START
+    if is_pickle:
         raise InputError(f"{where} is a pickle, which could run any code. Convert it to CSV.")
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -134,6 +137,8 @@ def _find(spellings: Sequence[str], chunk: Chunk, where: str, needed: Sequence[s
 
 
 def _numbers(column: pa.Array, mark: str | None) -> np.ndarray:
+    if pa.types.is_temporal(column.type):
+        raise cells.BadCell(0, "the column holds dates or durations", " Save it as plain seconds.")
     try:
         values = cells.numbers(column, mark, forced=None)
     except cells.BadCell as error:  # The usual advice is a flag, which is for the examples alone.

@@ -183,6 +183,8 @@ def _varies(name: str, runs: Iterable[Run]) -> bool:
 
 def _follows_from_algorithm(name: str, runs: Sequence[Run]) -> bool:
     """Says whether a hyperparameter varies only because the algorithms set it differently."""
+    if name == "client_profiles" and len({run.hparams.get(name) for run in runs} - {None}) > 1:
+        return False  # Times on other devices cannot be compared, whoever chose the devices.
     chosen_freely = [
         run for run in runs if (name, run.hparams.get(name)) not in chosen_by_algorithm(run).items()
     ]

@@ -82,8 +82,6 @@ class FedAvgDriver:
                 lambda members: Vectors(states.load, members), states.bytes_a_client
             )
         usual_size = self._setup.clients_per_round
-        if self.download:
-            usual_size = self._setup.config.updates_per_round(usual_size)
         if self._setup.config.is_private:  # Its size is drawn, with about its root as deviation.
             usual_size += math.ceil(3 * math.sqrt(usual_size))
         usual_size = min(usual_size, len(split.sizes))

@@ -25,10 +25,20 @@ def warnings(
     window: int,
 ) -> list[str]:
     """Returns a few sentences on each fault. `weights` is None if there is no global model."""
-    found = [_grown_loss(rows[0]["eval/loss"], rows[-1]["eval/loss"])]
+    found = [_nobody_trained(rows[1:]), _grown_loss(rows[0]["eval/loss"], rows[-1]["eval/loss"])]
     if corpus.task.kind == "classification" and weights is not None:
         found.append(_one_class(corpus, model, weights, rows[-1], window))
     return [warning for warning in found if warning]
+
+
+def _nobody_trained(rows: list[Row]) -> str | None:
+    if "clock/seconds" not in rows[0] or any(row["clients/trained"] for row in rows):
+        return None
+    late, lost = (sum(row[f"clients/{fate}"] for row in rows) for fate in ("late", "lost"))
+    return (
+        f"No update arrived in any round, so the model is untrained: {late:,} clients were late, "
+        f"and {lost:,} went offline. Check --round_deadline_s, --availability and --selection."
+    )
 
 
 def _grown_loss(first: float, last: float) -> str | None:

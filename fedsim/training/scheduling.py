@@ -58,10 +58,9 @@ def build_sampler(
     schedule: Schedule
     if download:
         buffer_size = config.updates_per_round(cohort_size)
-        if buffer_size > len(split.sizes):
-            raise InputError(
-                f"--buffer_size must be at most {len(split.sizes)}, the number of clients."
-            )
+        most = np.count_nonzero(split.sizes) if clients_keep_state else len(split.sizes)
+        if buffer_size > most:
+            raise InputError(f"--buffer_size must be at most {most}: there are no more clients.")
         buffering = Buffering(cohort_size, buffer_size, config.max_staleness, clients_keep_state)
         schedule = Asynchronous(config, facts, selector, buffering)
         rounds = _describe_buffering(buffering)
@@ -90,7 +89,7 @@ def _describe_selection(config: RunConfig) -> str:
 
 def _describe_devices(config: RunConfig, schedule: Schedule) -> str:
     costs = schedule.devices.costs
-    seconds = schedule.clients.seconds
+    seconds = schedule.clients.seconds[schedule.clients.sizes > 0]
     trains = "" if len(costs.trainings) == 1 else f", trains {len(costs.trainings)} times"
     return (
         f"{config.setting('client_profiles')}; a client gets {costs.down_bytes:,} bytes{trains} "

@@ -12,6 +12,7 @@ from fedsim.algorithms.aggregation.attack import is_attacker
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.process import choose_algorithm, has_personal_models
 from fedsim.algorithms.setup import Setup
+from fedsim.clock.selection.selection import Selection
 from fedsim.data.class_counts import class_counts
 from fedsim.data.corpus import Corpus, Split
 from fedsim.metrics.choosing_loss import choose_objective
@@ -75,7 +76,6 @@ class Trainer:
         self.batching = Batching(config.batch_size, windows, self._window_mode(config))
 
         selection = scheduling.build_selection(setup)
-        self.sampler: Sampler = CohortSampler(config, corpus.train)
         self._driver: FedAvgDriver | UserProcessDriver
         self.client_states: ClientStates | None = None
         self._own_models = None
@@ -84,19 +84,9 @@ class Trainer:
             self.client_states = self._driver.client_states
             if has_personal_models(algorithm):
                 self._own_models = OwnModels(algorithm, corpus.train, self.client_states)
-            if algorithm.pools_examples:
-                self.sampler = ExamplePool(config, corpus.train)
         else:
             self._driver = UserProcessDriver(algorithm, setup, config, selection.uses_losses)
-        if config.needs_schedule:
-            self.sampler = scheduling.build_sampler(
-                config,
-                corpus.train,
-                selection,
-                self._driver.costs,
-                self._driver.download,
-                clients_keep_state=self.client_states is not None,
-            )
+        self.sampler = self._choose_sampler(algorithm, selection)
         self.process = self._driver.process
         own = self._own_models
         self.has_personal_models = own is not None
@@ -176,6 +166,21 @@ class Trainer:
             cohort = self._driver.cohort(draw.split, draw.clients, draw.assignments)
         yield self.process.next, (state, cohort)
         yield from self._evaluator.calls(self.weights(state), state)
+
+    def _choose_sampler(self, algorithm: object, selection: Selection) -> Sampler:
+        train = self._corpus.train
+        if isinstance(algorithm, FedAvg) and algorithm.pools_examples:
+            return ExamplePool(self._config, train)
+        if not self._config.needs_schedule:
+            return CohortSampler(self._config, train)
+        return scheduling.build_sampler(
+            self._config,
+            train,
+            selection,
+            self._driver.costs,
+            self._driver.download,
+            clients_keep_state=self.client_states is not None,
+        )
 
     def _window_mode(self, config: RunConfig) -> str:
         if self.model.mixes_examples and config.window_mode == "accumulate":

@@ -92,7 +92,7 @@ def test_it_repeats_and_resumes_exactly_and_survives_an_empty_client(
     table = results_of(tmp_path / "whole")
     assert_same_results(results_of(tmp_path / "broken"), table)
     assert table["eval/loss"].notna().all() and table["eval/loss"].nunique() == 5
-    assert table["clients/empty"].sum() > 0 or name == "centralized"
+    assert table["clients/empty"].sum() > 0 or name in ("centralized", "fedbuff", "fedasync")
 
 
 def two_rounds(trainer, evaluates=True):

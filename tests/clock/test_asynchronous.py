@@ -64,7 +64,7 @@ def test_so_does_a_selection_that_chooses_nobody():
 
 
 @given(
-    st.lists(st.integers(0, 9), min_size=4, max_size=30),
+    st.lists(st.integers(0, 9), max_size=30).map(lambda sizes: [*sizes, 1, 2, 3, 4]),
     st.integers(1, 4),
     st.integers(1, 4),
     st.none() | st.integers(0, 3),
@@ -82,6 +82,7 @@ def test_everyone_is_accounted_for_and_a_restored_schedule_goes_on_alike(
         in_use = schedule.versions_in_use() | {schedule.clients.round_num}
         plan = play(schedule)
         assert set(plan.versions) <= in_use and len(plan.versions) == buffer_size
+        assert schedule.clients.sizes[plan.attendance.selected].all()
         assert cap is None or plan.row["staleness/max"] <= cap
     selected, *ended = schedule.history.counts.values()
     at_work = selected - sum(ended)

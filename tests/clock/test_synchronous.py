@@ -52,6 +52,16 @@ def test_overselection_keeps_the_first_to_finish():
     assert synchronous(devices_of([1] * 200), cohort=100, overselect=1.1).num_selected == 110
 
 
+def test_an_empty_client_takes_no_time_and_no_place_among_the_first():
+    schedule = synchronous(devices_of([0, 7, 20, 0]), cohort=1, overselect=4)
+    assert fates(play(schedule)) == [[0, 1, 3], [2], []] and schedule.clients.now == 10
+
+
+def test_a_client_is_lost_once_however_the_time_rounds():
+    schedule = synchronous(devices_of([9, 1], intervals((0, 2.6, 6.7), (1, 50, 60))))
+    assert [fates(play(schedule)) for _ in range(2)] == [[[], [], [0]], [[1], [], []]]
+
+
 def test_equally_fast_clients_are_kept_equally_often():
     schedule = synchronous(devices_of([5] * 4), cohort=2, overselect=2)
     for _ in range(300):

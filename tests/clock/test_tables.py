@@ -65,7 +65,14 @@ def test_a_bad_profile_is_refused_by_its_row(text, words, load):
 
 def test_a_pickle_is_not_opened(load):
     with pytest.raises(InputError, match="Convert it"):
-        load(b"\x80\x04", name="t.pkl")
+        load(b"\x80\x04", name="client_device_capacity")
+
+
+def test_durations_are_not_taken_for_their_ticks(load, tmp_path):
+    frame = pd.DataFrame({"client": ["a"], "start_s": 0, "end_s": pd.Timedelta(seconds=1)})
+    frame.to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="plain seconds"):
+        load(None, "availability", name="t.parquet")
 
 
 def test_intervals_may_overlap_and_a_client_without_one_is_named(load):

@@ -113,3 +113,10 @@ def test_an_edge_is_an_end_that_can_be_extended(tmp_path, axis, values, best, en
         write_run(tmp_path, f"r{value}", [0.1, 0.5 + 0.1 * (value == best)], **{axis: value})
     analysis = analysis_of(tmp_path)
     assert grid_edges.find_edge(analysis, axis, analysis.settings) == end
+
+
+@pytest.mark.parametrize("other, axes", [("pareto", ["client_profiles"]), ("lognormal", [])])
+def test_other_devices_are_an_axis_even_if_an_algorithm_chose_them(other, axes, tmp_path):
+    write_run(tmp_path, "a", [0.1], algorithm="fedavg", client_profiles=other)
+    write_run(tmp_path, "b", [0.1], algorithm="fedbuff", client_profiles="lognormal")
+    assert analysis_of(tmp_path).axes == ["algorithm", *axes]

@@ -85,6 +85,12 @@ def test_a_table_that_runs_out_saves_the_run_and_may_move_but_not_change(train, 
         train(total_rounds=4, resume=True, availability=table, **options)
 
 
+def test_a_run_in_which_nothing_arrived_says_so(train, caplog):
+    brief = {"availability": "daily", "online_hours": 0.001, "median_seconds_per_example": 10}
+    lost = train(client_profiles="equal", **brief).results["clients/lost"].sum()
+    assert f"model is untrained: 0 clients were late, and {lost:.0f} went offline" in caplog.text
+
+
 def whole_process(setup):
     import tensorflow_federated as tff
 
@@ -119,6 +125,16 @@ class Overlapping(fedsim.FedAvg):
         ({"algorithm": fedsim.FedAvg, "max_staleness": 0}, "does not set is_asynchronous"),
         ({"algorithm": Overlapping}, "Set --client_profiles"),
         ({"algorithm": Overlapping, "client_dropout_rate": 0.1}, "waits for no cohort"),
+        ({"algorithm": "fedasync", "aggregator": "median"}, "only one update"),
+        (
+            {"algorithm": "fedbuff", "attack": "little_is_enough", "attacker_fraction": 0.2},
+            "no cohort",
+        ),
+        (
+            {"algorithm": "fedbuff", "concurrency": 50, "aggregator": "multi_krum"}
+            | {"aggregator_arg": "num_selected=11"},
+            "from 1 to 10",
+        ),
         ({"client_profiles": "log-normal"}, 'Did you mean "lognormal"'),
         ({"selection": "oort", "selection_arg": "penalty=-1"}, "from 0 to 10"),
     ],

@@ -50,7 +50,7 @@ class HeldAggregation:
 
     def check_memory(self, num_weights: int) -> None:
         """Refuses a cohort whose updates are too large to hold."""
-        cohort_size = self._setup.config.setting("buffer_size") or self._setup.clients_per_round
+        cohort_size = self._setup.clients_per_round
         aggregator = self._aggregator or Aggregator(self._setup)
         with parts.blamed("aggregator", self._name):
             needed = int(aggregator.bytes_needed(cohort_size, num_weights))

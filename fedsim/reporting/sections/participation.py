@@ -45,7 +45,8 @@ def section(analysis: Analysis) -> parts.Section | None:
 def _read(run: Run) -> pd.DataFrame:
     path = run.layout.participation
     with streams.reading(path, "a run's participation"), streams.open_bytes(path) as file:
-        return pd.read_csv(file, usecols=list(_COLUMNS), dtype=float)
+        clients = pd.read_csv(file, usecols=list(_COLUMNS), dtype=float)
+    return clients[clients["num_examples"] > 0]
 
 
 def _table(analysis: Analysis, tables: _BySetting) -> Table:
