@@ -4,9 +4,11 @@ A run of an earlier release lacks the options that came later, and trained as th
 No run records a keyword argument that was left to its function's default.
 """
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
+from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.reporting.run_files import HparamValue
 from fedsim.training.config import RunConfig, UncheckedConfig
@@ -25,6 +27,8 @@ def completed(hparams: dict[str, HparamValue], names: Iterable[str]) -> dict[str
     missing = {}
     for name in names:
         declared = options.get(name.partition(".")[0])
-        if name not in hparams and declared and declared.defines_run and declared.applies(config):
-            missing[name] = None if declared.kind is tuple else declared.default
+        if name not in hparams and declared and declared.defines_run:
+            with contextlib.suppress(InputError):
+                config.refuse_ignored([declared.name])
+                missing[name] = None if declared.kind is tuple else declared.default
     return hparams | missing

@@ -120,3 +120,12 @@ def test_other_devices_are_an_axis_even_if_an_algorithm_chose_them(other, axes, 
     write_run(tmp_path, "a", [0.1], algorithm="fedavg", client_profiles=other)
     write_run(tmp_path, "b", [0.1], algorithm="fedbuff", client_profiles="lognormal")
     assert analysis_of(tmp_path).axes == ["algorithm", *axes]
+
+
+def test_a_run_has_no_value_of_an_option_that_its_algorithm_ignores(tmp_path):
+    for name, factor in (("a", 1.0), ("b", 1.3)):
+        write_run(
+            tmp_path, name, [0.1], algorithm="fedavg", client_profiles="pareto", overselect=factor
+        )
+    write_run(tmp_path, "c", [0.1], algorithm="fedbuff", client_profiles="pareto")
+    assert analysis_of(tmp_path).settings[-1].values == {"algorithm": "fedbuff"}
