@@ -47,6 +47,15 @@ def test_a_checkpoint_of_version_2_goes_on_as_one_of_version_1_does(run):
     pd.testing.assert_frame_equal(results_of(Path("runs")), expected, rtol=1e-4)
 
 
+def test_a_checkpoint_with_updates_in_flight_goes_on_as_an_unbroken_run_does(run):
+    shutil.copytree(Path(__file__).with_name("stored") / "3", Path.cwd(), dirs_exist_ok=True)
+    train = ["train", "--flagfile=run.flags", "--flagfile=clock.flags", "--total_rounds=6"]
+    assert "Resuming after round 3" in run(*train, "--exp_name=timed", "--resume")
+    run(*train, "--exp_name=anew")
+    found, expected = (results_of(Path("runs"), name) for name in ("timed", "anew"))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
+
+
 def test_models_ratings_legs_and_samples_open(run):
     assert "3.4589" in run("validate", "terminally-hardy-hen")
     assert "counts once" in run("match", "e:2", "e:1")

@@ -47,12 +47,15 @@ CASES = {
 }
 # Every case runs on lanes in test_agreement.py. These have each kind of state that a run keeps.
 ALSO_ON_LANES = ("fedadam", "scaffold", "fedper", "fedbuff")
+LIKE_FEDADAM = ("fedavgm", "fedadagrad", "fedyogi")  # They differ in the server's optimizer alone.
 CORPUS = corpus_of([13, 4, 0, 22, 9, 7])
 
 
 def on_each_execution(names):
-    cases = [(name, "streams") for name in names]
+    cases = []
     for name in names:
+        marks = [pytest.mark.slow] if name in LIKE_FEDADAM else []
+        cases.append(pytest.param(name, "streams", marks=marks))
         marks = [] if name in ALSO_ON_LANES else [pytest.mark.slow]
         cases.append(pytest.param(name, "lanes", marks=marks))
     return pytest.mark.parametrize("name, execution", cases)
@@ -147,12 +150,12 @@ from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
 with open_runtime(MachineConfig(runtime="tff")):
     from tests.algorithms.test_contract import compare_with_the_local_runtime
-    compare_with_the_local_runtime()
+    compare_with_the_local_runtime({names})
 """
 
 
-def compare_with_the_local_runtime():
-    for name in CASES:
+def compare_with_the_local_runtime(names):
+    for name in names:
         with mock.patch("fedsim.training.trainer.build_model", lambda *_: TwoLayers()):
             trainer = Trainer(config_of(clients_per_round=4, **CASES[name]), CORPUS)
         evaluates = name in ("fedavg", "local_only", "ditto")  # The others evaluate as these do.
@@ -165,7 +168,12 @@ def compare_with_the_local_runtime():
         print(name)
 
 
-def test_all_agree_on_stock_tff(pytestconfig):
-    command = [*closed_network(), sys.executable, "-c", ON_STOCK_TFF]
+EACH_KIND = ["fedavg", "scaffold", "ditto", "fedbuff", "krum", "private"]
+THE_OTHERS = [name for name in CASES if name not in EACH_KIND]
+
+
+@pytest.mark.parametrize("names", [EACH_KIND, pytest.param(THE_OTHERS, marks=pytest.mark.slow)])
+def test_all_agree_on_stock_tff(names, pytestconfig):
+    command = [*closed_network(), sys.executable, "-c", ON_STOCK_TFF.format(names=names)]
     done = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)
-    assert done.stdout.split() == list(CASES), done.stderr
+    assert done.stdout.split() == names, done.stderr

@@ -20,10 +20,8 @@ from fedsim.runtime.streams.context import LocalContext
 from tests.support import closed_network
 
 
-# CI runs the first case through scripts/check_install.
-@pytest.mark.parametrize(
-    "flags", [pytest.param([], marks=pytest.mark.slow), ["--stock"]], ids=["fedsim", "stock"]
-)
+@pytest.mark.slow  # CI runs the first case through scripts/check_install.
+@pytest.mark.parametrize("flags", [[], ["--stock"]], ids=["fedsim", "stock"])
 def test_a_tff_program_runs_without_fedsim_having_been_imported(tmp_path, flags):
     environment = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
     command = [*closed_network(), sys.executable, Path(__file__).with_name("plain_tff.py"), *flags]

@@ -171,6 +171,7 @@ def test_a_grid_can_compare_the_executions(cli, tmp_path):
     assert sorted("window/min_lanes" in table for table in tables) == [False, True]
 
 
+@pytest.mark.slow
 def test_the_gpus_checks_pass_on_the_cpu_and_the_second_half_needs_no_tensorflow(
     tmp_path, pytestconfig
 ):
