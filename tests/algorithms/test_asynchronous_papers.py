@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import fedsim
+from fedsim.runtime.clients import Vectors
 from fedsim.runtime.config import MachineConfig
 from fedsim.runtime.startup import open_runtime
+from fedsim.training.cohorts import Assignments, SplitCohort
 from fedsim.training.trainer import Trainer
 from tests import reference
 from tests.algorithms.small_models import Normalised, TwoLayers
@@ -178,3 +180,13 @@ def test_time_follows_what_is_really_sent_and_trained(options, down, passes, up,
     _, _, [row] = run(1, **options)
     assert row["clock/seconds"] == pytest.approx(down / 1000 + passes * 22 * 0.17 + up / 500)
     assert (row["bytes/down"], row["bytes/up"]) == (5 * down, 5 * up)
+
+
+def test_a_client_that_is_known_not_to_fit_leaves_the_others_their_own_assignments(run):
+    trainer, _, _ = run(0, algorithm="fedbuff", concurrency=5, buffer_size=3)
+    assert not trainer.batching.windows.shrink(client=1, failed=1)
+    assigned = Assignments([Vectors(lambda places: places[:, None], np.array([10, 11, 12]))], 0)
+    cohort = SplitCohort(
+        CORPUS.train, CORPUS.task, np.arange(3), trainer.batching, None, 3, assigned
+    )
+    assert [(data.number, own[0][0]) for data, own in (cohort[0], cohort[1])] == [(0, 10), (2, 12)]

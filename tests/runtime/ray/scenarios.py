@@ -154,6 +154,24 @@ def a_run_whose_worker_is_killed_in_mid_round_equals_the_local_run(runtime, fold
     np.testing.assert_equal(found.model_weights, expected.model_weights)
 
 
+def asynchronous_rounds_equal_the_local_ones(runtime, folder):
+    from fedsim.training.trainer import Trainer
+
+    options = {"model": "linear", "algorithm": "fedbuff", "buffer_size": 3, "selection": "oort"}
+    trainer = Trainer(support.config_of(**options), corpus_of())
+
+    def four_rounds():
+        support.forget_client_states(trainer)
+        state = trainer.process.initialize()
+        for round_num in range(1, 5):
+            state, _ = trainer.round(state, round_num)
+        return weights_of(state)
+
+    found = four_rounds()
+    with open_runtime(MachineConfig(device="cpu")):
+        np.testing.assert_equal(found, four_rounds())
+
+
 def the_last_worker_is_replaced(runtime, folder):
     trainer, states, _ = train_rounds(corpus_of(), 1, model="linear")
     for worker in runtime.workers.ready():
@@ -165,6 +183,7 @@ def the_last_worker_is_replaced(runtime, folder):
 SCENARIOS = [
     each_node_is_sent_only_its_shard,
     datasets_text_and_values_kept_at_clients_travel,
+    asynchronous_rounds_equal_the_local_ones,
     windows_shrink_and_a_client_that_never_fits_is_skipped,
     a_model_that_fits_nowhere_is_refused,
     a_run_whose_worker_is_killed_in_mid_round_equals_the_local_run,
