@@ -6,7 +6,6 @@ import tensorflow as tf
 from tensorflow_federated import learning
 
 from fedsim.algorithms import schedules, vectors
-from fedsim.algorithms.vectors import Weights
 from fedsim.base.model import Model
 
 
@@ -19,10 +18,6 @@ class Broadcast(NamedTuple):
     key: tf.Tensor  # For the round's random draws.
     clip: tf.Tensor
     kl_weight: tf.Tensor
-
-    def statistics(self, model: Model) -> Weights:
-        """Returns the non-trainable weights that training changes."""
-        return [self.weights.non_trainable[index] for index in model.statistics]
 
     def as_version(self, model: Model) -> tf.Tensor:
         """Returns all that a client trains from, and that changes, as one flat vector."""
@@ -42,4 +37,5 @@ class Broadcast(NamedTuple):
 
     def _changing(self, model: Model) -> tuple[Any, ...]:
         trainable = list(self.weights.trainable)
-        return trainable, self.statistics(model), self.shared, self.rates, self.kl_weight
+        statistics = model.statistics_in(self.weights.non_trainable)
+        return trainable, statistics, self.shared, self.rates, self.kl_weight

@@ -114,7 +114,7 @@ class ClientMemory:
         setup = self._algorithm.setup
         with tf.Graph().as_default():  # Only shapes are wanted, so nothing is computed.
             weights, non_trainable = map(list, setup.initial_weights())
-            statistics = [non_trainable[index] for index in setup.model.statistics]
+            statistics = setup.model.statistics_in(non_trainable)
             sent = self.private.weights.inverse().chosen(weights)
             needs_flag = self._starts_from_model or self.private.names
             parts = _Parts(

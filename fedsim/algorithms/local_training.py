@@ -80,7 +80,7 @@ class Client:
         non_trainable = list(model_weights.non_trainable)
         return cls(
             weights=list(model_weights.trainable),
-            statistics=[non_trainable[index] for index in setup.model.statistics],
+            statistics=setup.model.statistics_in(non_trainable),
             data=data,
             key=round_key + data.number,
             _setup=setup,

@@ -70,8 +70,9 @@ def _refuse_unsuitable_options(algorithm: FedAvg) -> None:
         unsuitable["finetune_epochs"] = "gives each client a model of its own"
     if not set(config.private_layers) <= set(algorithm.choose_private_layers()):
         unsuitable["private_layers"] = "chooses its own private layers"
+    given = changed(config)
     for name, reason in unsuitable.items():
-        if name in changed(config):
+        if name in given:
             raise InputError(
                 f"--{name} does not go with --algorithm={config.algorithm}, which {reason}. "
                 "Remove it."

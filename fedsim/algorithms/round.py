@@ -206,7 +206,8 @@ class Round:
         # A client with two updates in one buffer shuffles differently for each.
         key = newest.key + tf.cast(earlier_updates, tf.int64) * self._setup.num_clients
         moved = vectors.minus(newest.weights.trainable, downloaded.weights.trainable)
-        lateness = _Lateness(staleness, self._sent.chosen(moved), newest.statistics(self._model))
+        statistics = self._model.statistics_in(newest.weights.non_trainable)
+        lateness = _Lateness(staleness, self._sent.chosen(moved), statistics)
         return downloaded._replace(key=key), lateness
 
     def _report(
@@ -380,7 +381,7 @@ class Round:
         )
         # The server's copy of a private layer stays as it began, for clients to start from.
         weights = self._sent.replace(weights, self._sent.chosen(stepped))
-        statistics = [non_trainable[index] for index in self._model.statistics]
+        statistics = self._model.statistics_in(non_trainable)
         moved = vectors.plus(self._sent_statistics.chosen(statistics), aggregate.statistics_change)
         statistics = self._sent_statistics.replace(statistics, moved)
         non_trainable = self._model.with_statistics(non_trainable, statistics)

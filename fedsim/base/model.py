@@ -197,6 +197,10 @@ class Model:
         """Returns a context in which an operation failing on a user's model is an `InputError`."""
         return contextlib.nullcontext()
 
+    def statistics_in(self, non_trainable: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """Returns those of the non-trainable weights that training changes."""
+        return [non_trainable[index] for index in self.statistics]
+
     def with_statistics(
         self, non_trainable: list[tf.Tensor], values: list[tf.Tensor]
     ) -> list[tf.Tensor]:

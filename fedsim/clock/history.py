@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-# What `History.counts` counts, which are also the first fields of `Attendance`.
-COUNTS = ("selected", "arrived", "late", "lost")
-
 
 class Attendance(NamedTuple):
     """The numbers of the clients that each thing befell in one round. A number may repeat."""
@@ -34,7 +31,7 @@ class History:
         self.last_loss = np.full(num_clients, np.nan)
         self.first_arrival = np.zeros(num_clients, np.int32)
         self.last_arrival = np.zeros(num_clients, np.int32)
-        self.counts = {name: np.zeros(num_clients, np.int64) for name in COUNTS}
+        self.counts = {name: np.zeros(num_clients, np.int64) for name in Attendance._fields}
         self.latest_arrivals = np.zeros(0, np.int64)
         self._tried = np.zeros(num_clients, np.int64)
         self._num_tried = 0

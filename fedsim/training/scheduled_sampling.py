@@ -51,23 +51,20 @@ class ScheduledSampler(Sampler):
         if self._download:
             self._versions[round_num - 1] = self._download(state)
         clients = plan.attendance.arrived
-        assignments = self._assignments(clients, plan.max_steps, plan.versions, round_num - 1)
+        assignments = _cut_to(plan.max_steps)
+        if plan.versions is not None:
+            assignments = _from_versions(clients, plan.versions, self._versions, round_num - 1)
         in_use = self.schedule.versions_in_use()
         self._versions = {key: model for key, model in self._versions.items() if key in in_use}
         return Draw(self._split, clients, plan.row, assignments)
 
     def example(self, state: Any) -> Draw:
         clients = np.array([self._split.sizes.argmax()])
-        if self._download:
-            return Draw(
-                self._split,
-                clients,
-                {},
-                _from_versions(clients, [0], {0: self._download(state)}, 0),
-            )
         is_cut = self.schedule.config.late_clients == "cut"
-        max_steps = np.array([ALL_STEPS]) if is_cut else None
-        return Draw(self._split, clients, {}, self._assignments(clients, max_steps, None, 0))
+        assignments = _cut_to(np.array([ALL_STEPS]) if is_cut else None)
+        if self._download:
+            assignments = _from_versions(clients, np.array([0]), {0: self._download(state)}, 0)
+        return Draw(self._split, clients, {}, assignments)
 
     def finish(self, outcome: Outcome) -> Row:
         assert self._plan
@@ -119,22 +116,14 @@ class ScheduledSampler(Sampler):
             **_under("versions", self._versions),
         }
 
-    def _assignments(
-        self,
-        clients: np.ndarray,
-        max_steps: np.ndarray | None,
-        versions: np.ndarray | None,
-        newest: int,
-    ) -> Assignments | None:
-        if versions is not None:
-            return _from_versions(clients, versions, self._versions, newest)
-        if max_steps is not None:
-            return Assignments([_numbers(max_steps)], bytes_a_client=0)
-        return None
+
+def _cut_to(max_steps: np.ndarray | None) -> Assignments | None:
+    """Gives each client its limit of steps, in a run that has such limits."""
+    return None if max_steps is None else Assignments([_numbers(max_steps)], bytes_a_client=0)
 
 
 def _from_versions(
-    clients: np.ndarray, versions: Any, models: Mapping[int, np.ndarray], newest: int
+    clients: np.ndarray, versions: np.ndarray, models: Mapping[int, np.ndarray], newest: int
 ) -> Assignments:
     """Gives each client the model that it downloaded. `clients` are in order."""
     size = len(models[newest])
@@ -143,7 +132,6 @@ def _from_versions(
         rows = empty_aligned((len(keys), size), np.float32)
         return np.stack([models[key] for key in keys.tolist()], out=rows)
 
-    versions = np.asarray(versions)
     earlier_updates = np.arange(len(clients)) - clients.searchsorted(clients)
     vectors = [_numbers(newest - versions, earlier_updates), Vectors(load, versions)]
     return Assignments(vectors, bytes_a_client=4 * size)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
+from fedsim.algorithms import vectors
 from fedsim.algorithms.aggregation_config import AggregationConfig
 from fedsim.algorithms.config import ASYNCHRONOUS_OPTIONS
 from fedsim.algorithms.setup import Setup
@@ -46,7 +47,7 @@ class UserProcessDriver:
         initial_weights = tff.tensorflow.computation(lambda: setup.initial_weights())
         self.weights_type = initial_weights.type_signature.result
         # What it sends cannot be seen, so the clock takes that to be the trainable weights.
-        size = 4 * sum(math.prod(weight.shape) for weight in self.weights_type.trainable)
+        size = 4 * vectors.size(self.weights_type.trainable)
         self.costs = Costs(size, size, (config.training,), config.batch_size)
         if config.init_from:
             self._check_start(setup.initial_weights())
