@@ -66,6 +66,7 @@ TFF_REQUIREMENTS = [
 EXTRAS = {
     "gpu": ["tensorflow[and-cuda]", "jax[cuda12]"],
     "kubernetes": ["kubernetes>=30", "urllib3>=1.26"],
+    "pretrained": ["huggingface-hub>=1", "keras-hub~=0.32.0", "safetensors>=0.5", "tokenizers>=1"],
     "ray": ["ray>=2.52"],
     "dev": [
         "hypothesis",

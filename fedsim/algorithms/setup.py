@@ -95,6 +95,11 @@ class Setup:
         if self.model.statistics or self.model.variational:
             held = "a VAE's KL term" if self.model.variational else "batch norm"
             raise InputError(f"TFF's functional models cannot hold {held}. Use another --model.")
+        if self.model.has_frozen_weights:
+            raise InputError(
+                "TFF's functional models would copy a pretrained model for every client. Write the "
+                "--algorithm as a subclass of fedsim.FedAvg, or use another --model."
+            )
         return self._functional_model
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fedsim.base.errors import InputError
@@ -101,6 +101,22 @@ class Compiled(NamedTuple):
     metrics: tuple[object, ...] = ()
 
 
+class FrozenBase(NamedTuple):
+    """A model cut in two: a part that never changes, and a head that has all of the weights.
+
+    Attributes:
+      features: From a batch of examples to a vector for each.
+      num_features: The length of that vector.
+      head: The model from those vectors to the outputs.
+      identity: A text that is equal for two bases only if they give the same features.
+    """
+
+    features: Callable[[tf.Tensor], tf.Tensor]
+    num_features: int
+    head: Model
+    identity: str
+
+
 class Model:
     """A model as pure functions of explicit weights, which are called while a graph is built.
 
@@ -112,6 +128,7 @@ class Model:
         moving averages of batch norm.
       mixes_examples: Whether an example's output depends on the rest of its batch. The batches of
         such a model cannot be cut into windows.
+      has_frozen_weights: Whether it uses any of `base/frozen.py`, beside those that it lists.
       variational: Whether `forward` returns a KL divergence.
       kl_warmup_rounds: The number of rounds in which the weight of that divergence rises to 1.
       notes: Sentences on what was inferred about a user's model, which a run prints as it starts.
@@ -124,6 +141,7 @@ class Model:
 
     statistics: tuple[int, ...] = ()
     mixes_examples: bool = False
+    has_frozen_weights: bool = False
     variational: bool = False
     kl_warmup_rounds: int = 0
     notes: tuple[str, ...] = ()
@@ -173,6 +191,14 @@ class Model:
         name is that of its weights without the last part, such as "dense_1".
         """
         raise no_features_error(layer, usable=[])
+
+    def frozen_base(self) -> FrozenBase | None:
+        """Returns the model in two parts, if the first gives an example the same in every round."""
+        return None
+
+    def merged(self, weights: list[np.ndarray]) -> tuple[Model, list[np.ndarray]]:
+        """Returns a model with any adapters folded into its layers, and its trainable weights."""
+        return self, weights
 
     def infer(
         self, weights: list[tf.Tensor], non_trainable: list[tf.Tensor], x: tf.Tensor

@@ -57,6 +57,7 @@ class Option:
     choices: Collection[str] = ()  # For a list, these are the choices of each item.
     or_code: bool = False  # Whether it also takes the user's own code. See `base/parts.py`.
     or_keras: bool = False  # Whether it also takes one of Keras's classes, as in keras:Huber.
+    or_other: Condition | None = None  # Further values that it takes. This is a test of one.
     or_data: bool = False  # Whether it also takes examples from Python, such as a DataFrame.
     or_dict: bool = False  # Whether a list also takes a dict, as the texts KEY=VALUE.
     # Whether it holds keyword arguments. Its flag is repeated for each. See `base/keywords.py`.
@@ -114,7 +115,8 @@ class Option:
         """The choices, as help and messages list them."""
         own_code = ["path.py:name"] if self.or_code else []
         of_keras = [f"{KERAS_PREFIX}Name"] if self.or_keras else []
-        return ", ".join([*self.choices, *of_keras, *own_code])
+        others = [self.or_other.text] if self.or_other else []
+        return ", ".join([*self.choices, *of_keras, *others, *own_code])
 
     def applies(self, config: "Config") -> bool:
         """Whether the option has an effect in this config."""
@@ -132,7 +134,8 @@ class Option:
     def _check_choices(self, value: str | tuple[str, ...]) -> None:
         for item in value if isinstance(value, tuple) else [value]:
             is_of_keras = self.or_keras and item.startswith(KERAS_PREFIX)
-            if item not in self.choices and not (is_of_keras or self.references(item)):
+            is_other = self.or_other and self.or_other.holds(item)
+            if item not in self.choices and not (is_of_keras or is_other or self.references(item)):
                 raise InputError(
                     f'--{self.name} cannot be "{item}". Choose from: {self.listed_choices}.'
                     + did_you_mean(item, self.choices)

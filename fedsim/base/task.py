@@ -65,6 +65,7 @@ class Task:
     target_mean: float = _detail(0.0)
     target_scale: float = _detail(1.0)
     # The tokens that a text to be classified may hold. Token 0 is padding, and 1 is any unknown.
+    # A pretrained model has its own tokens, and its padding is -1.
     vocabulary_size: int = _detail(0)
     # The classification or regression tasks of a `multi_output` task, by name.
     targets: tuple[tuple[str, "Task"], ...] = _detail(())

@@ -14,7 +14,8 @@ These are the layers, from the top. A module imports only from the layers below 
     feature_shift                       Rotation and noise that differ by client.
     inspection, class_counts            Checks and counts of the examples.
     corpus                              `Corpus` and `Split`, which training uses.
-    targets, classes, words             Scaled targets; the names of classes; words as tokens.
+    targets, classes                    Scaled targets; the names of classes.
+    subwords, words                     Texts with labels, as a pretrained model's tokens or words.
     division, building                  Clients and splits; finding or building a stored corpus.
     config                              The options.
     readers, partitions, atomizers      The parts that have a table of names, a file each.
@@ -25,6 +26,7 @@ These are the layers, from the top. A module imports only from the layers below 
     file_finder                         How a reader tells which files are its own.
     parse_config                        The options that readers use.
     source                              Preparing and fetching source code.
+    tokens                              The tokens of many texts, which are stored once.
     store, files                        Stored corpora; folders, archives and compressed files.
     groups, limits, names, sample_weights, scaling, tff_datasets, tff_example
                                         Small modules that import nothing else from here.

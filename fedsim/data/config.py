@@ -172,8 +172,8 @@ class CorpusConfig(ReadConfig, SeededConfig):
     )
     sequence_length: int | None = option(
         None,
-        "Tokens in one example of text; 80 by default. For texts with labels, by default the words "
-        "that hold 99% of the training texts whole, up to 512.",
+        "Tokens in one example of text; 80 by default. For texts with labels, by default the "
+        "tokens that hold 99% of the training texts whole, up to 512.",
         at_least=1,
         at_most=100_000,
     )
@@ -195,6 +195,11 @@ class CorpusConfig(ReadConfig, SeededConfig):
         "padded. By default windows for source code, else padded.",
         choices=tuple(BATCHINGS),
     )
+
+    @property
+    def pretrained(self) -> str | None:
+        """The pretrained model whose tokenizer cuts any text. Only a run's config can have one."""
+        return None
 
     @property
     def shifts_features(self) -> bool:

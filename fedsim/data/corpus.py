@@ -12,7 +12,10 @@ from fedsim.data.atomizers.vocabulary import Vocabulary
 from fedsim.data.division import Division
 from fedsim.data.groups import Groups, spans, starts_of
 from fedsim.data.store.stored import Stored
+from fedsim.data.subwords import SubwordEncoder
+from fedsim.data.tokens import Tokens
 from fedsim.data.words import WordEncoder
+from fedsim.hub.tokenizer import Tokenizer
 
 SPLITS = ("train", "test", "validation", "unseen_test", "unseen_validation")
 
@@ -76,6 +79,30 @@ class SharedSplit:
         return x, self._y.take(rows, axis=0)
 
 
+class LabelledTextSplit:
+    """A split of texts with labels, whose tokens are padded to rows as they are loaded."""
+
+    def __init__(
+        self,
+        ids: Sequence[str],
+        sizes: np.ndarray,
+        texts: Tokens,
+        y: np.ndarray,
+        to_rows: Callable[[Tokens], np.ndarray],
+    ):
+        self.ids = ids
+        self.sizes = sizes
+        self._starts = starts_of(sizes)
+        self._texts = texts
+        self._y = y
+        self._to_rows = to_rows
+
+    def load(self, clients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns x and y of these clients, one after another."""
+        rows = spans(self._starts[clients], self.sizes[clients])
+        return self._to_rows(self._texts.take(rows)), take_rows(self._y, rows)
+
+
 class WeightedSplit:
     """A split whose `y` is a float32 vector: the label, and then the example's weight."""
 
@@ -122,7 +149,7 @@ class Origin(NamedTuple):
     division: Division
     encode: Encode
     inputs: dict[str, Any] | None = None  # The scaling and categories as JSON, if there are any.
-    words: WordEncoder | None = None  # What makes tokens of texts that have labels.
+    words: WordEncoder | SubwordEncoder | None = None  # What makes tokens of texts with labels.
     reconstruct: str | None = None  # The value of --reconstruct.
     has_gaps: bool = False  # Whether it is a table in which some input is missing.
 
@@ -141,7 +168,7 @@ class Corpus:
     partition: str = "natural"
     id: str | None = None  # The id of the stored corpus.
     classes: tuple[str, ...] = ()  # The name of each class.
-    vocabulary: Vocabulary | None = None
+    vocabulary: Vocabulary | Tokenizer | None = None  # Of a language model.
     language: str | None = None
     origin: Origin | None = None
     unscaled: tuple[str, ...] = ()  # "inputs" and "targets", if they are numbers left as they were.

@@ -2,24 +2,35 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fedsim.base.errors import InputError
 from fedsim.base.task import NamedInput, Task
-from fedsim.data import classes, feature_shift, reconstruction, scaling, text, words
+from fedsim.data import (
+    classes,
+    feature_shift,
+    inspection,
+    reconstruction,
+    scaling,
+    subwords,
+    text,
+    words,
+)
 from fedsim.data.atomizers.batching import require_enough
-from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.data.building.finding import find_or_build
 from fedsim.data.config import CorpusConfig
-from fedsim.data.corpus import ArraySplit, Corpus, Origin, SharedSplit, WeightedSplit
+from fedsim.data.corpus import Corpus, LabelledTextSplit, Origin, SharedSplit, Split, WeightedSplit
 from fedsim.data.datasets import resolving
 from fedsim.data.division import DEFAULT_TEST_FRACTION, Division, divide
 from fedsim.data.groups import Groups
 from fedsim.data.store.stored import Stored
 from fedsim.data.targets import TargetEncoder, has_numbers
+from fedsim.hub import base_model
+from fedsim.hub.tokenizer import Tokenizer
 
 
 def load_corpus(config: CorpusConfig) -> Corpus:
@@ -59,6 +70,11 @@ def _refuse_ignored(stored: Stored, config: CorpusConfig) -> None:
         "shift_rotation": not stored.has_texts,
         "shift_noise": not stored.has_texts,
     }
+    for name in ("atomizer", "vocabulary_size"):
+        if getattr(config, name) and config.pretrained and stored.has_texts:
+            raise InputError(
+                f"--{name} would be ignored: a pretrained --model has its own tokenizer. Remove it."
+            )
     inputs = " on words" if applies["vocabulary_size"] else ""
     for name, is_used in applies.items():
         if getattr(config, name) and not is_used:
@@ -110,16 +126,21 @@ def _with_positive_class(corpus: Corpus, label: str) -> Corpus:
     return dataclasses.replace(corpus, task=task, digest=digest)
 
 
+def _pretrained_tokenizer(config: CorpusConfig, reads: str) -> Tokenizer | None:
+    """A model that reads something else has none, and is refused once the task is known."""
+    base = base_model.find(config.pretrained) if config.pretrained else None
+    return base.tokenizer if base and base.family.reads == reads else None
+
+
 def _text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     division = divide(stored, None, config)
-    encoder = text.TextEncoder(stored, division, config)
+    encoder = text.TextEncoder(stored, division, config, _pretrained_tokenizer(config, "text"))
     vocabulary = encoder.vocabulary
     origin = Origin(stored, division, encoder.encode)
     splits = _encode_splits(origin)
-    training = splits["train"].x
-    require_enough(int(np.count_nonzero(training != PAD)), training.shape[1])
-    task = Task("text", training.shape[1:], "int32", vocabulary.size, vocabulary.lengths)
-    tokens = [array for split in splits.values() for array in (split.x, split.y)]
+    require_enough(splits["train"].num_tokens, encoder.length)
+    task = Task("text", (encoder.length,), "int32", vocabulary.size, vocabulary.lengths)
+    tokens = _inputs_and_labels(splits.values(), encoder.length)
     return Corpus(
         task=task,
         digest=_digest(stored, division, (task, vocabulary), tokens),
@@ -133,25 +154,38 @@ def _text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     )
 
 
+def _inputs_and_labels(splits: Iterable[Split], length: int) -> Iterator[np.ndarray]:
+    """Yields all of a split's x and then all of its y, a few clients at a time."""
+    for split in splits:
+        yield from (x for x, _ in inspection.chunks(split, length))
+        yield from (y for _, y in inspection.chunks(split, length))
+
+
 def _labelled_text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
     y = stored.array("y")
     division = divide(stored, y, config)
     train_rows = division.splits["train"].rows
-    texts = stored.strings("x")
-    to_tokens, note = words.learn(texts[train_rows], config.vocabulary_size, config.sequence_length)
+    to_tokens: words.WordEncoder | subwords.SubwordEncoder
+    length = config.sequence_length
+    if tokenizer := _pretrained_tokenizer(config, "labelled texts"):
+        to_tokens, note = subwords.fit(stored, train_rows, tokenizer, length)
+    else:
+        to_tokens, note = words.fit(stored, train_rows, config.vocabulary_size, length)
+    words.check_size(len(train_rows), to_tokens.length)
     targets = TargetEncoder(stored, y, train_rows, standard=config.scaling != "none")
 
-    def encode(source: Stored, ids: Sequence[str], groups: Groups) -> ArraySplit:
-        x = to_tokens(source.strings("x")[groups.rows])
-        return ArraySplit(ids, groups.sizes, x, targets.of(source)[groups.rows])
+    def encode(source: Stored, ids: Sequence[str], groups: Groups) -> LabelledTextSplit:
+        texts = to_tokens.tokens_of(source).take(groups.rows)
+        labels = targets.of(source)[groups.rows]
+        return LabelledTextSplit(ids, groups.sizes, texts, labels, to_tokens.rows)
 
     origin = Origin(_with_note(stored, note), division, encode, words=to_tokens)
-    task = targets.task(to_tokens([""]))
+    task = targets.task(np.empty((1, to_tokens.length), np.int32))
     inferred = _inferred_options(stored, division, config)
     if config.sequence_length is None:
         inferred["sequence_length"] = to_tokens.length
     return Corpus(
-        task=dataclasses.replace(task, vocabulary_size=len(to_tokens.vocabulary)),
+        task=dataclasses.replace(task, vocabulary_size=to_tokens.size),
         digest=_digest(stored, division, (task, to_tokens.vocabulary, targets.scales)),
         partition=division.partition,
         id=stored.id,
@@ -261,6 +295,8 @@ def _inferred_options(
         inferred["test_fraction"] = DEFAULT_TEST_FRACTION
     if stored.kind == "text":
         defaults = text.defaults(stored)._asdict()
+        if config.pretrained:
+            del defaults["atomizer"]
         inferred |= {name: value for name, value in defaults.items() if value is not None}
     elif stored.traits.get("columns"):
         inferred["scaling"] = "standard"
@@ -281,6 +317,6 @@ def _digest(
     sizes = {name: (len(groups.clients), len(groups.rows)) for name, groups in splits.items()}
     digest = hashlib.sha256(repr((stored.digest, encoding, sizes)).encode())
     row_numbers = [array for groups in splits.values() for array in groups]
-    for array in (*row_numbers, *tokens):
+    for array in itertools.chain(row_numbers, tokens):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

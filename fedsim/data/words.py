@@ -13,7 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.data import limits
+from fedsim.data import limits, tokens
+from fedsim.data.store.stored import Stored
+from fedsim.data.tokens import Tokens
 
 DEFAULT_VOCABULARY_SIZE = 20_000
 
@@ -36,15 +38,23 @@ class WordEncoder:
     vocabulary: tuple[str, ...]  # Each token's word.
     length: int
 
+    @property
+    def size(self) -> int:
+        """The number of tokens."""
+        return len(self.vocabulary)
+
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """Returns an int32 row for each text."""
-        shape = (len(texts), self.length)
-        limits.check_shape(shape, np.int32().itemsize, "With this --sequence_length, the data")
-        x = np.zeros(shape, np.int32)
-        for row, text in zip(x, texts, strict=True):
-            words = split(text)[: self.length]
-            row[: len(words)] = [self._tokens.get(word, _UNKNOWN) for word in words]
-        return x
+        return self.rows(Tokens.of(self._tokenize(texts)))
+
+    def tokens_of(self, stored: Stored) -> Tokens:
+        """Returns the whole texts of a corpus."""
+        return tokens.of_corpus(stored, ["words", self.vocabulary], self._tokenize)
+
+    def rows(self, texts: Tokens) -> np.ndarray:
+        """Returns an int32 row for each text that is already in tokens."""
+        check_size(len(texts.lengths), self.length)
+        return texts.as_rows(self.length, fill=0)
 
     def to_json(self) -> dict[str, Any]:
         """Returns the keyword arguments of a `TextVectorization` that gives the same tokens."""
@@ -60,9 +70,38 @@ class WordEncoder:
         """Undoes `to_json`."""
         return cls(tuple(stored["vocabulary"]), stored["output_sequence_length"])
 
+    def _tokenize(self, texts: Sequence[str]) -> list[np.ndarray]:
+        find = self._tokens.get
+        return [np.array([find(word, _UNKNOWN) for word in split(t)], np.int32) for t in texts]
+
     @functools.cached_property
     def _tokens(self) -> dict[bytes, int]:
         return {word.encode(): token for token, word in enumerate(self.vocabulary)}
+
+
+def check_size(num_texts: int, length: int) -> None:
+    """Refuses rows that would be past the limit on a corpus's size."""
+    where = "With this --sequence_length, the data"
+    limits.check_shape((num_texts, length), np.int32().itemsize, where)
+
+
+def usual_length(lengths: np.ndarray) -> int:
+    """Returns the default of --sequence_length, for training texts of these lengths."""
+    enough = np.quantile(lengths, _SHARE_KEPT_WHOLE, method="inverted_cdf")
+    return int(np.clip(enough, 1, _LONGEST_DEFAULT))
+
+
+def fit(
+    stored: Stored, train_rows: np.ndarray, size: int | None, length: int | None
+) -> tuple[WordEncoder, str]:
+    """Returns what `learn` does for some texts of a corpus, which are read only the first time."""
+
+    def as_json(texts: Sequence[str]) -> object:
+        encoder, note = learn(texts, size, length)
+        return encoder.to_json(), note
+
+    encoder, note = tokens.learnt(stored, train_rows, ["words", size, length], as_json)
+    return WordEncoder.from_json(encoder), note
 
 
 def learn(texts: Sequence[str], size: int | None, length: int | None) -> tuple[WordEncoder, str]:
@@ -75,9 +114,7 @@ def learn(texts: Sequence[str], size: int | None, length: int | None) -> tuple[W
         lengths[row] = len(words)
     if not counts:
         raise InputError("The training texts hold no words. Is --text_column the right column?")
-    if length is None:
-        enough = np.quantile(lengths, _SHARE_KEPT_WHOLE, method="inverted_cdf")
-        length = int(np.clip(enough, 1, _LONGEST_DEFAULT))
+    length = length or usual_length(lengths)
     known = [word for word in counts if b"\0" not in word]  # Keras would drop a final NUL.
     commonest_first = sorted(known, key=lambda word: (-counts[word], word))
     kept = commonest_first[: (size or DEFAULT_VOCABULARY_SIZE) - len(_RESERVED)]

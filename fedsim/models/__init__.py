@@ -13,6 +13,7 @@ simplest model. A new model is a file here and a line in that table, and
 | `features`                                    | How the plain ones give a layer's input.        |
 | `cropping`                                    | Random crops and mirroring, for any of them.    |
 | `recurrent`                                   | The LSTM, the GRU and the plain RNN.            |
+| `pretrained`                                  | Models from the hub, with LoRA adapters.        |
 | `keras`                                       | The adapter that runs any Keras model.          |
 
 Importing `config.py` does not import TensorFlow.

@@ -7,6 +7,8 @@ from fedsim.base import user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import Condition, SeededConfig, option, when
 from fedsim.base.task import Task
+from fedsim.hub import base_model, names
+from fedsim.models.pretrained_config import PretrainedConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +52,13 @@ _EMBEDS = Condition(
 )
 
 
+def is_pretrained(name: object) -> bool:
+    """Whether a value of --model is a pretrained model. A built-in name is never a folder's."""
+    return isinstance(name, str) and name not in MODELS and names.is_hub_name_or_folder(name)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ModelConfig(SeededConfig):
+class ModelConfig(PretrainedConfig, SeededConfig):
     """The options that choose a model and shape it."""
 
     model: str | None = option(
@@ -59,9 +66,11 @@ class ModelConfig(SeededConfig):
         "What to train: a linear model, McMahan et al.'s two hidden layers of 200 or fedavg_cnn, "
         "that CNN as PFLlib has it (pfllib_cnn), Reddi et al.'s cnn, autoencoder, ResNet-18 or "
         "character LSTM, the last with other cells (gru, rnn) or as a sequence autoencoder (vae), "
-        "a bag_of_words, or the Keras model that your function or class makes. By default lstm to "
-        "predict text, bag_of_words for texts with labels, and otherwise 2nn.",
+        "a bag_of_words, a pretrained model from the Hugging Face hub or a folder, or the Keras "
+        "model that your function or class makes. By default lstm to predict text, bag_of_words "
+        "for texts with labels, and otherwise 2nn.",
         choices=MODELS,
+        or_other=Condition(f"{names.HUB_PREFIX}OWNER/NAME, FOLDER", is_pretrained),
         or_code=True,
     )
     model_arg: tuple[str, ...] = option(
@@ -117,10 +126,15 @@ class ModelConfig(SeededConfig):
     )
 
     @property
+    def pretrained(self) -> str | None:
+        """The value of --model, if that is a pretrained model."""
+        return self.model if is_pretrained(self.model) else None
+
+    @property
     def cropping_flags(self) -> list[str]:
         """The flags that ask for images to be cropped."""
-        names = ("distort_train_images", "crop_height", "crop_width")
-        return [f"--{name}" for name in names if getattr(self, name)]
+        options = ("distort_train_images", "crop_height", "crop_width")
+        return [f"--{name}" for name in options if getattr(self, name)]
 
 
 def choose_model(config: ModelConfig, task: Task) -> str:
@@ -128,17 +142,37 @@ def choose_model(config: ModelConfig, task: Task) -> str:
     _refuse_ignored_declarations(config, task)
     readable = _ways_to_read(task)
     name = config.model or next(_DEFAULTS[way] for way in readable if way in _DEFAULTS)
-    if name in MODELS and MODELS[name].reads not in readable:
+    reads = MODELS[name].reads if name in MODELS else None
+    if config.pretrained:
+        reads = base_model.find(name).family.reads
+    if reads and reads not in readable:
         if name == "autoencoder" and "features" in readable:
             raise InputError("--model=autoencoder reproduces its inputs. Add --reconstruct=inputs.")
         suitable = [other for other, entry in MODELS.items() if entry.reads in readable]
         raise InputError(
-            f"--model={name} reads {MODELS[name].reads}, but the examples are "
+            f"--model={name} reads {reads}, but the examples are "
             f"{_examples_in_words(task)}. Choose from: {', '.join(suitable)}."
         )
+    if config.pretrained:
+        _check_pretrained(config, task, reads)
     if config.cropping_flags:
         _check_cropping(config, task, name)
     return name
+
+
+def _check_pretrained(config: ModelConfig, task: Task, reads: str | None) -> None:
+    if config.freeze_base and reads == "text":
+        raise InputError(
+            "--freeze_base would leave nothing to train: a language model gets no new head. Use "
+            "--lora_rank."
+        )
+    if config.model_image_size and reads != "images":
+        raise InputError("--model_image_size would be ignored: this model reads text. Remove it.")
+    if reads == "images" and task.input_shape[2:] not in ((), (1,), (3,)):
+        raise InputError(
+            f"--model={config.model} takes grey or colour images, with the channels last, and the "
+            f"examples have the shape {task.input_shape}. Choose another --model."
+        )
 
 
 def _check_cropping(config: ModelConfig, task: Task, name: str) -> None:

@@ -104,6 +104,11 @@ class Cropped(Model):
         model.inner = self.inner.with_features(layer)
         return model
 
+    def merged(self, weights: list[np.ndarray]) -> tuple[Self, list[np.ndarray]]:
+        model = copy.copy(self)
+        model.inner, weights = self.inner.merged(weights)
+        return model, weights
+
     def infer(self, weights: Tensors, non_trainable: Tensors, x: tf.Tensor) -> tf.Tensor:
         return self.inner.infer(weights, non_trainable, self._centred(x))
 

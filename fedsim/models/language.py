@@ -76,6 +76,10 @@ class LanguageModel(TappedModel):
         logits = tf.reshape(logits, [length, rows, self._vocabulary_size])
         return tf.transpose(logits, [1, 0, 2])
 
+    def empty_states(self, rows: int) -> Tensors:
+        """Returns the states before the first token."""
+        return self.stack.zero_states(rows)
+
     def step(
         self, weights: Tensors, tokens: tf.Tensor, states: Tensors
     ) -> tuple[tf.Tensor, Tensors]:

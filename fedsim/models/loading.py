@@ -1,4 +1,4 @@
-"""From a config to its model: a built-in one, or the user's own Keras model."""
+"""From a config to its model: a built-in one, a pretrained one, or the user's own in Keras."""
 
 import functools
 
@@ -22,6 +22,13 @@ def build_model(config: ModelConfig, task: Task) -> Model:
 def _build(name: str, config: ModelConfig, task: Task) -> Model:
     if name in MODELS:
         return parts.load("model", name, MODELS)(task, config)
+    if config.pretrained:
+        from fedsim.models.keras import versions
+
+        with versions.backend_blamed(f"--model={name}"):
+            from fedsim.models.pretrained.model import PretrainedModel
+
+            return PretrainedModel(task, config)
     # A user's function returns a Keras model, which the adapter loads and makes into a `Model`.
     from fedsim.models.keras import adapter  # Keras 3 is slow to import.
 

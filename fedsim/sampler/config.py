@@ -57,7 +57,12 @@ class _Sampler(Config):
         at_least=1,
         defines_run=False,
     )
-    batch_size: int = option(128, "Samples that are drawn at once.", at_least=1, at_most=4096)
+    batch_size: int = option(
+        128,
+        "Samples that are drawn at once. A pretrained model draws at most 16.",
+        at_least=1,
+        at_most=4096,
+    )
     checker: str | None = option(
         None,
         "A command that must also accept a sample, by exit status 0. It runs without a shell, "

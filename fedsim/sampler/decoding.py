@@ -1,7 +1,7 @@
 """A language model in a loop: the next tokens of many rows at once, with their states carried."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import tensorflow as tf
@@ -9,13 +9,26 @@ import tensorflow as tf
 from fedsim.base.model import Model
 from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import PAD, Vocabulary
-from fedsim.models.language import LanguageModel
+from fedsim.hub.tokenizer import Tokenizer
 from fedsim.models.layers import Tensors
 from fedsim.models.vae import Vae
 
 States = list[np.ndarray]  # The first axis of each is the row.
 
+NOT_A_TOKEN = -1  # It is drawn from logits that are NaN.
+
 _SMALLEST_TEMPERATURE = 1e-30  # One that float32 does not round to zero.
+
+
+@runtime_checkable
+class _Stepping(Protocol):
+    """A model that carries states from one token to the next."""
+
+    def empty_states(self, rows: int) -> Tensors: ...
+
+    def step(
+        self, weights: Tensors, tokens: tf.Tensor, states: Tensors
+    ) -> tuple[tf.Tensor, Tensors]: ...
 
 
 class _DrawingLoop(NamedTuple):
@@ -28,21 +41,21 @@ class _DrawingLoop(NamedTuple):
 
 
 class Decoder:
-    """Draws tokens from a built-in language model, a VAE's decoder or a user's Keras model."""
+    """Draws tokens from a language model: a built-in or pretrained one, a VAE, or a user's own."""
 
     def __init__(
         self,
         model: Model,
         weights: Sequence[list[np.ndarray]],
         task: Task,
-        vocabulary: Vocabulary,
+        vocabulary: Vocabulary | Tokenizer,
         temperature: float,
         top_k: int | None,
     ):
         """`weights` holds the trainable weights, and then the others."""
         trainable, non_trainable = weights
         self.model = model
-        self._weights = [tf.constant(weight) for weight in trainable]
+        self._weights = [tf.convert_to_tensor(weight) for weight in trainable]
         self._non_trainable = [tf.constant(weight) for weight in non_trainable]
         self._sequence_length = task.input_shape[0]
         self._vocabulary = vocabulary
@@ -54,7 +67,9 @@ class Decoder:
             self._top_k = 1
 
         states = self._initial_states(rows=1, latents=None)
-        state_specs = [tf.TensorSpec([None, *state.shape[1:]], state.dtype) for state in states]
+        # An axis that starts empty grows with each token.
+        shapes = [[None, *(size or None for size in state.shape[1:])] for state in states]
+        state_specs = list(map(tf.TensorSpec, shapes, [state.dtype for state in states]))
         tokens = tf.TensorSpec([None], tf.int32)
         draws = tf.TensorSpec([None, None], tf.float32)
         self._read = tf.function(self._read_loop, [tokens, state_specs], autograph=False)
@@ -85,15 +100,15 @@ class Decoder:
             if latents is None:
                 latents = np.zeros((rows, self.model.latent_size), np.float32)
             return self.model.initial_states(self._weights, tf.constant(latents))
-        if isinstance(self.model, LanguageModel):
-            return self.model.stack.zero_states(rows)
+        if isinstance(self.model, _Stepping):
+            return self.model.empty_states(rows)
         context = tf.fill([rows, self._sequence_length], PAD)
         num_read = tf.zeros(rows, tf.int32)
         return [context, num_read]
 
     def _step(self, tokens: tf.Tensor, states: Tensors) -> tuple[tf.Tensor, Tensors]:
         """Reads one token for each row. Returns the next token's logits, and the next states."""
-        if isinstance(self.model, LanguageModel | Vae):
+        if isinstance(self.model, _Stepping | Vae):
             logits, next_states = self.model.step(self._weights, tokens, states)
         else:
             logits, next_states = self._step_by_rereading(tokens, states)
@@ -129,7 +144,7 @@ class Decoder:
         total_steps = tf.shape(draws)[1]
 
         def draw_token(loop: _DrawingLoop) -> list[_DrawingLoop]:
-            logits, states = self._step(loop.last_tokens, loop.states)
+            logits, states = self._step(tf.maximum(loop.last_tokens, 0), loop.states)
             tokens = tf.ensure_shape(self._choose(logits, draws[:, loop.num_steps]), [None])
             drawn = loop.drawn.write(loop.num_steps, tokens)
             return [_DrawingLoop(loop.num_steps + 1, tokens, states, drawn)]
@@ -141,12 +156,14 @@ class Decoder:
     def _choose(self, logits: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
         """Turns each row's uniform draw into a token, by the temperature and the top k."""
         all_tokens = np.arange(self._vocabulary.size)
-        is_forbidden = np.isin(all_tokens, [PAD, self._vocabulary.begin])
+        is_forbidden = np.isin(all_tokens, self._vocabulary.never_drawn)
         logits += np.where(is_forbidden, -np.inf, 0)
         if self._top_k == self._vocabulary.size:
-            return self._sample_index(logits, draws)
-        top_logits, top_tokens = tf.math.top_k(logits, self._top_k)
-        return tf.gather(top_tokens, self._sample_index(top_logits, draws), batch_dims=1)
+            tokens = self._sample_index(logits, draws)
+        else:
+            top_logits, top_tokens = tf.math.top_k(logits, self._top_k)
+            tokens = tf.gather(top_tokens, self._sample_index(top_logits, draws), batch_dims=1)
+        return tf.where(tf.reduce_any(tf.math.is_nan(logits), 1), NOT_A_TOKEN, tokens)
 
     def _sample_index(self, logits: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
         logits -= tf.reduce_max(logits, axis=1, keepdims=True)

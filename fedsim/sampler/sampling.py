@@ -59,7 +59,7 @@ def sample(config: SamplerConfig, *, quiet: bool = False) -> "pd.DataFrame":
 
 
 def _check_model_suits(generation: Generation, config: SamplerConfig) -> None:
-    if not generation.vocabulary:
+    if generation.task.kind != "text":
         raise InputError(
             f"{generation} does {generation.task.kind}, so it cannot write. Name a model of text."
         )
@@ -91,7 +91,7 @@ def _draw_and_check(
         from fedsim.sampler.writing import Writer
 
         writer = Writer(generation, config, start_text)
-        first_batch, num_skipped = divmod(first, config.batch_size)
+        first_batch, num_skipped = divmod(first, writer.batch_size)
         threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
             for batch_number in itertools.count(first_batch):

@@ -6,15 +6,15 @@ import numpy as np
 
 from fedsim.base import seeds
 from fedsim.base.errors import InputError
-from fedsim.data.atomizers.vocabulary import PAD
 from fedsim.models.vae import Vae
 from fedsim.sampler import opencl
 from fedsim.sampler.config import SamplerConfig
-from fedsim.sampler.decoding import Decoder
+from fedsim.sampler.decoding import NOT_A_TOKEN, Decoder
 from fedsim.training.outputs.generations import Generation
 from fedsim.training.prediction.rebuilding import model_of
 
 _STEPS_PER_CALL = 32
+_LARGEST_PRETRAINED_BATCH = 16  # A transformer keeps keys and values for each token of each row.
 
 
 @dataclasses.dataclass
@@ -38,9 +38,14 @@ class Writer:
         self._vocabulary = vocabulary
         self._is_opencl = generation.facts["language"] == "opencl"
         self._prompt = np.array([vocabulary.begin, *vocabulary.encode(start_text)], np.int32)
+        self.batch_size = config.batch_size
+        if generation.base:
+            self.batch_size = min(config.batch_size, _LARGEST_PRETRAINED_BATCH)
+        trainable, non_trainable = generation.weights()
+        model, trainable = model_of(generation).merged(trainable)
         self._decoder = Decoder(
-            model_of(generation),
-            generation.weights(),
+            model,
+            (trainable, non_trainable),
             generation.task,
             vocabulary,
             config.temperature,
@@ -49,7 +54,7 @@ class Writer:
 
     def batch(self, batch_number: int) -> list[str]:
         """Returns a batch of texts, of which the first has the number `batch_number * size`."""
-        size = self._config.batch_size
+        size = self.batch_size
         numbers = np.arange(batch_number * size, (batch_number + 1) * size)
         rngs = [seeds.generator(self._config.seed, "sample", number) for number in numbers.tolist()]
         drafts = [_Draft(self._start_text) for _ in range(size)]
@@ -71,8 +76,8 @@ class Writer:
         return [draft.text for draft in drafts]
 
     def _check_tokens(self, tokens: np.ndarray) -> None:
-        # The decoder gives these tokens no chance, so it draws one only from logits that are NaN.
-        if np.isin(tokens, [PAD, self._vocabulary.begin]).any():
+        # The decoder gives the latter no chance, so it draws one only from infinite logits.
+        if np.isin(tokens, [NOT_A_TOKEN, *self._vocabulary.never_drawn]).any():
             raise InputError("The model's outputs are not finite. Choose an earlier generation.")
 
     def _extend(self, draft: _Draft, new_tokens: list[int]) -> None:

@@ -106,7 +106,7 @@ def resolve_all(cells: Sequence[Cell]) -> Iterator[ResolvedCell]:
         with cell.labelling_errors():
             config = RunConfig(**cell.options, resume=True)
         corpus_options = tuple(getattr(config, name) for name in options_of(CorpusConfig))
-        by_corpus[corpus_options].append((cell, config))
+        by_corpus[corpus_options, config.pretrained].append((cell, config))
 
     has_warned = False
     for group in by_corpus.values():

@@ -12,16 +12,23 @@ from fedsim.algorithms.config import AlgorithmConfig
 from fedsim.base import keywords, specs, user_code
 from fedsim.base.errors import InputError
 from fedsim.base.options import Config, changed, option, options_of, when_given
+from fedsim.base.task import Task
 from fedsim.clock.config import CHOOSING_OPTIONS, TABLE_OPTIONS
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.datasets import resolving
+from fedsim.hub import names as hub_names
 from fedsim.metrics.config import MetricsConfig
-from fedsim.models.config import ModelConfig, choose_model
+from fedsim.models.config import ModelConfig, choose_model, is_pretrained
 from fedsim.runtime.config import MachineConfig
 from fedsim.training.layout import Layout
 
 _DEFAULT_COHORT = 10
+_EVAL_BATCH_SIZE = 128
+# A pretrained model's evaluation holds about this much at once, by default.
+_PRETRAINED_IMAGES = 16
+_PRETRAINED_TOKENS = 2048
+_PRETRAINED_LOGITS = 2**24
 _PATHS = ("data", "test_data", "client_ids", "init_from", *TABLE_OPTIONS)
 # What each would make the model depend on, and what to use in its place.
 _NOT_PRIVATE = {
@@ -60,7 +67,11 @@ class LoopConfig(Config):
     rounds_per_eval: int = option(
         1, "Evaluate this often, and also before training and after the last round.", at_least=1
     )
-    eval_batch_size: int = option(128, "Examples in memory at once in evaluation.", at_least=1)
+    eval_batch_size: int = option(
+        _EVAL_BATCH_SIZE,
+        "Examples in memory at once in evaluation. For a pretrained model, the default is lower.",
+        at_least=1,
+    )
     target_accuracy: float | None = option(
         None, "Stop once evaluation reaches this accuracy, such as 0.97.", above=0, at_most=1
     )
@@ -126,6 +137,11 @@ class RunConfig(
             raise InputError(
                 "--clients_per_round would be ignored: --concurrency says how many clients work at "
                 "once, and --buffer_size how many make a round. Remove it."
+            )
+        if self.pretrained and self.runtime == "tff":
+            raise InputError(
+                "--runtime=tff cannot train a pretrained --model, whose weights it would have to "
+                "copy for every client. Remove it."
             )
         choosing = [name for name in changed(self) if name in CHOOSING_OPTIONS]
         if self.is_private and choosing:
@@ -204,7 +220,8 @@ def _map_paths(name: str, value: Any, change: Callable[[str], str]) -> Any:
         return tuple(_map_paths(name, item, change) for item in value)
     if user_code.is_object_reference(value) or value in TABLE_OPTIONS.get(name, ()):
         return value
-    if takes_code and not user_code.is_file_reference(value):
+    is_folder = name == "model" and is_pretrained(value) and not hub_names.is_on_hub(value)
+    if takes_code and not (is_folder or user_code.is_file_reference(value)):
         return value
     if isinstance(value, user_code.ObjectReference):  # Such as a DataFrame.
         return value
@@ -230,7 +247,16 @@ def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
         name = f"{side}_lr_cosine_rounds"
         if getattr(config, f"{side}_lr_schedule") == "cosine" and getattr(config, name) is None:
             unset[name] = max(config.total_rounds, 1)
+    if config.pretrained and config.eval_batch_size == _EVAL_BATCH_SIZE:
+        unset["eval_batch_size"] = _pretrained_eval_batch_size(corpus.task)
     return dataclasses.replace(config, model=model, clients_per_round=cohort, **unset)
+
+
+def _pretrained_eval_batch_size(task: Task) -> int:
+    if task.input_dtype != "int32":
+        return _PRETRAINED_IMAGES
+    tokens = min(_PRETRAINED_TOKENS, _PRETRAINED_LOGITS // task.num_outputs)
+    return max(1, min(_EVAL_BATCH_SIZE, tokens // task.input_shape[0]))
 
 
 def validation_split(corpus: Corpus) -> str | None:

@@ -9,6 +9,7 @@ from fedsim.base.errors import InputError
 from fedsim.base.model import Model
 from fedsim.base.task import Task
 from fedsim.data.corpus import Corpus
+from fedsim.hub import base_model
 from fedsim.training.config import RunConfig
 from fedsim.training.layout import Layout
 from fedsim.training.outputs.generations import Generation
@@ -30,6 +31,7 @@ def find(config: RunConfig) -> Generation | None:
     except InputError as error:
         raise InputError(f"--init_from: {error}") from error
     generation.require_global_model("--init_from")
+    _check_base(generation, config)
     own_folder = Layout.of(config.root_output_dir, config.experiment_name).models
     if generation.path.parent.resolve() == own_folder.resolve():
         raise InputError(
@@ -53,6 +55,11 @@ def weights(
     if sorted(stored_names) == sorted(own_names):
         by_name = dict(zip(stored_names, stored, strict=True))
         stored = [by_name[name] for name in own_names]
+    elif "base" in generation.facts:  # Adapters of other layers may have the very same shapes.
+        raise InputError(
+            f"--init_from: other layers trained in {generation}. Give the --lora_layers or "
+            "--freeze_base that it was trained with."
+        )
 
     fix = "Give the --model, and its flags, that it was trained with."
     own = [*model.initial_weights(0), *model.initial_non_trainable(0)]
@@ -68,6 +75,26 @@ def weights(
                 f"{list(found.shape)} in {generation}. {fix}"
             )
     return stored[: len(names.trainable)], stored[len(names.trainable) :]
+
+
+def _check_base(generation: Generation, config: RunConfig) -> None:
+    """Adapters and a head mean nothing on other frozen weights, even if their shapes fit."""
+    if "base" not in generation.facts:
+        return
+    base = generation.facts["base"]
+    if not config.pretrained or base_model.find(config.pretrained).digest != base["digest"]:
+        raise InputError(
+            f"--init_from: {generation} was fine-tuned from another base model. Give "
+            f"--model={base_model.pinned(base)}."
+        )
+    trained = generation.config
+    names = ["lora_rank", "lora_alpha", "lora_freeze_a", *(["seed"] * trained.lora_freeze_a)]
+    for name in names:
+        if getattr(config, name) != getattr(trained, name):
+            raise InputError(
+                f"--init_from: the adapters of {generation} depend on --{name}, which was "
+                f"{getattr(trained, name)}. Give the same."
+            )
 
 
 def _check_data(generation: Generation, corpus: Corpus) -> None:
@@ -102,12 +129,13 @@ def _check_data(generation: Generation, corpus: Corpus) -> None:
 
 def _has_another_vocabulary(generation: Generation, corpus: Corpus) -> bool:
     """Compares the tokens of language models, or the words of texts with labels."""
-    if generation.vocabulary:
+    if generation.facts["vocabulary"]:
         tokens = corpus.vocabulary.to_json() if corpus.vocabulary else None
         return generation.facts["vocabulary"] != tokens
     before = generation.facts.get("encoding", {}).get("words")
     now = corpus.origin.words if corpus.origin else None
-    return bool(before and now and tuple(before["vocabulary"]) != now.vocabulary)
+    keys = ("vocabulary", "tokenizer")
+    return bool(before and now and any(before.get(key) != now.to_json().get(key) for key in keys))
 
 
 def _targets(task: Task) -> list[tuple[str, tuple[str, ...]]]:

@@ -7,6 +7,7 @@ from fedsim.base.task import Task
 from fedsim.data import inspection
 from fedsim.data.corpus import Corpus
 from fedsim.data.names import listed
+from fedsim.data.words import WordEncoder
 from fedsim.training.config import RunConfig
 
 if TYPE_CHECKING:
@@ -63,16 +64,17 @@ def _task(config: RunConfig, corpus: Corpus) -> str:
 
 
 def _inputs(corpus: Corpus, seen: inspection.Inspection) -> str:
+    assert corpus.origin
     task = corpus.task
     if task.kind == "text":
         return f"{task.input_shape[0]} tokens of a vocabulary of {task.num_outputs:,}"
     if task.vocabulary_size:
-        return f"up to {task.input_shape[0]} words of a vocabulary of {task.vocabulary_size:,}"
+        unit = "words" if isinstance(corpus.origin.words, WordEncoder) else "tokens"
+        return f"up to {task.input_shape[0]} {unit} of a vocabulary of {task.vocabulary_size:,}"
     form = f"{task.input_dtype} {list(task.input_shape)}"
     extent = f"{seen.lowest:.4g} to {seen.highest:.4g}"
     if task.input_dtype == "uint8":
         return f"{form}, pixels of {extent}"
-    assert corpus.origin
     encoding = corpus.origin.inputs or {}
     scaling = "standardised" if encoding.get("deviation") is not None else "not scaled"
     categories = ", categories one-hot" if encoding.get("categories") else ""
@@ -130,12 +132,15 @@ def describe_privacy(accountant: "Accountant", config: RunConfig, corpus: Corpus
     assert corpus.origin
     encoding = corpus.origin.inputs or {}
     is_scaled = _is_standardised(corpus)
+    is_text = corpus.vocabulary or corpus.task.vocabulary_size
     # What fedsim may learn from the data of all clients, and whether it did.
     learnt = {
         "the number of clients": True,
         "the list of classes": corpus.classes or any(own.classes for _, own in corpus.task.targets),
         "the lists of categories": encoding.get("categories"),
-        "the vocabulary": corpus.vocabulary or corpus.task.vocabulary_size,
+        "the vocabulary": is_text and not config.pretrained,
+        "the default of --sequence_length": corpus.origin.words and not config.sequence_length,
+        "the pretrained --model": config.pretrained,
         "the means that fill gaps": encoding and not is_scaled,
         "the means and deviations of --scaling": is_scaled,
         "the weights of --init_from": config.init_from,

@@ -11,6 +11,8 @@ from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.clock.config import TABLE_OPTIONS
 from fedsim.data.corpus import Corpus
+from fedsim.hub import base_model
+from fedsim.models.config import is_pretrained
 from fedsim.training import devices, initial_model
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.layout import Layout
@@ -26,12 +28,17 @@ def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
         for name, value in definition(config).items()
         if getattr(config, name) != options[name].default
     }
+    base = base_model.find(config.pretrained) if config.pretrained else None
+    if base:  # It has several names, and its folder may move.
+        changed["model"] = base.digest
     text = json.dumps(changed, sort_keys=True)
     found = {
         "config_digest": hashlib.sha256(text.encode()).hexdigest(),
         "corpus_digest": corpus.digest,
     }
     found |= devices.digests(config)
+    if base:
+        found["base_digest"] = base.digest
     if start := initial_model.find(config):
         found["init_from_digest"] = start.id
     for name, value in changed.items():
@@ -64,6 +71,12 @@ def starting_point(
         _check_unsaved(expected, layout)
         return None
     _check_options(config, checkpoint.facts["definition"])
+    if expected.get("base_digest") != checkpoint.facts.get("base_digest"):
+        raise InputError(
+            "Cannot resume: the files of --model are not those that the run began with. Give "
+            f"--model={base_model.pinned(checkpoint.facts['base'])} as it was, or choose another "
+            "--experiment_name."
+        )
     if checkpoint.facts["corpus_digest"] != corpus.digest:
         raise InputError(
             "Cannot resume: the examples in --data or --test_data are not those that the run "
@@ -107,6 +120,8 @@ def _check_options(config: RunConfig, saved: dict[str, object]) -> None:
             changes += _changed_arguments(name, before, getattr(config, name))
         elif name == "init_from" or (name in TABLE_OPTIONS and config.table(name)):
             continue  # A model has several names, and a table may move. Their digests are compared.
+        elif name == "model" and config.pretrained and is_pretrained(before):
+            continue  # The same holds of a base model.
         elif placeless(before) != placeless(getattr(config, name)):
             changes.append(f"--{name} was {saved.get(name, before)} and is now {value}")
     if changes:

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.data.corpus import Corpus
+from fedsim.hub import base_model
 from fedsim.runtime.interface import Runtime
 from fedsim.training import health, last_checks, process_state
 from fedsim.training.config import RunConfig, definition
@@ -42,6 +43,9 @@ class Simulation:
         self._corpus = corpus
         self._runtime = runtime
         self._memory_options = {name: getattr(config, name) for name in _MEMORY_OPTIONS}
+        self._base_facts = {}
+        if config.pretrained:
+            self._base_facts["base"] = base_model.find(config.pretrained).to_json()
         self.trainer = Trainer(config, corpus, scratch, self._uses_compile)
         client_states = self.trainer.client_states
         self._saved_states = SavedStates(client_states) if client_states else None
@@ -119,6 +123,7 @@ class Simulation:
                 "memory_options": self._memory_options,
                 "windows": state.windows,
                 "uses_compile": self._uses_compile,
+                **self._base_facts,
             },
             client_states=self._saved_states,
             clock=self.trainer.sampler.to_arrays(),

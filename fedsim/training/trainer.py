@@ -17,7 +17,7 @@ from fedsim.data.class_counts import class_counts
 from fedsim.data.corpus import Corpus, Split
 from fedsim.metrics.choosing_loss import choose_objective
 from fedsim.models.loading import build_model
-from fedsim.training import initial_model, scheduling
+from fedsim.training import frozen_features, initial_model, scheduling
 from fedsim.training.client_state import ClientStates
 from fedsim.training.cohort_sampling import CohortSampler, ExamplePool, Sampler, sampling_rate
 from fedsim.training.cohorts import Assignments, SplitCohort
@@ -52,24 +52,26 @@ class Trainer:
     ):
         config = resolve(config, corpus)
         self._config = config
-        self._corpus = corpus
         self.accountant = _accountant(config, corpus)
         self.model = build_model(config, corpus.task)
         if not uses_compile:
             self.model.compiled = ()
         counts = _class_counts(corpus) if config.balances_classes else None
-        self.objective = choose_objective(config, corpus.task, self.model, counts)
         self.start = initial_model.find(config)
+        start = initial_model.weights(self.start, self.model, corpus) if self.start else None
+        trained_model, corpus = frozen_features.in_place_of_examples(config, self.model, corpus)
+        self._corpus = corpus
+        self.objective = choose_objective(config, corpus.task, trained_model, counts)
         setup = Setup(
             config,
-            self.model,
+            trained_model,
             corpus.task,
             num_clients=len(corpus.train.sizes),
             _num_examples=int(corpus.train.sizes.sum()),
             clients_per_round=config.clients_per_round or 0,
             noise_multiplier=self.accountant.noise_multiplier if self.accountant else 0,
             _objective=self.objective,
-            _start=initial_model.weights(self.start, self.model, corpus) if self.start else None,
+            _start=start,
         )
         algorithm = choose_algorithm(setup)
         windows = ClientWindows(config.min_window, share=config.window_mode == "accumulate")

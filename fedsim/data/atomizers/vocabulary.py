@@ -33,6 +33,8 @@ class Vocabulary:
     atoms: tuple[str, ...]
     exact: bool = True
 
+    pad = PAD
+
     @property
     def size(self) -> int:
         """The number of tokens."""
@@ -50,6 +52,11 @@ class Vocabulary:
         return self.size - 1
 
     @property
+    def never_drawn(self) -> tuple[int, ...]:
+        """The tokens that a sample cannot hold."""
+        return (PAD, self.begin)
+
+    @property
     def lengths(self) -> tuple[float, ...]:
         """The characters that each token stands for. `end` counts as one, like a line's end."""
         escapes = [1 / _ESCAPE_DIGITS] * len(_HEX) if self.exact else [1.0]
@@ -64,6 +71,10 @@ class Vocabulary:
         token_bytes = self._token_bytes
         packed = [token_bytes.get(atom) or self._escape(atom) for atom in self.split(text)]
         return np.frombuffer(b"".join(packed), np.int32)
+
+    def tokenize(self, texts: Iterable[str]) -> list[np.ndarray]:
+        """Encodes each of the texts."""
+        return [self.encode(text) for text in texts]
 
     def decode(self, tokens: Iterable[int]) -> str:
         """Drops padding, `begin` and `end`. Escapes that spell no character become U+FFFD."""

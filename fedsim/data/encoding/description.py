@@ -28,7 +28,8 @@ class Description(TypedDict):
     arrays: list[tuple[str, list[int], str]]  # For arrays and images: name, shape and form.
     scaling: dict[str, Any] | None  # `scaling.Encoder.to_json`.
     matching: dict[str, str]  # For each column of categories, which spellings are one.
-    words: dict[str, Any] | None  # The keyword arguments of Keras's `TextVectorization`.
+    # The keyword arguments of Keras's `TextVectorization`, or a pretrained tokenizer's digest.
+    words: dict[str, Any] | None
     reconstruct: str | None
     options: dict[str, Any]  # The reading options that were set.
     table: TableDetails | None

@@ -18,7 +18,9 @@ from fedsim.data.encoding.description import VERSION, Description
 from fedsim.data.files import streams
 from fedsim.data.layout import text_files
 from fedsim.data.reader_interface import Build, Input
+from fedsim.data.subwords import SubwordEncoder
 from fedsim.data.words import WordEncoder
+from fedsim.hub.tokenizer import Tokenizer
 
 # These said how the training files were laid out. New files show it, or `encode` is told.
 _LAYOUT_OPTIONS = ("header", "column_names")
@@ -36,7 +38,8 @@ class Encoded(NamedTuple):
 class Encoder:
     """Makes `x` of new examples, bit for bit as it was made of the corpus's own."""
 
-    def __init__(self, description: Description):
+    def __init__(self, description: Description, tokenizer: Tokenizer | None = None):
+        """`tokenizer` is that of the base model, if a pretrained one reads the texts."""
         if description["version"] > VERSION:
             raise InputError(
                 "This model's inputs were described by a later fedsim. Upgrade fedsim."
@@ -45,7 +48,11 @@ class Encoder:
             raise InputError("A language model has no label to predict. Use `fedsim sample`.")
         self._description = description
         self.task = Task.from_json(description["task"])
-        self._words = WordEncoder.from_json(description["words"]) if description["words"] else None
+        self._words: WordEncoder | SubwordEncoder | None = None
+        if tokenizer:
+            self._words = SubwordEncoder(tokenizer, self.task.input_shape[0])
+        elif description["words"]:
+            self._words = WordEncoder.from_json(description["words"])
         self._scaling = None
         if description["scaling"]:
             columns = description["inputs"] if description["form"] == "columns" else []

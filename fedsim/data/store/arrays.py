@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import overload
 
 import numpy as np
@@ -20,20 +20,16 @@ def append(database: sqlite3.Connection, name: str, content: bytes) -> None:
         database.execute("INSERT INTO arrays VALUES (?, ?, ?)", (name, zlib.crc32(chunk), chunk))
 
 
-def read(database: sqlite3.Connection, name: str, dtype: str, shape: list[int]) -> np.ndarray:
-    """Returns the named array, or raises `sqlite3.DataError` if it is damaged."""
-    array = np.empty(shape, dtype)
-    target = array.reshape(-1).view(np.uint8).data
-    filled = 0
+def read(database: sqlite3.Connection, name: str, num_bytes: int) -> Iterator[bytes]:
+    """Yields the named array's bytes, or raises `sqlite3.DataError` if it is damaged."""
     query = "SELECT crc32, CAST(content AS BLOB) FROM arrays WHERE name = ? ORDER BY rowid"
     for checksum, chunk in database.execute(query, (name,)):
-        if zlib.crc32(chunk) != checksum or filled + len(chunk) > len(target):
+        num_bytes -= len(chunk)
+        if zlib.crc32(chunk) != checksum or num_bytes < 0:
             raise sqlite3.DataError(f"{name} has changed")
-        target[filled : filled + len(chunk)] = chunk
-        filled += len(chunk)
-    if filled < len(target):
+        yield chunk
+    if num_bytes:
         raise sqlite3.DataError(f"{name} is cut short")
-    return array
 
 
 class Texts(Sequence[str]):

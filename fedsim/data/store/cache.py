@@ -18,6 +18,11 @@ def path_of(corpus_id: str) -> Path:
     return cache_folder() / "corpora" / f"{corpus_id}.sqlite"
 
 
+def derived_folder(corpus_id: str) -> Path:
+    """Returns the folder of the arrays that have been made from a corpus."""
+    return cache_folder() / "derived" / corpus_id
+
+
 def plot_of(corpus_id: str) -> Path:
     """Returns where `fedsim corpus show` saves its picture by default."""
     return cache_folder() / "plots" / f"{corpus_id}.png"
@@ -51,6 +56,7 @@ def remove(name: str) -> str:
     with writing(path_of(corpus_id)):
         path_of(corpus_id).unlink(missing_ok=True)
         plot_of(corpus_id).unlink(missing_ok=True)
+        shutil.rmtree(derived_folder(corpus_id), ignore_errors=True)
     return corpus_id
 
 

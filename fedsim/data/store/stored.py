@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import math
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,12 +15,14 @@ import numpy as np
 from fedsim.base.errors import InputError
 from fedsim.base.task import Kind
 from fedsim.data.groups import Groups
-from fedsim.data.store import arrays, cache
+from fedsim.data.store import arrays, cache, derived
 
 VERSION = 1  # The version of the file's layout.
 # Raise it when code that the readers share starts to parse the same file differently, so that files
 # are read again. A change in the folder `readers` is noticed without it.
 READERS_VERSION = 3
+
+_SMALLEST_MAPPED_BYTES = 1 << 20
 
 
 class SplitCounts(TypedDict):
@@ -134,10 +137,17 @@ class Stored:
         return _connect(self.id)
 
     def array(self, name: str) -> np.ndarray:
-        """Reads a whole array into memory."""
+        """Returns a read-only array. A large one is mapped, from a copy that lies in one piece."""
         dtype, shape = self.shapes[name]
-        with self.connect() as database:
-            return arrays.read(database, name, dtype, shape)
+        num_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+
+        def chunks() -> Iterator[bytes]:
+            with self.connect() as database:
+                yield from arrays.read(database, name, num_bytes)
+
+        if num_bytes < _SMALLEST_MAPPED_BYTES:
+            return np.frombuffer(b"".join(chunks()), dtype).reshape(shape)
+        return derived.array(self.id, ["array", name], dtype, chunks).reshape(shape)
 
     def strings(self, name: str) -> arrays.Texts:
         """Reads an array of texts: `ids`, or the `x` of a corpus of text."""

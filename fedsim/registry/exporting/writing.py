@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fedsim.base import files, user_code
+from fedsim.base import files
 from fedsim.base.errors import InputError
 from fedsim.base.model import Model
 from fedsim.data import names
 from fedsim.data.encoding.description import Description
+from fedsim.models.config import MODELS
 from fedsim.registry.config import ExportConfig
 from fedsim.registry.exporting.array_form import ArrayForm
 from fedsim.runtime.config import MachineConfig
@@ -50,7 +51,8 @@ def export(config: ExportConfig) -> Exported:
         if os.path.lexists(path):
             raise InputError(f"{path} exists. Choose another --output, or remove it.")
     is_keras = output.suffix.lower() == ".keras"
-    is_bare = config.bare or generation.task.kind == "text" or generation.config.reconstruct
+    takes_tokens = generation.task.kind == "text" or _has_own_tokenizer(generation)
+    is_bare = config.bare or takes_tokens or generation.config.reconstruct
     description = _description(generation, config) if config.raw or not is_bare else None
     form = ArrayForm(generation.task.input_dtype) if is_bare else ArrayForm.of(generation)
     facts = form.facts(generation)
@@ -63,7 +65,8 @@ def export(config: ExportConfig) -> Exported:
     with tensorflow_loaded(MachineConfig(device="cpu")), _remarks_hidden():
         from fedsim.registry.exporting import saved_model
 
-        model = model_of(generation)
+        model, trainable = model_of(generation).merged(list(weights[0]))
+        weights = (trainable, weights[1])
         with files.writing(output), _drafted(output) as draft:
             if not is_keras:
                 saved_model.write(draft, model, weights, generation.task, form, description)
@@ -83,6 +86,8 @@ def export(config: ExportConfig) -> Exported:
                     facts["keras_model"] = dict(model.conventions)
             if is_keras and description and description["dtype"] == "float64":
                 usage.append("It needs float64, so call it as model(x). Keras's predict rounds.")
+            if is_keras and generation.base:
+                usage.append("Import keras_hub before you load it.")
             with files.atomic(facts_path) as file:
                 file.write(json.dumps(facts, indent=1).encode())
     return Exported(output, facts_path, usage)
@@ -91,12 +96,18 @@ def export(config: ExportConfig) -> Exported:
 def _description(generation: Generation, config: ExportConfig) -> Description | None:
     """Returns None if the generation can have no raw form, unless that was asked for."""
     try:
+        if _has_own_tokenizer(generation):
+            raise InputError("A pretrained model's tokenizer cannot go into the file. Remove it.")
         return description_of(generation)
     except InputError as error:
         if config.raw:
             raise InputError(f"--raw: {error}") from error
         _log.warning("The export cannot take named columns. %s", error)
         return None
+
+
+def _has_own_tokenizer(generation: Generation) -> bool:
+    return "base" in generation.facts and generation.task.input_dtype == "int32"
 
 
 def _suits_array_form(generation: Generation, model: Model) -> bool:
@@ -128,7 +139,7 @@ def _write_keras(
         if isinstance(form, ArrayForm):
             whole = keras_file.in_array_form(model, network, form, generation.task)
         else:
-            if not user_code.is_reference(str(generation.config.model)):
+            if generation.config.model in MODELS:
                 network = keras_file.in_keras_3(network, path.with_stem("network"))
             whole = keras_file.in_raw_form(model, network, form, weights)
         versions.save(whole, path)
@@ -155,7 +166,12 @@ def _array_usage(generation: Generation, form: ArrayForm, own: bool = False) -> 
     task = generation.task
     scaling = generation.facts["inputs"] or {}
     is_encoded = task.input_dtype == "int32" or generation.config.reconstruct
-    if is_encoded or scaling.get("categories") or (scaling.get("deviation") and not form.inputs):
+    if _has_own_tokenizer(generation):
+        takes = (
+            f"rows of {task.input_shape[0]} tokens from the tokenizer of "
+            f"{generation.config.model}, padded with -1"
+        )
+    elif is_encoded or scaling.get("categories") or (scaling.get("deviation") and not form.inputs):
         takes = "an array that is already encoded, as the JSON file says"
     elif scaling.get("numbers"):
         takes = f"an array of the raw columns {names.listed(scaling['numbers'])}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
-from fedsim.base import tf_internals
+from fedsim.base import frozen, tf_internals
 from fedsim.runtime.compiler import gpu_rewrites, sessions
 from fedsim.runtime.compiler.dataflow import ExecutionOptions
 from fedsim.runtime.compiler.graph_defs import (
@@ -36,6 +36,9 @@ _DIGEST_LENGTH = 12
 class Graph:
     """A graph as a function of flat lists of tensors, to call while another graph is being built.
 
+    Attributes:
+      frozen: The name of each frozen weight that it uses, by the tensor that stands for it.
+
     Raises:
       NeedsSessionError: The graph cannot be a function. A `SessionGraph` can run it.
     """
@@ -47,6 +50,7 @@ class Graph:
         self._function: Callable[..., list[tf.Tensor]] | None = None
 
         sessions.make_self_contained(self.graph_def, self.outputs, proto.initialize_op)
+        self.frozen = _frozen_to_placeholders(self.graph_def)
         _supply_session_token(self.graph_def, node_of(proto.session_token_tensor_name))
         _turn_off_dataset_optimizations(self.graph_def)
         digest = hashlib.sha256(proto.graph_def.value)
@@ -63,6 +67,8 @@ class Graph:
         )
 
     def __call__(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        # The function that is being built captures these, and so is given them without a copy.
+        inputs = [*inputs, *(frozen.named(name).value for name in self.frozen.values())]
         if self.options.single_threaded:
             return self._inline(inputs)
         if self._function is None:
@@ -71,13 +77,13 @@ class Graph:
                     lambda: tf.graph_util.import_graph_def(self.graph_def, name=""), []
                 )
                 self._function = tf_internals.free_library_with(
-                    whole.prune(self.inputs, self.outputs)
+                    whole.prune([*self.inputs, *self.frozen], self.outputs)
                 )
         return self._function(*inputs)
 
     def _inline(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """Copies the nodes into the graph that is being built, since a call is asynchronous."""
-        given = dict(zip(self.inputs, inputs, strict=True))
+        given = dict(zip([*self.inputs, *self.frozen], inputs, strict=True))
         graph_def = GraphDef()
         graph_def.CopyFrom(self.graph_def)
         for node in all_nodes(graph_def):
@@ -105,6 +111,16 @@ def _input_map(
         if f"{name}:0" in given:
             input_map[f"^{name}"] = tf_internals.capture(given[f"{name}:0"])
     return input_map
+
+
+def _frozen_to_placeholders(graph_def: GraphDef) -> dict[str, str]:
+    names = {}
+    for node in graph_def.node:
+        if name := frozen.name_in(node):
+            names[f"{node.name}:0"] = name
+            node.op = "Placeholder"
+            del node.attr["memory_region_name"]
+    return names
 
 
 def _suits_single_threaded_executor(graph_def: GraphDef, ops: set[str]) -> bool:

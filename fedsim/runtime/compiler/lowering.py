@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow_federated as tff
 
+from fedsim.base import frozen
 from fedsim.runtime.compiler import dataflow, plan, stages, tracing
 from fedsim.runtime.compiler.dataflow import Call, Value, Where
 from fedsim.runtime.compiler.flattening import FunctionBuilder
@@ -23,12 +24,13 @@ def lower(computation: tff.Computation) -> Plan:
     steps: list[plan.ServerStep | plan.ClientPass] = []
     for stage in stages.plan_stages(results):
         if step := stage.server:
-            function = _function(step.inputs, step.outputs)
-            steps.append(plan.ServerStep(function, slots.of(step.inputs), slots.of(step.outputs)))
+            function, names = _function(step.inputs, step.outputs)
+            inputs = [*slots.of_frozen(names), *slots.of(step.inputs)]
+            steps.append(plan.ServerStep(function, inputs, slots.of(step.outputs)))
         if stage.clients:
             steps.append(_client_pass(stage.clients, slots))
     result_slots = slots.of(results)
-    return Plan(slots.describe(), on_server, columns, steps, result_slots)
+    return Plan(slots.describe(), on_server, columns, steps, result_slots, slots.frozen)
 
 
 class _Slots:
@@ -36,6 +38,7 @@ class _Slots:
 
     def __init__(self) -> None:
         self._numbers: dict[Value, int] = {}
+        self.frozen: dict[str, int] = {}
 
     def of(self, values: Sequence[Value]) -> list[int]:
         """Returns each value's slot, and gives a new one to a value that has none."""
@@ -45,6 +48,14 @@ class _Slots:
             if value.spec.dtype == tf.string or value.spec.shape.rank is None:
                 raise CannotLowerError("it passes on strings, or tensors of unknown rank")
         return [self._numbers.setdefault(value, len(self._numbers)) for value in values]
+
+    def of_frozen(self, names: Sequence[str]) -> list[int]:
+        """Does the same for frozen weights."""
+        for name in names:
+            if name not in self.frozen:
+                spec = tf.TensorSpec.from_tensor(frozen.named(name).value)
+                [self.frozen[name]] = self.of([Value(spec, Where.SERVER)])
+        return [self.frozen[name] for name in names]
 
     def describe(self) -> list[plan.Slot]:
         """Returns the type and the shape of each slot."""
@@ -57,21 +68,22 @@ def _client_pass(client_pass: stages.ClientPass, slots: _Slots) -> plan.ClientPa
     if any(value.source for value in client_pass.own):
         raise CannotLowerError("its clients keep values from one aggregation to the next")
     arguments = [*client_pass.shared, *client_pass.before, *client_pass.own]
-    function = _function(arguments, [*client_pass.after, *client_pass.kept])
+    function, names = _function(arguments, [*client_pass.after, *client_pass.kept])
     return plan.ClientPass(
         function,
-        shared=slots.of([*client_pass.shared, *client_pass.zero]),
+        shared=[*slots.of_frozen(names), *slots.of([*client_pass.shared, *client_pass.zero])],
         own=slots.of(client_pass.own),
         totals=slots.of(client_pass.totals),
         joined=_are_joined(client_pass),
         kept=slots.of(client_pass.kept),
+        num_frozen=len(names),
     )
 
 
 def _are_joined(client_pass: stages.ClientPass) -> list[bool]:
     """Returns, for each total, whether two partial results are concatenated, not added."""
     arguments = [*client_pass.left, *client_pass.right, *client_pass.shared]
-    merge = _function(arguments, client_pass.merged)
+    merge, _ = _function(arguments, client_pass.merged)
     producers = {node.outputs[0]: node for node in merge.nodes}
     joined = []
     for index, result in enumerate(merge.results):
@@ -86,10 +98,14 @@ def _are_joined(client_pass: stages.ClientPass) -> list[bool]:
     return joined
 
 
-def _function(arguments: Sequence[Value], results: Sequence[Value]) -> Function:
-    """Returns one function with the operations of all the calls from arguments to results."""
-    builder = FunctionBuilder(len(arguments))
-    known = {value: number for number, value in enumerate(arguments)}
+def _function(arguments: Sequence[Value], results: Sequence[Value]) -> tuple[Function, list[str]]:
+    """Returns one function with the operations of all the calls from arguments to results.
+
+    Before those arguments it takes the frozen weights whose names are returned with it.
+    """
+    names = _frozen_between(arguments, results)
+    builder = FunctionBuilder(len(names) + len(arguments))
+    known = {value: number for number, value in enumerate(arguments, len(names))}
 
     def number_of(value: Value) -> int:
         if value not in known:
@@ -98,8 +114,24 @@ def _function(arguments: Sequence[Value], results: Sequence[Value]) -> Function:
                 raise CannotLowerError("it has parts that are not TensorFlow computations")
             graph = call.function
             given = dict(zip(graph.inputs, map(number_of, call.inputs), strict=True))
+            given |= {tensor: names.index(name) for tensor, name in graph.frozen.items()}
             outputs = builder.add_graph(graph.graph_def, given, graph.outputs)
             known.update(zip(call.outputs, outputs, strict=True))
         return known[value]
 
-    return builder.finish([number_of(value) for value in results])
+    return builder.finish([number_of(value) for value in results]), names
+
+
+def _frozen_between(arguments: Sequence[Value], results: Sequence[Value]) -> list[str]:
+    """Returns the names of the frozen weights that the calls from arguments to results use."""
+    names: dict[str, None] = {}
+    seen = set(arguments)
+    pending = list(results)
+    while pending:
+        value = pending.pop()
+        if value not in seen and isinstance(call := value.source, Call):
+            seen.update(call.outputs)
+            pending += call.inputs
+            if isinstance(call.function, Graph):
+                names |= dict.fromkeys(call.function.frozen.values())
+    return list(names)

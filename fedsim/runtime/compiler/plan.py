@@ -74,6 +74,7 @@ class ClientPass(NamedTuple):
     totals: list[int]
     joined: list[bool]  # For each total: its parts are joined as rows, instead of added.
     kept: list[int]  # What stays with each client.
+    num_frozen: int  # The first of `shared`, of which no lane needs a copy.
 
 
 class Plan(NamedTuple):
@@ -84,3 +85,4 @@ class Plan(NamedTuple):
     columns: list[int]  # At clients, in the order of a cohort's columns.
     steps: list[ServerStep | ClientPass]
     results: list[int]
+    frozen: dict[str, int]  # The frozen weights that it uses, by name. No step changes them.

@@ -49,6 +49,7 @@ class Trace(NamedTuple):
 
     argument: Tree
     result: Tree
+    frozen: list[str]  # The names of the frozen weights that its graphs use.
 
 
 def trace(computation: tff.Computation, on_one_cpu: bool, on_gpu: bool = False) -> Trace:
@@ -59,8 +60,9 @@ def trace(computation: tff.Computation, on_one_cpu: bool, on_gpu: bool = False) 
     """
     parameter = computation.type_signature.parameter
     argument = None if parameter is None else new_values(parameter, Where.SERVER)
-    function = _Tracer(on_one_cpu, on_gpu).evaluate(_with_basic_intrinsics(computation), {})
-    return Trace(argument, _apply(function, argument))
+    tracer = _Tracer(on_one_cpu, on_gpu)
+    result = _apply(tracer.evaluate(_with_basic_intrinsics(computation), {}), argument)
+    return Trace(argument, result, sorted(tracer.frozen))
 
 
 def _with_basic_intrinsics(computation: tff.Computation) -> ComputationBuildingBlock:
@@ -81,6 +83,7 @@ class _Tracer:
         self._where = Where.SERVER  # The place of the function that is being evaluated.
         self._stage = 0  # The earliest stage for its calls.
         self._calls: list[Call] = []
+        self.frozen: set[str] = set()
 
     def evaluate(self, block: ComputationBuildingBlock, scope: dict[str, Tree]) -> Tree:
         """Evaluates a building block. `scope` has the value of each name that it may refer to."""
@@ -122,9 +125,11 @@ class _Tracer:
 
     def _graph(self, proto: TensorFlow) -> Graph | SessionGraph:
         try:
-            return Graph(proto, self._on_one_cpu, self._on_gpu)
+            graph = Graph(proto, self._on_one_cpu, self._on_gpu)
         except NeedsSessionError:
             return SessionGraph(proto)
+        self.frozen.update(graph.frozen.values())
+        return graph
 
     def _add_call(
         self,

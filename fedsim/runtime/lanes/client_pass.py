@@ -50,7 +50,8 @@ class ClientPassProgram:
         self, shared: list[Value], cohort: CorpusCohort, members: np.ndarray
     ) -> list[Block]:
         """Groups these members of the cohort into blocks."""
-        shared_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shared))
+        changing = jax.tree.leaves(shared[self.step.num_frozen :])
+        shared_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in changing)
         return scheduling.make_blocks(cohort, members, self.machine, shared_bytes)
 
     def initial_totals(self, shared: list[Value], cohort: CorpusCohort) -> list[Value]:

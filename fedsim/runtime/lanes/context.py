@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import tensorflow_federated as tff
 
+from fedsim.base import frozen
 from fedsim.base.errors import InputError
 from fedsim.runtime import values
 from fedsim.runtime.clients import CorpusCohort
@@ -39,7 +40,7 @@ class LanesContext(Runtime):
     ):
         machine = Machine(devices, Settings(config.lanes, config.precision, config.memory_limit_mb))
         self._config = config
-        self._executor = Executor(machine)
+        self._executor = Executor(machine, lambda name: np.asarray(frozen.named(name).value))
         self._on_cpu = LocalContext(1)
         self._fallback = LocalContext(config.workers, placement, return_tensors=True)
         self._plans: dict[int, LoadedPlan | None] = {}  # None for one that cannot be lowered.

@@ -1,6 +1,7 @@
 """Executes a plan. It needs JAX and NumPy, and no TensorFlow."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -18,24 +19,36 @@ from fedsim.runtime.lanes.totals import Value
 
 
 class Executor:
-    """Loads plans onto a machine. They share the examples that are on its devices."""
+    """Loads plans onto a machine. They share the examples and frozen weights on its devices."""
 
-    def __init__(self, machine: Machine):
+    def __init__(self, machine: Machine, frozen_weight: Callable[[str], Array]):
+        """`frozen_weight` returns the values of the one with a name."""
         self.machine = machine
+        self._frozen = functools.cache(
+            lambda name: jax.device_put(frozen_weight(name), machine.server)
+        )
         self._data = {device: DeviceData(device, machine.memory) for device in machine.devices}
 
     def load(self, plan: Plan) -> "LoadedPlan":
         """Raises `CannotLowerError` if the plan has an operation that lanes lack."""
         for step in plan.steps:
             check_operations(step.function)
-        return LoadedPlan(plan, self.machine, self._data)
+        frozen = {slot: self._frozen(name) for name, slot in plan.frozen.items()}
+        return LoadedPlan(plan, self.machine, self._data, frozen)
 
 
 class LoadedPlan:
     """A plan with a program for each of its steps. The programs are compiled on first use."""
 
-    def __init__(self, plan: Plan, machine: Machine, data: dict[jax.Device, DeviceData]):
+    def __init__(
+        self,
+        plan: Plan,
+        machine: Machine,
+        data: dict[jax.Device, DeviceData],
+        frozen: dict[int, Array],
+    ):
         self.plan = plan
+        self._frozen = frozen  # By slot.
         self._machine = machine
         self._programs: list[_ServerProgram | ClientPassProgram] = []
         for step in plan.steps:
@@ -63,7 +76,9 @@ class LoadedPlan:
         self, arguments: Sequence[Array], cohort: CorpusCohort, only_trace: bool
     ) -> list[Value | ByMember]:
         server = self._machine.server
-        slots: dict[int, Any] = {}  # What each holds depends on the step that fills it.
+        slots: dict[int, Any] = dict(
+            self._frozen
+        )  # What each holds depends on the step that fills it.
         with jax.enable_x64(True), jax.default_device(server):
             for slot, argument in zip(self.plan.arguments, arguments, strict=True):
                 is_on_device = isinstance(argument, jax.Array)

@@ -8,6 +8,7 @@ import ray
 import tensorflow as tf
 import tensorflow_federated as tff
 
+from fedsim.base.frozen import Frozen
 from fedsim.runtime.clients import Cohort, Column
 from fedsim.runtime.ray.messages import Block, PassInputs, Reply, decode, encode_result
 from fedsim.runtime.streams.client_pass import BoundPass, ClientTensors, CohortColumn
@@ -22,6 +23,7 @@ class BlockRunner:
     def __init__(self, workers: int | None, devices: Sequence[str]):
         self._pool = StreamPool(workers, devices)
         self._programs: dict[str, Program] = {}
+        self._frozen: dict[str, Frozen] = {}
 
     def run(self, inputs: PassInputs, blocks: list[Block]) -> Reply:
         """Runs blocks in order, up to the first with a client that does not fit in memory."""
@@ -55,7 +57,10 @@ class BlockRunner:
     def _compile(self, reference: ray.ObjectRef) -> Program:
         key = reference.hex()
         if key not in self._programs:
-            computation = tff.framework.deserialize_computation(ray.get(reference))
+            serialized, weights = ray.get(reference)
+            for name in weights.keys() - self._frozen.keys():
+                self._frozen[name] = Frozen(name, tf.constant(ray.get(weights[name])))
+            computation = tff.framework.deserialize_computation(serialized)
             self._programs[key] = compile_for(self._pool.devices, computation)
         return self._programs[key]
 

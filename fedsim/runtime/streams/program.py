@@ -102,6 +102,7 @@ class Program(NamedTuple):
     argument: Tree
     result: Tree
     stages: list[CompiledStage]
+    frozen: list[str]  # The names of the frozen weights that it uses.
 
 
 def compile_for(devices: Sequence[str], computation: tff.Computation) -> Program:
@@ -120,7 +121,7 @@ def compile_for(devices: Sequence[str], computation: tff.Computation) -> Program
         if stage.clients:
             clients = ClientFunctions(stage.clients, use_kernel, stage.clients is receiving_pass)
         stages.append(CompiledStage(server, clients))
-    return Program(traced.argument, traced.result, stages)
+    return Program(traced.argument, traced.result, stages, traced.frozen)
 
 
 def _receiving_pass(stages: list[Stage], results: list[Value]) -> ClientPass | None:

@@ -22,12 +22,16 @@ from fedsim.base import files, seeds, zips
 from fedsim.base.errors import InputError, later_format
 from fedsim.base.task import Task
 from fedsim.data.atomizers.vocabulary import Vocabulary
+from fedsim.hub import base_model
+from fedsim.hub.base_model import BaseModel
+from fedsim.hub.tokenizer import Tokenizer
 from fedsim.training.config import RunConfig, relocated
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import personal_models
 
-# Only a generation with no global model has version 2, so that earlier releases refuse just those.
-FORMAT_VERSION = 2
+# A generation has the lowest version that holds it, so that earlier releases refuse only those that
+# they could not use: 2 if it has no global model, and 3 if it needs a base model.
+FORMAT_VERSION = 3
 
 BEST = "best"  # The name of that generation. Its number is 0.
 PERSONAL = "personal"  # The folder of personal models, within a run's folder of generations.
@@ -141,21 +145,39 @@ class Generation:
         root = str(self.path.absolute().parents[2])
         return config if old_root in (None, root) else relocated(config, old_root, root)
 
+    @functools.cached_property
+    def base(self) -> BaseModel | None:
+        """The pretrained model that it was fine-tuned from, which is downloaded if need be."""
+        if "base" not in self.facts:
+            return None
+        name = str(self.config.model)
+        try:
+            base = base_model.find(name)
+        except InputError as error:
+            raise InputError(f"{self} needs its base model. {error}") from error
+        if base.digest != self.facts["base"]["digest"]:
+            raise InputError(
+                f"The files of {name} have changed since it trained {self}. Restore them."
+            )
+        return base
+
     @property
-    def vocabulary(self) -> Vocabulary | None:
+    def vocabulary(self) -> Vocabulary | Tokenizer | None:
+        """That of a language model."""
         stored = self.facts["vocabulary"]
-        return Vocabulary.from_json(stored) if stored else None
+        if not stored:
+            return None
+        return self.base.tokenizer if self.base else Vocabulary.from_json(stored)
 
     @property
     def task(self) -> Task:
-        vocabulary = self.vocabulary
         # Early releases stored these beside the task, and not in it.
         details = {
             "target_mean": self.facts["target"]["mean"],
             "target_scale": self.facts["target"]["scale"],
             "classes": self.facts["classes"],
         }
-        if self.facts["task"]["kind"] == "text" and vocabulary:
+        if "token_lengths" not in self.facts["task"] and (vocabulary := self.vocabulary):
             details["token_lengths"] = vocabulary.lengths
         return Task.from_json(details | self.facts["task"])
 
@@ -250,10 +272,12 @@ def publish(
     digest = hashlib.sha256(f"{layout.name}:{number} {facts['corpus_digest']}".encode())
     for array in arrays.values():
         digest.update(array.tobytes())
+    if "base" in facts:
+        digest.update(str(facts["base_digest"]).encode())
     if "personal_models" in facts:  # They may differ where the server's weights do not.
         digest.update(f"{facts['config_digest']} {facts['round_num']}".encode())
     header = {
-        "format_version": 1 if facts.get("has_global_model", True) else FORMAT_VERSION,
+        "format_version": _version_for(facts),
         "id": digest.hexdigest()[:32],
         **facts,
         "root_output_dir": str(layout.root.absolute()),
@@ -270,6 +294,12 @@ def publish(
                 zips.write_array(archive, member, array)
             zips.write_array(archive, "clients.npy", clients)
     return Generation.at(path)
+
+
+def _version_for(facts: dict[str, object]) -> int:
+    if "base" in facts:
+        return 3
+    return 1 if facts.get("has_global_model", True) else 2
 
 
 def _memorable_name(digest: str) -> str:

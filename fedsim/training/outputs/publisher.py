@@ -13,6 +13,7 @@ from fedsim.base.model import WeightNames
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
 from fedsim.data.encoding import description
+from fedsim.hub import base_model
 from fedsim.runtime.config import MachineConfig
 from fedsim.training import interrupts
 from fedsim.training.config import RunConfig, anchored
@@ -53,7 +54,9 @@ class Publisher(Output):
         source: Source,
         save_checkpoint: Callable[[RunState], None],
     ):
-        self._config = config
+        self._base = base_model.find(config.pretrained) if config.pretrained else None
+        # Its generations name the very revision, since a branch may move.
+        self._config = dataclasses.replace(config, model=self._base.name) if self._base else config
         self._corpus = corpus
         self._digests = digests
         self._source = source
@@ -89,6 +92,8 @@ class Publisher(Output):
         facts["weight_names"] = [*names.trainable, *names.non_trainable]
         facts["uses_compile"] = self._source.uses_compile
         facts |= self._encoding
+        if self._base:
+            facts["base"] = self._base.to_json()
         if self._source.personal_models:
             path = generations.personal_file(self._layout.models, number, state.round_num)
             facts["personal_models"] = path.name

@@ -42,6 +42,8 @@ def model_of(generation: Generation, own: OwnModel | None = None) -> Model:
             f"The code of {trained} has changed since it trained {generation}, in that file or in "
             "one that it imports. Restore it."
         )
+    if generation.base:  # Asking for it checks that its files are as they were.
+        config = dataclasses.replace(config, model=generation.base.name)
     return build_model(config, generation.task)
 
 

@@ -53,7 +53,8 @@ class TrainedModel:
     def __init__(self, generation: Generation, weights: Weights, own: OwnModel | None = None):
         self._name = generation.title
         self._description = description_of(generation)
-        self._encoder = Encoder(self._description)
+        base = generation.base if self._description["words"] else None
+        self._encoder = Encoder(self._description, base.tokenizer if base else None)
         self._batch_size = generation.config.eval_batch_size
         with (
             interpreter.random_state_restored(),

@@ -177,6 +177,17 @@ inline Index next_panel_width(Index columns_left) {
   return kPanelWidth;
 }
 
+// A row is a few vectors, which a call of the library's copy would take longer to set about.
+inline void copy_panel_row(const float* from, Index width, float* to) {
+  if (width < kPanelWidth) {
+    std::copy_n(from, width, to);
+    return;
+  }
+  UNROLLED_FOR(v, kMaxTileVectors) {
+    store(to + v * kVectorWidth, load(from + v * kVectorWidth));
+  }
+}
+
 // Sets `result` to `addend + sign * a b`. With a correction, the depth must be that of one slab.
 void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const Tensor& result,
               Correction correction = {}) {
@@ -207,7 +218,7 @@ void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const 
         }
         if (height >= kLarge && depth >= kLarge) {
           for (Index n = 0; n < block.depth; ++n) {
-            std::copy_n(block.b.starting_at(n, 0).data, width, packed_b + n * kPanelWidth);
+            copy_panel_row(block.b.starting_at(n, 0).data, width, packed_b + n * kPanelWidth);
           }
           block.b = {packed_b, kPanelWidth, 1};
         }
