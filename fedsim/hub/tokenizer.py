@@ -63,7 +63,7 @@ class Tokenizer:
 
     def whole(self, tokens: list[int]) -> int:
         """Returns how many tokens to decode if more may follow, so that no character is cut."""
-        for count in range(len(tokens), max(0, len(tokens) - _LONGEST_CHARACTER), -1):
+        for count in range(len(tokens), max(-1, len(tokens) - _LONGEST_CHARACTER), -1):
             if not self.decode(tokens[:count]).endswith(_UNREADABLE):
                 return count
         return len(tokens)

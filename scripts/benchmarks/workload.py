@@ -1,6 +1,9 @@
 """Runs one of the peers' workloads through the code that `fedsim train` uses."""
 
 import harness  # First, because its clock starts on import.
+
+# isort: split
+import lora_workload
 import numpy as np
 
 from fedsim.base import interpreter
@@ -19,7 +22,9 @@ MODELS = {
 
 def as_corpus(work):
     kind = "text" if work.name == "lstm" else "classification"
-    task = Task(kind, work.spec.input_shape, work.x.dtype.name, work.spec.classes)
+    tokens = lora_workload.VOCABULARY if work.name == "lora" else 0
+    shape = work.spec.input_shape
+    task = Task(kind, shape, work.x.dtype.name, work.spec.classes, vocabulary_size=tokens)
     train = ArraySplit(list(map(str, range(len(work.sizes)))), work.sizes, work.x, work.y)
     return Corpus(task, train, ArraySplit(["probe"], [len(work.probe[1])], *work.probe), work.name)
 
@@ -28,7 +33,10 @@ def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
-    run = harness.Run("fedsim", args)
+    measure(harness.Run("fedsim", args), workers=args.workers, **MODELS[args.workload])
+
+
+def measure(run, **options):
     work = run.work
     config = RunConfig(
         experiment_name="benchmark",
@@ -36,9 +44,8 @@ def main():
         client_batch_size=work.spec.batch_size,
         client_learning_rate=work.spec.client_lr,
         shuffle=False,  # The peers take the examples in order.
-        workers=args.workers,
         device="cpu",
-        **MODELS[work.name],
+        **options,
     )
     interpreter.take_over()  # As the command does, which starts sooner and in less memory for it.
     with open_runtime(config):

@@ -30,6 +30,7 @@ class Case:
     memory_size: int
     loss_place: int  # Of the training loss among the results of `train`.
     reference: list  # On streams: the loss of each of three rounds, and then of an evaluation.
+    frozen: dict  # The frozen weights that its plans name.
     drift: float  # How far those move, for a workload, if its first weights change in the last bit.
 
 

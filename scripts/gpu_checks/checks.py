@@ -10,7 +10,7 @@ import workload
 from jobs import Job, Jobs
 from settings import SETTINGS
 
-_GOALS = {"mlp": 10, "cohort": 30, "cnn": 3, "lstm": 1.5, "resnet": 1.5}
+_GOALS = {"mlp": 10, "cohort": 30, "cnn": 3, "lstm": 1.5, "resnet": 1.5, "lora": 1.2}
 _PRECISIONS = ("float32", "tf32", "bfloat16")
 _LARGEST_GAP = 1e-4
 # Rounding can change which of two near ties a max pooling takes, and training amplifies that.
@@ -44,6 +44,7 @@ def run_all(args, scratch):
         jobs.run(timed[start : start + at_once], at_once)
     del os.environ["FEDSIM_TURNS"]  # pfl's workers cannot wait for a turn in the middle of a run.
     jobs.run(_of_peer("pfl", workloads, args, gpu_mb))
+    jobs.run(_of_peer("peft", workloads, args, gpu_mb))
 
     checks = [*_agreement(jobs, paths), *_survival(jobs, gpu_mb)]
     device = next((lines[0]["device"] for lines in jobs.results.values()), "no device")
@@ -104,6 +105,7 @@ def _of_peer(peer, workloads, args, gpu_mb):
     """Yields a job for each setting of the peer."""
     if peer not in args.peers:
         return
+    workloads = [name for name in workloads if (name == "lora") == (peer == "peft")]
     settings = list(SETTINGS[peer].items())
     if not gpu_mb:
         settings = settings[:1]  # The others differ only on a GPU.
@@ -167,7 +169,10 @@ def _speeds(jobs, workloads, on_gpu):
         else:
             row += ["", ""]
         rows.append([*row, ", ".join(f"{run['last_loss']}" for run in (own, *peers) if run)])
-    _table(["Examples a second", "fedsim", "FedJAX", "pfl", "Ratio", "Goal", "Last losses"], rows)
+    _table(
+        ["Examples a second", "fedsim", "FedJAX", "pfl", "PEFT", "Ratio", "Goal", "Last losses"],
+        rows,
+    )
 
 
 def _precisions(jobs, workloads):

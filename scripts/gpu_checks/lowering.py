@@ -1,9 +1,14 @@
 """The first half: lowers each case to its plans, and trains it on the CPU's streams."""
 
+import dataclasses
+import tempfile
+from pathlib import Path
+
 import cases
 import numpy as np
 import workload
 
+from fedsim.base import frozen
 from fedsim.base.task import Task
 from fedsim.data.corpus import ArraySplit, Corpus
 from fedsim.data.loading import load_corpus
@@ -17,6 +22,7 @@ _WORKLOAD_MODELS = {
     "cnn": {"model": "cnn", "dropout": False},
     "lstm": {"model": "lstm"},
     "resnet": {"model": "resnet18"},
+    "lora": workload.lora.FEDSIM_OPTIONS,
 }
 
 # What the workloads leave out, on small and uneven clients. All of them shuffle.
@@ -45,7 +51,8 @@ def save_cases(args):
     args.folder.mkdir(parents=True, exist_ok=True)
     with open_runtime(MachineConfig(device="cpu")):
         for name in args.workloads:
-            _save(args.folder, _of_workload(name, args.rounds))
+            with tempfile.TemporaryDirectory() as scratch:
+                _save(args.folder, _of_workload(name, args.rounds, Path(scratch)))
         for name in _SMALL if args.cases is None else args.cases:
             config = _config(client_batch_size=5, clients_per_round=6, **_SMALL[name])
             _save(args.folder, _case(name, config, _small_corpus(), 3))
@@ -77,16 +84,20 @@ def _small_corpus():
     return _corpus(Task("classification", x.shape[1:], "float32", 3), [(_SMALL_SIZES, x, y)] * 2)
 
 
-def _of_workload(name, rounds):
+def _of_workload(name, rounds, scratch):
     work = workload.load(name)
     kind = "text" if name == "lstm" else "classification"
     task = Task(kind, work.spec.input_shape, work.x.dtype.name, work.spec.classes)
+    base = {}
+    if name == "lora":
+        task = dataclasses.replace(task, vocabulary_size=workload.lora.VOCABULARY)
+        base["model"] = workload.lora.write_base(scratch)
     config = _config(
         clients_per_round=work.spec.cohort_size,
         client_batch_size=work.spec.batch_size,
         client_learning_rate=work.spec.client_lr,
         shuffle=False,  # The peers take the examples in order.
-        **_WORKLOAD_MODELS[name],
+        **_WORKLOAD_MODELS[name] | base,
     )
     return _case(name, config, _corpus(task, cases.splits_of(work)), rounds, work)
 
@@ -114,11 +125,12 @@ def _case(name, config, corpus, rounds, work=None):
     nudged = [
         _losses(trainer, _nudged(state, s), cohorts[:3]) for s in range(_NUDGES if work else 0)
     ]
+    plans = lower(train), lower(evaluate)
     return cases.Case(
         name=name,
         task=corpus.task,
-        train=lower(train),
-        evaluate=lower(evaluate),
+        train=plans[0],
+        evaluate=plans[1],
         state=tensors[len(weights.trainable) :] if work else tensors,
         splits=None if work else splits,
         cohorts=cohorts,
@@ -128,6 +140,7 @@ def _case(name, config, corpus, rounds, work=None):
         memory_size=trainer.client_states.size if trainer.client_states else 0,
         loss_place=_loss_place(train.type_signature.result),
         reference=reference,
+        frozen={name: frozen.named(name).value.numpy() for plan in plans for name in plan.frozen},
         drift=max((float(np.abs(np.subtract(n, reference)).max()) for n in nudged), default=0.0),
     )
 

@@ -25,7 +25,7 @@ from fedsim.windows.cohort import Batching
 
 class Run:
     def __init__(self, case, machine):
-        executor = Executor(machine)
+        executor = Executor(machine, case.frozen.__getitem__)
         self._case = case
         self._train = executor.load(case.train)
         self._evaluate = executor.load(case.evaluate)

@@ -1,7 +1,8 @@
 """The candidates for each peer's best settings on one GPU. Imports no framework.
 
 A peer's first setting is its default. In all of them the data are on the device, already cut into
-batches, before the clock starts.
+batches, before the clock starts. The plain loop over PEFT, the only peer on `lora`, copies
+its few tokens for each batch.
 """
 
 import dataclasses
@@ -29,4 +30,5 @@ SETTINGS = {
         "5_workers": Setting(workers=5),
         "10_workers": Setting(workers=10),
     },
+    "peft": {"loop": Setting()},
 }

@@ -1,6 +1,6 @@
 """The peers' workloads, and a ResNet-18 that is large enough to fill a GPU. Needs only NumPy.
 
-Importing this module puts scripts/peers on the path, and makes "resnet" known to its harness.
+Importing this module puts scripts/peers on the path, and makes all of `NAMES` known to its harness.
 """
 
 import importlib
@@ -11,8 +11,9 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "peers"))
 workloads = importlib.import_module("workloads")
+lora = importlib.import_module("lora_workload")
 
-NAMES = ("mlp", "cohort", "cnn", "lstm", "resnet")
+NAMES = ("mlp", "cohort", "cnn", "lstm", "resnet", "lora")
 
 # These describe fedsim's --model=resnet18.
 BLOCK_FILTERS = (64, 64, 128, 128, 256, 256, 512, 512)
@@ -95,6 +96,8 @@ class ResNetWorkload(workloads.Workload):
 
 def load(name, seed=0):
     """Returns the workload of one of `NAMES`."""
+    if name == "lora":
+        return lora.LoraWorkload(seed=seed)
     return ResNetWorkload(seed) if name == "resnet" else _PeersWorkload(name, seed)
 
 

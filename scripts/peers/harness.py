@@ -46,14 +46,14 @@ def end_children():
 class Run:
     """Call `begin()`, then `end_round()` after each round, then `report()`."""
 
-    def __init__(self, peer, args):
+    def __init__(self, peer, args, work=None):
         if args.rounds < 2:
             raise SystemExit("--rounds must be at least 2")
         self.peer = peer
         self.rounds = args.rounds
         self.seconds = []  # Of each round.
         before = time.perf_counter()
-        self.work = workloads.Workload(args.workload)
+        self.work = work or workloads.Workload(args.workload)
         self._data_s = time.perf_counter() - before
         self._peak_mb = 0.0
         self._done = threading.Event()

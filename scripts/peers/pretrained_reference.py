@@ -26,7 +26,8 @@ def of_resnet(name, images):
 
 def of_vit(name, images):
     model = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False)
-    x = transformers.AutoImageProcessor.from_pretrained(name)(images, return_tensors="pt")
+    # The model was trained on Pillow's resizing, which torchvision's only comes close to.
+    x = transformers.ViTImageProcessorPil.from_pretrained(name)(images, return_tensors="pt")
     return model, lambda model: model(**x).last_hidden_state[:, 0], {}
 
 

@@ -7,7 +7,7 @@ import json
 import threading
 from typing import ClassVar
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

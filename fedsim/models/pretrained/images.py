@@ -97,9 +97,13 @@ class ImageEncoder:
         x = ops.cast(x, "float32")
         if len(self._task.input_shape) == 2:
             x = ops.expand_dims(x, -1)
-        x = resized(resized(x, "bhwc,wi->bhic", columns), "bhwc,hi->biwc", rows)
-        if self._task.input_dtype == "uint8":
-            x = ops.clip(x, 0.0, 255.0) / 255.0  # A bicubic filter overshoots at edges.
+        are_bytes = self._task.input_dtype == "uint8"
+        for equation, matrix in (("bhwc,wi->bhic", columns), ("bhwc,hi->biwc", rows)):
+            x = resized(x, equation, matrix)
+            if are_bytes:  # Pillow makes bytes of them again after each pass.
+                x = ops.clip(ops.floor(x + 0.5), 0.0, 255.0)
+        if are_bytes:
+            x = x / 255.0
         if x.shape[-1] == 1:
             x = ops.concatenate([x, x, x], -1)
         return keras.layers.Rescaling((1 / deviation).tolist(), (-mean / deviation).tolist())(x)
