@@ -1,5 +1,5 @@
 # The image that Kubernetes Jobs run: docker build --tag fedsim:0.1.0 .
-# For GPUs, add: --build-arg EXTRAS=[gpu]
+# For GPUs and pretrained models, add: --build-arg EXTRAS=[gpu,pretrained]
 FROM python:3.13-slim-bookworm
 ARG EXTRAS=""
 

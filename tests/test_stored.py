@@ -56,6 +56,17 @@ def test_a_checkpoint_with_updates_in_flight_goes_on_as_an_unbroken_run_does(run
     pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
 
 
+def test_adapters_find_their_base_and_predict_and_go_on_as_they_did(run):
+    shutil.copytree(Path(__file__).with_name("stored") / "4", Path.cwd(), dirs_exist_ok=True)
+    run("predict", "lora:1", "--data=reviews.csv", "--output=found.csv")
+    pd.testing.assert_frame_equal(*map(pd.read_csv, ["found.csv", "predicted.csv"]), rtol=1e-4)
+    assert "Resuming after round 2" in run("train", "--flagfile=lora.flags", "--resume")
+    unbroken = pd.read_csv("unbroken.csv")
+    pd.testing.assert_frame_equal(
+        results_of(Path("runs"), "lora")[list(unbroken)], unbroken, rtol=1e-4
+    )
+
+
 def test_models_ratings_legs_and_samples_open(run):
     assert "3.4589" in run("validate", "terminally-hardy-hen")
     assert "counts once" in run("match", "e:2", "e:1")

@@ -169,18 +169,16 @@ class PretrainedModel(TappedModel):
         frozen = self._backbone.frozen
         num_base = sum(math.prod(frozen[path].value.shape) for path in self._backbone.tunable)
         num_trained = sum(math.prod(weight.shape) for weight in self.initial_weights(0))
-        trained = ["All its weights"] if self._tuned else []
+        trained = ["all its weights"] if self._tuned else []
         if self._adapted:
-            roles = dict.fromkeys(self._linears[path].role for path in self._adapted)
+            roles = ", ".join(dict.fromkeys(self._linears[path].role for path in self._adapted))
             kind = "FFA-LoRA" if self._frozen_a else "LoRA"
-            trained.append(
-                f"{kind} adapters of rank {self._config.lora_rank} on {', '.join(roles)}"
-            )
+            trained.append(f"{kind} adapters of rank {self._config.lora_rank} ({roles})")
         if self._head:
-            trained.append("a new head" if trained else "Only a new head")
+            trained.append("a new head" if trained else "only a new head")
         revision = f" at revision {base.revision[:8]}" if base.revision else ""
         return [
             f"It is a {base.family.title} of {num_base:,} weights{revision}, without dropout.",
-            f"{' and '.join(trained)} will train: {num_trained:,} values, or "
+            f"Training changes {' and '.join(trained)}: {num_trained:,} values, or "
             f"{num_trained / num_base:.2%} of that.",
         ]

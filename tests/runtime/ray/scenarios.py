@@ -56,6 +56,33 @@ def here():
     return open_runtime(MachineConfig(workers=2))
 
 
+def frozen_weights_reach_each_worker_and_are_not_sent_with_a_round(runtime, folder):
+    import tensorflow as tf
+
+    from fedsim.base.frozen import Frozen
+    from fedsim.base.model import Model
+
+    class OnFrozenFeatures(Model):
+        base = Frozen("base", tf.random.stateless_normal([6, 40], [1, 2]))
+
+        def initial_weights(self, seed):
+            return [tf.zeros([40, 3])]
+
+        def predict(self, weights, x, place):
+            return x @ self.base.tensor() @ weights[0]
+
+    def check(bound, members):
+        assert [6, 40] not in [tensor.shape for tensor in bound.shared]
+
+    building = mock.patch("fedsim.training.trainer.build_model", lambda *_: OnFrozenFeatures())
+    with building, watching(runtime.workers.ready(), check):
+        trainer, states, _ = train_rounds(corpus_of(), 1)
+    with here():
+        expected, _ = trainer.train(states[0], np.arange(5))
+    np.testing.assert_equal(weights_of(states[1]), weights_of(expected))
+    assert weights_of(expected)[0].any()
+
+
 def each_node_is_sent_only_its_shard(runtime, folder):
     def note(bound, members):
         with Path(folder, f"{os.getpid()}.held").open("a") as file:
@@ -182,6 +209,7 @@ def the_last_worker_is_replaced(runtime, folder):
 
 SCENARIOS = [
     each_node_is_sent_only_its_shard,
+    frozen_weights_reach_each_worker_and_are_not_sent_with_a_round,
     datasets_text_and_values_kept_at_clients_travel,
     asynchronous_rounds_equal_the_local_ones,
     windows_shrink_and_a_client_that_never_fits_is_skipped,

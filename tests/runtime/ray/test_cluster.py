@@ -14,7 +14,7 @@ from tests.support import flags_of, verdicts_of
 def test_every_scenario_on_two_nodes(pytestconfig, tmp_path):
     scenarios = [sys.executable, "-m", "tests.runtime.ray.scenarios", tmp_path]
     found = verdicts_of([sys.executable, "scripts/on_two_nodes", *scenarios], pytestconfig.rootpath)
-    assert len(found) == 9 and set(found.values()) == {"agreed"}, "".join(found.values())
+    assert len(found) == 10 and set(found.values()) == {"agreed"}, "".join(found.values())
 
 
 @given(st.lists(st.integers(1, 1000)), st.lists(st.integers(1, 8), min_size=1, max_size=6))
