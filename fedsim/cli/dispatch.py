@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from fedsim.base.errors import InputError, did_you_mean
 
+# Each way to ask for help, and the subject that it means unless it gives one, as in --help=models.
+HELP_FLAGS = {"-h": "", "--help": "", "--helpshort": "", "--helpfull": "all"}
+
 
 def dispatch(prefix: str, commands: Mapping[str, str], arguments: Sequence[str]) -> None:
     """Runs the command that the first argument names, and imports no other.
@@ -14,7 +17,7 @@ def dispatch(prefix: str, commands: Mapping[str, str], arguments: Sequence[str])
       commands: The name of each command that may follow, and its summary.
       arguments: The rest of the command line.
     """
-    if not arguments or arguments[0] in ("-h", "--help", "help"):
+    if not arguments or arguments[0] in (*HELP_FLAGS, "help"):
         _print_commands(prefix, commands)
         return
     name, *rest = arguments

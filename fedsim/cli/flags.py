@@ -13,6 +13,7 @@ from fedsim.base import files, flagfiles
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import Config, ConfigT, options_of, require_all, with_spec
 from fedsim.cli import printing
+from fedsim.cli.dispatch import HELP_FLAGS
 
 # The function that defines a flag, for each type of option.
 DEFINE: dict[type, Callable[..., object]] = {
@@ -22,7 +23,6 @@ DEFINE: dict[type, Callable[..., object]] = {
     str: flags.DEFINE_string,
     tuple: flags.DEFINE_list,
 }
-_HELP_FLAGS = {"-h", "--help", "--helpfull", "--helpshort"}
 
 
 def parse(
@@ -62,11 +62,12 @@ def read(
     other arguments are as for `parse`.
     """
     has_spec = spec is not None
-    if _HELP_FLAGS.intersection(arguments):
-        print(printing.help_text(config_class, usage, has_spec))
-        raise SystemExit(0)
-
     options = options_of(config_class)
+    for flag, _, subject in (argument.partition("=") for argument in arguments):
+        if flag in HELP_FLAGS:
+            print(_help(config_class, usage, has_spec, subject or HELP_FLAGS[flag]))
+            raise SystemExit(0)
+
     flag_values = _define_flags(config_class, repeated, has_spec)
     bare = _parse_into(flag_values, arguments, options)
     given = given_values(flag_values, options)
@@ -86,6 +87,14 @@ def read(
         given = {name: value for name, value in merged.items() if name in options}
     require_all(config_class, given)
     return given
+
+
+def _help(config_class: type[Config], usage: str, has_spec: bool, subject: str) -> str:
+    if "client_learning_rate" not in options_of(config_class):
+        return printing.help_text(config_class, usage, has_spec)
+    from fedsim.cli import topics  # Only the commands that train need all those configs.
+
+    return topics.help_text(config_class, usage, subject)
 
 
 def given_values(flag_values: flags.FlagValues, names: Iterable[str]) -> dict[str, Any]:

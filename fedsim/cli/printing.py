@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TextIO
 
 from fedsim.base.options import Config, Option, options_of
@@ -15,17 +15,22 @@ _INDENT = " " * 6
 
 
 def help_text(config_class: type[Config], usage: str, has_spec: bool) -> str:
-    """Returns a command's `--help`: its usage, and then each flag, wrapped to the terminal."""
-    descriptions = {name: _describe(option) for name, option in options_of(config_class).items()}
-    descriptions["flagfile"] = _FLAGFILE_HELP
+    """Returns a command's whole help: its usage, and then each flag."""
+    options = [*options_of(config_class).values(), Option(_FLAGFILE_HELP, name="flagfile")]
     if has_spec:
-        descriptions["spec"] = SPEC_HELP
+        options.append(Option(SPEC_HELP, name="spec"))
+    return f"{usage.strip()}\n\n{flags_text(options)}"
+
+
+def flags_text(options: Iterable[Option]) -> str:
+    """Returns each flag, with all that is declared of it below."""
+    return "\n".join(f"  --{each.name}\n{wrapped(_describe(each), _INDENT)}" for each in options)
+
+
+def wrapped(text: str, indent: str = "") -> str:
+    """Breaks text into lines that fit the terminal."""
     width = min(shutil.get_terminal_size().columns, _MAX_WIDTH)
-    lines = [usage.strip(), ""]
-    for name, text in descriptions.items():
-        lines.append(f"  --{name}")
-        lines += textwrap.wrap(text, width, initial_indent=_INDENT, subsequent_indent=_INDENT)
-    return "\n".join(lines)
+    return textwrap.fill(text, width, initial_indent=indent, subsequent_indent=indent)
 
 
 def _describe(declared: Option) -> str:

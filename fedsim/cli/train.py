@@ -2,9 +2,7 @@
 
 Trains a federated model, and writes its results, hyperparameters, TensorBoard log and
 checkpoints under the folder. Exit status: 0 done, 2 bad input, 3 diverged, 130 interrupted.
-
-With --task, it also takes the command lines of google-research/federated's trainer: see
-docs/how-to/google-trainer.md.
+With --task, it takes google-research/federated's flags: see docs/how-to/google-trainer.md.
 """
 
 from collections.abc import Sequence

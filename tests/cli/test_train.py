@@ -1,9 +1,10 @@
 import os
+import re
 
 import pytest
 
 from fedsim.base.options import options_of
-from fedsim.cli import flags, printing
+from fedsim.cli import flags, printing, topics
 from fedsim.cli.main import main
 from fedsim.training.config import RunConfig
 from tests.support import fedsim, flags_of
@@ -40,6 +41,25 @@ def test_help_and_refusals_come_before_tensorflow_loads(argument, status, tmp_pa
     assert done.returncode == status
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "fedsim.cli.flags" in imported and "tensorflow" not in imported
+
+
+def test_help_fits_a_screen_and_its_topics_hold_each_flag_once(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+
+    def shown(*arguments):
+        with pytest.raises(SystemExit):
+            main(arguments)
+        return capsys.readouterr().out
+
+    assert len(shown("train", "--help").splitlines()) <= 30
+    assert set(topics.COMMON) <= set(options_of(RunConfig))
+    pages = [shown("train", f"--help={topic}") for topic in topics.by_topic()]
+    found = re.findall(r"^  --(\w+)$", "".join(pages), re.MULTILINE)
+    assert sorted(found) == sorted(options_of(RunConfig))
+    assert shown("train", "--help=--lora_rank").startswith("  --lora_rank\n")
+    assert "--axis\n" in shown("grid", "-h") and "--seed\n" not in shown("grid", "-h")
+    assert main(["train", "--help=optimiser"]) == 2
+    assert 'Did you mean "optimizers"' in capsys.readouterr().err
 
 
 def test_help_explains_every_flag():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fedsim.cli.dispatch import dispatch
+from fedsim.cli.dispatch import HELP_FLAGS, dispatch
 
 COMMANDS = {
     "list": "List the models in an output folder.",
@@ -12,6 +12,6 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str]) -> None:
-    if arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help"):
+    if arguments and arguments[0].startswith("-") and arguments[0] not in HELP_FLAGS:
         arguments = ["list", *arguments]  # Flags with no command before them are those of `list`.
     dispatch("fedsim models", COMMANDS, arguments)
