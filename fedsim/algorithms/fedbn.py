@@ -13,7 +13,8 @@ class FedBN(FedAvg):
         layers = self.setup.config.private_layers or self.setup.batch_norm_layers
         if not layers:
             raise InputError(
-                "--algorithm=fedbn keeps batch norm private, and this --model has none. Use a "
-                "Keras model with BatchNormalization, or name other layers in --private_layers."
+                "--algorithm=fedbn keeps batch norm private, and this --model has none that "
+                "gathers statistics. Use a Keras model with BatchNormalization, or name other "
+                "layers in --private_layers."
             )
         return layers

@@ -1,8 +1,9 @@
 """The cache folder, reading small texts, and writing so that no file is ever half written."""
 
 import contextlib
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,6 +31,11 @@ def read_text(flag: str, path: Path, limit: int = 1 << 20) -> str:
         size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
         raise InputError(f"--{flag}: {path} is over {size}. Is it the right file?")
     return text
+
+
+def digest_of(paths: Iterable[Path]) -> str:
+    """Returns the SHA-256 of some small files, such as the code that made a cached array."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 
 
 @contextlib.contextmanager

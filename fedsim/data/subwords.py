@@ -30,7 +30,7 @@ class SubwordEncoder:
         return self.rows(Tokens.of(self._tokenize(texts)))
 
     def tokens_of(self, stored: Stored) -> Tokens:
-        return tokens.of_corpus(stored, ["framed", self.vocabulary.to_json()], self._tokenize)
+        return tokens.of_corpus(stored, ["framed", self.vocabulary.identity], self._tokenize)
 
     def rows(self, texts: Tokens) -> np.ndarray:
         """A text that is cut keeps its closing token, as the model has always seen one."""

@@ -71,7 +71,7 @@ class TextEncoder:
     def encode(self, source: Stored, ids: Sequence[str], groups: Groups) -> "TextSplit":
         """Returns a split of some texts of `source`."""
         if source.id not in self._tokens_by_corpus:
-            how = ["language", self.vocabulary.to_json(), self._is_cut]
+            how = ["language", self.vocabulary.identity, self._is_cut]
             self._tokens_by_corpus[source.id] = tokens.of_corpus(source, how, self._tokenize)
         texts = self._tokens_by_corpus[source.id].take(groups.rows)
         return TextSplit(ids, texts, groups.sizes, self._batching, self.length, self.vocabulary.pad)

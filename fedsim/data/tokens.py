@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fedsim.base import files
 from fedsim.data.groups import spans, starts_of
 from fedsim.data.store import derived
 from fedsim.data.store.arrays import Texts
@@ -17,7 +18,14 @@ Tokenize = Callable[[Sequence[str]], list[np.ndarray]]  # It gives an int32 arra
 
 _TEXTS_AT_ONCE = 256
 # The files that decide how text is cut. If one changes, nothing that was stored is used again.
-_CODE = ("atomizers/*.py", "source/languages.py", "text.py", "words.py", "../hub/tokenizer.py")
+_CODE = (
+    "atomizers/*.py",
+    "source/languages.py",
+    "text.py",
+    "tokens.py",
+    "*words.py",
+    "../hub/tokenizer.py",
+)
 
 
 class Tokens(NamedTuple):
@@ -78,5 +86,6 @@ def learnt(stored: Stored, rows: np.ndarray, how: object, learn: Callable[[Texts
 
 @functools.cache
 def _digest_of_code() -> str:
-    paths = [path for pattern in _CODE for path in sorted(Path(__file__).parent.glob(pattern))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+    return files.digest_of(
+        path for pattern in _CODE for path in Path(__file__).parent.glob(pattern)
+    )

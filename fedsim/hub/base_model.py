@@ -10,11 +10,12 @@ from typing import Any
 
 from fedsim.base import files
 from fedsim.base.errors import InputError
-from fedsim.hub import extra, families, sources
+from fedsim.hub import extra, families, image_preparation, sources
 from fedsim.hub.families import Family
+from fedsim.hub.image_preparation import ImagePreparation
 from fedsim.hub.tokenizer import Tokenizer
 
-_WEIGHTS = "model.safetensors"
+WEIGHTS = "model.safetensors"
 _WEIGHTS_INDEX = "model.safetensors.index.json"  # It lists the files of a model that has several.
 _TOKENIZER = "tokenizer.json"
 _IMAGE_PREPARATION = "preprocessor_config.json"
@@ -50,22 +51,25 @@ class BaseModel:
         """The tokenizer of a model that reads text."""
         config = self.config
         size, positions = (config[key] for key in self.family.sizes)
+        begin, end = families.text_ends(config).values() if self.family is families.GPT2 else (0, 0)
         return Tokenizer(
             digest=self.digests[_TOKENIZER],
             size=size,
-            begin=config.get("bos_token_id") or 0,
-            end=config.get("eos_token_id") or 0,
+            begin=begin,
+            end=end,
             path=self.folder / _TOKENIZER,
             # RoBERTa counts its positions from 2.
-            longest=positions - 2 if config["model_type"] == "roberta" else positions,
+            longest=positions - 2 if self.family is families.ROBERTA else positions,
         )
 
     @property
-    def image_preparation(self) -> dict[str, Any]:
-        """How a model of images wants them, in the words of timm or of transformers."""
+    def image_preparation(self) -> ImagePreparation:
+        """How a model of images wants them."""
+        flag = f"--model={self.name}"
         if self.family is families.RESNET:
-            return self.config["pretrained_cfg"]
-        return _read_json(self.folder / _IMAGE_PREPARATION)
+            return image_preparation.of_timm(self.config, flag)
+        given = _read_json(self.folder / _IMAGE_PREPARATION)
+        return image_preparation.of_vit(given, self.config["image_size"], flag)
 
     def to_json(self) -> dict[str, str | None]:
         """Returns what a checkpoint or a generation holds in place of the weights."""
@@ -91,8 +95,12 @@ def find(name: str) -> BaseModel:
         paths.append(required(_TOKENIZER, f"It is the tokenizer's file. {saving}"))
     elif family is not families.RESNET:
         paths.append(required(_IMAGE_PREPARATION, f"It is the image processor's file. {saving}"))
-    weights = [_WEIGHTS]
-    if not source.get(_WEIGHTS) and (index := source.get(_WEIGHTS_INDEX)):
+    if all((source.path / file).exists() for file in (WEIGHTS, _WEIGHTS_INDEX)):
+        raise InputError(
+            f"--model={name} has both {WEIGHTS} and {_WEIGHTS_INDEX}. Remove the older one."
+        )
+    weights = [WEIGHTS]
+    if not source.get(WEIGHTS) and (index := source.get(_WEIGHTS_INDEX)):
         weights = [_WEIGHTS_INDEX, *_parts_in(index)]
     for file in weights:
         paths.append(required(file, f"fedsim loads only safetensors, never a pickle. {saving}"))

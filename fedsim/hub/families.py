@@ -7,7 +7,7 @@ from typing import Any
 
 from fedsim.base.errors import InputError
 
-_TIMM_PREPARATION = ("input_size", "interpolation", "mean", "std")
+_END_OF_TEXT = 50_256
 _TIMM_RESNETS = re.compile(r"resnet(18|26|34|50|101|152)")
 
 
@@ -46,17 +46,15 @@ _OF_GPT2 = {
 }
 _OF_VIT = {"hidden_act": ("gelu",), "num_channels": (3,), "qkv_bias": (True,)}
 
+BERT = Family("BERT", "labelled texts", _TEXT_SIZES, "layer_norm_eps", _OF_BERT)
+DISTILBERT = Family("DistilBERT", "labelled texts", _TEXT_SIZES, None, {"activation": ("gelu",)})
+ROBERTA = Family("RoBERTa", "labelled texts", _TEXT_SIZES, "layer_norm_eps", _OF_BERT)
+GPT2 = Family("GPT-2", "text", ("vocab_size", "n_positions"), "layer_norm_epsilon", _OF_GPT2)
+VIT = Family("ViT", "images", ("image_size",), "layer_norm_eps", _OF_VIT)
+RESNET = Family("ResNet", "images", allowed={"model_args": ({}, None)})
+
 # By the config's `model_type`. timm's configs have an `architecture` instead.
-FAMILIES = {
-    "bert": Family("BERT", "labelled texts", _TEXT_SIZES, "layer_norm_eps", _OF_BERT),
-    "distilbert": Family(
-        "DistilBERT", "labelled texts", _TEXT_SIZES, allowed={"activation": ("gelu",)}
-    ),
-    "roberta": Family("RoBERTa", "labelled texts", _TEXT_SIZES, "layer_norm_eps", _OF_BERT),
-    "gpt2": Family("GPT-2", "text", ("vocab_size", "n_positions"), "layer_norm_epsilon", _OF_GPT2),
-    "vit": Family("ViT", "images", ("image_size",), "layer_norm_eps", _OF_VIT),
-}
-RESNET = Family("ResNet", "images")
+FAMILIES = {"bert": BERT, "distilbert": DISTILBERT, "roberta": ROBERTA, "gpt2": GPT2, "vit": VIT}
 
 
 def family_of(config: Mapping[str, Any], flag: str) -> Family:
@@ -66,27 +64,41 @@ def family_of(config: Mapping[str, Any], flag: str) -> Family:
             f"{flag} names code to load along with it, which fedsim never runs. Choose a model "
             "that transformers or timm loads by itself."
         )
-    architecture = str(config.get("model_type") or config.get("architecture"))
-    if "model_type" not in config and _TIMM_RESNETS.fullmatch(architecture):
-        if not all(key in config.get("pretrained_cfg", ()) for key in _TIMM_PREPARATION):
-            raise InputError(
-                f"{flag}: its config.json lacks pretrained_cfg. Save it again by timm."
-            )
-        return RESNET
-    if "model_type" not in config or architecture not in FAMILIES:
+    architecture = str(config.get("model_type", config.get("architecture")))
+    if "model_type" in config and architecture in FAMILIES:
+        family = FAMILIES[architecture]
+    elif "model_type" not in config and _TIMM_RESNETS.fullmatch(architecture):
+        family = RESNET
+    else:
         titles = ", ".join(family.title for family in FAMILIES.values())
         raise InputError(
             f'{flag} has the architecture "{architecture}", which fedsim cannot train. Choose a '
             f"{titles}, or a ResNet of timm's, such as hf://timm/resnet50.a1_in1k."
         )
-    family = FAMILIES[architecture]
-    for key in family.sizes:
-        if not isinstance(config.get(key), int) or config[key] < 1:
-            raise InputError(f"{flag}: its config.json gives no {key}. Save or download it again.")
     for key, values in family.allowed.items():
         if key in config and config[key] not in values:
             raise InputError(
                 f"{flag} has {key} = {config[key]!r}, and fedsim's {family.title} has only "
                 f"{' or '.join(map(repr, values))}. Choose another model."
             )
+    if key_at_fault := _wrong_number(config, family):
+        raise InputError(f"{flag}: its config.json has no valid {key_at_fault}. Correct it there.")
     return family
+
+
+def text_ends(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns GPT-2's tokens before and after a text, with the defaults of transformers."""
+    return {key: config.get(key, _END_OF_TEXT) for key in ("bos_token_id", "eos_token_id")}
+
+
+def _wrong_number(config: Mapping[str, Any], family: Family) -> str | None:
+    """Returns the key of the first number that fedsim needs, and cannot use."""
+    for key in family.sizes:
+        if not isinstance(config.get(key), int) or config[key] < 1:
+            return key
+    if family.epsilon in config and not isinstance(config[str(family.epsilon)], float):
+        return family.epsilon
+    for key, token in text_ends(config).items() if family is GPT2 else ():
+        if not isinstance(token, int) or not 0 <= token < config["vocab_size"]:
+            return key
+    return None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib.metadata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -42,10 +43,15 @@ class Tokenizer:
     exact = True  # No character is unknown to it.
     never_drawn = ()
 
+    @property
+    def identity(self) -> object:
+        """JSON that is equal only for tokenizers that give the same tokens."""
+        return [repr(self), importlib.metadata.version("tokenizers")]
+
     def tokenize(self, texts: Sequence[str], framed: bool = False) -> list[np.ndarray]:
         """Returns each text's tokens. If `framed`, they lie between such as [CLS] and [SEP]."""
         encodings = self._compiled.encode_batch(
-            list(texts),
+            [text.encode(errors="replace").decode() for text in texts],  # It takes only UTF-8.
             add_special_tokens=framed,
             encode_special_tokens=True,  # "[SEP]" in a text stays text.
             padding=None,

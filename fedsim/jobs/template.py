@@ -18,6 +18,7 @@ from fedsim.base.errors import TEMPFAIL_VARIABLE, InputError
 from fedsim.base.options import options_of
 from fedsim.clock.config import TABLE_OPTIONS
 from fedsim.data.datasets import resolving
+from fedsim.hub import names
 from fedsim.training.config import RunConfig, anchored
 
 Manifest = dict[str, Any]  # A Job, as parsed YAML.
@@ -97,11 +98,13 @@ def to_yaml(manifests: Iterable[Manifest]) -> str:
 
 
 def _paths_read_by(config: RunConfig) -> set[str]:
-    """Returns the absolute paths of a run's data and of its user's code."""
+    """Returns the absolute paths of a run's data, its base model's folder and its user's code."""
     data = [anchored("data", path) for path in (config.data, config.test_data) if path]
     if resolving.dataset_named(config.data):  # Each Job downloads it.
         data.remove(config.data)
     paths = set(data)
+    if config.pretrained and not names.is_on_hub(config.pretrained):
+        paths.add(anchored("model", config.pretrained))
     paths.update(anchored("client_ids", config.client_ids))
     paths.update(anchored(name, config.table(name)) for name in TABLE_OPTIONS if config.table(name))
     for name, declared in options_of(RunConfig).items():

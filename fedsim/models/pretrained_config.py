@@ -59,6 +59,11 @@ class PretrainedConfig(Config):
         only=_PRETRAINED,
     )
 
+    @property
+    def lora_scale(self) -> float:
+        """What an adapter's product is multiplied by."""
+        return self.lora_alpha / self.lora_rank if self.lora_alpha and self.lora_rank else 1.0
+
     def check(self) -> None:
         super().check()
         if self.freeze_base and self.lora_rank:

@@ -1,5 +1,7 @@
 """A generation's corpus, which has to be found again."""
 
+import dataclasses
+
 from fedsim.base.errors import InputError
 from fedsim.data.building.finding import find_or_build
 from fedsim.data.corpus import Corpus
@@ -12,6 +14,8 @@ from fedsim.training.outputs.generations import Generation
 def corpus_of(generation: Generation) -> Corpus:
     """Opens the generation's corpus from the cache, or else from the files that its run read."""
     config = generation.config
+    if generation.base:  # Asking for it checks that its tokenizer is at hand.
+        config = dataclasses.replace(config, model=generation.base.name)
     corpus_id = generation.facts["corpus_id"]
     try:
         stored = Stored.open(corpus_id) if cache.resolve(corpus_id) else find_or_build(config)

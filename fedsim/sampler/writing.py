@@ -40,6 +40,11 @@ class Writer:
         self._prompt = np.array([vocabulary.begin, *vocabulary.encode(start_text)], np.int32)
         self.batch_size = config.batch_size
         if generation.base:
+            if len(self._prompt) >= (longest := generation.base.tokenizer.longest):
+                raise InputError(
+                    f"--start_text has {len(self._prompt):,} tokens, and the model can read only "
+                    f"{longest:,}. Shorten it."
+                )
             self.batch_size = min(config.batch_size, _LARGEST_PRETRAINED_BATCH)
         trainable, non_trainable = generation.weights()
         model, trainable = model_of(generation).merged(trainable)

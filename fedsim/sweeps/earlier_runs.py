@@ -105,6 +105,8 @@ def _identity(hparams: Mapping[str, str]) -> _Identity:
     for name in TABLE_OPTIONS:
         if f"{name}_digest" in hparams:  # It stands for the table's path.
             deciding = deciding - {name} | {f"{name}_digest"}
+    if "base_digest" in hparams:  # It stands for the base model's name.
+        deciding = deciding - {"model"} | {"base_digest"}
     lists = {name for name, declared in options.items() if declared.kind is tuple}
     return frozenset(
         (name, resuming.placeless(tuple(value.split(",")) if name in lists else value))

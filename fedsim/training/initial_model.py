@@ -55,11 +55,8 @@ def weights(
     if sorted(stored_names) == sorted(own_names):
         by_name = dict(zip(stored_names, stored, strict=True))
         stored = [by_name[name] for name in own_names]
-    elif "base" in generation.facts:  # Adapters of other layers may have the very same shapes.
-        raise InputError(
-            f"--init_from: other layers trained in {generation}. Give the --lora_layers or "
-            "--freeze_base that it was trained with."
-        )
+    elif "base" in generation.facts:
+        stored = _over_own_weights(generation, dict(zip(stored_names, stored, strict=True)), model)
 
     fix = "Give the --model, and its flags, that it was trained with."
     own = [*model.initial_weights(0), *model.initial_non_trainable(0)]
@@ -88,13 +85,35 @@ def _check_base(generation: Generation, config: RunConfig) -> None:
             f"--model={base_model.pinned(base)}."
         )
     trained = generation.config
-    names = ["lora_rank", "lora_alpha", "lora_freeze_a", *(["seed"] * trained.lora_freeze_a)]
-    for name in names:
-        if getattr(config, name) != getattr(trained, name):
+    if not trained.lora_rank:
+        return
+    differences = {
+        "lora_rank": config.lora_rank != trained.lora_rank,
+        "lora_alpha": config.lora_scale != trained.lora_scale,
+        "lora_freeze_a": config.lora_freeze_a != trained.lora_freeze_a,
+        "seed": trained.lora_freeze_a
+        and config.seed != trained.seed,  # It draws the frozen factor.
+    }
+    for name, differs in differences.items():
+        if differs:
             raise InputError(
                 f"--init_from: the adapters of {generation} depend on --{name}, which was "
-                f"{getattr(trained, name)}. Give the same."
+                f"{getattr(trained, name) or 'not given'}. Give it as it was."
             )
+
+
+def _over_own_weights(
+    generation: Generation, trained: dict[str, np.ndarray], model: Model
+) -> list[np.ndarray]:
+    """More of a pretrained model may train now. What did not before starts as it always does."""
+    names = model.weight_names().trainable
+    if lost := [name for name in trained if name not in names]:
+        raise InputError(
+            f"--init_from: {generation} trained {lost[0]}, which this run would not have. Let it "
+            "train at least the same, by --lora_rank, --lora_layers and --freeze_base."
+        )
+    own = model.initial_weights(generation.config.seed)
+    return [trained.get(name, np.asarray(first)) for name, first in zip(names, own, strict=True)]
 
 
 def _check_data(generation: Generation, corpus: Corpus) -> None:

@@ -12,7 +12,6 @@ from fedsim.base.options import options_of
 from fedsim.clock.config import TABLE_OPTIONS
 from fedsim.data.corpus import Corpus
 from fedsim.hub import base_model
-from fedsim.models.config import is_pretrained
 from fedsim.training import devices, initial_model
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.layout import Layout
@@ -70,7 +69,10 @@ def starting_point(
     if checkpoint is None:
         _check_unsaved(expected, layout)
         return None
-    _check_options(config, checkpoint.facts["definition"])
+    saved = checkpoint.facts["definition"]
+    if "base" in checkpoint.facts:  # It has several names, and may move. Its digest is compared.
+        saved = saved | {"model": config.pretrained or base_model.pinned(checkpoint.facts["base"])}
+    _check_options(config, saved)
     if expected.get("base_digest") != checkpoint.facts.get("base_digest"):
         raise InputError(
             "Cannot resume: the files of --model are not those that the run began with. Give "
@@ -120,8 +122,6 @@ def _check_options(config: RunConfig, saved: dict[str, object]) -> None:
             changes += _changed_arguments(name, before, getattr(config, name))
         elif name == "init_from" or (name in TABLE_OPTIONS and config.table(name)):
             continue  # A model has several names, and a table may move. Their digests are compared.
-        elif name == "model" and config.pretrained and is_pretrained(before):
-            continue  # The same holds of a base model.
         elif placeless(before) != placeless(getattr(config, name)):
             changes.append(f"--{name} was {saved.get(name, before)} and is now {value}")
     if changes:

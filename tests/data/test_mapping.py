@@ -1,5 +1,6 @@
 """What is made once from a corpus, and then mapped: its large arrays, and its tokens."""
 
+import json
 import mmap
 
 import numpy as np
@@ -62,6 +63,17 @@ def test_texts_are_tokenised_once_whatever_their_length_and_split(
     np.testing.assert_equal(everything(again), everything(first))
     if kind != "words":  # Whose vocabulary is that of the training texts, and so changes.
         assert load_corpus(config_of(sequence_length=7, seed=1, **options)).digest != first.digest
+
+
+def test_two_models_that_share_a_tokenizer_but_not_its_ends_do_not_share_tokens(tmp_path):
+    model = tiny_models.gpt2(tmp_path / "gpt2")
+    config = config_of(
+        data=write_texts(tmp_path / "t", sentences()), model=model, sequence_length=9
+    )
+    for begin in (tiny_models.END, 5):
+        path = model / "config.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"bos_token_id": begin}))
+        assert everything(load_corpus(config))[0][0][0, 0] == begin
 
 
 def test_a_text_that_is_cut_keeps_its_closing_token_and_a_typed_one_stays_text(tmp_path):

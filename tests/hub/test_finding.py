@@ -8,12 +8,14 @@ import threading
 from typing import ClassVar
 
 import huggingface_hub.constants
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from fedsim.base.errors import InputError
-from fedsim.hub import base_model, sources
+from fedsim.hub import base_model, image_preparation, sources
 from fedsim.models.config import ModelConfig
 from tests import tiny_models
 from tests.tiny_models import COLUMNS
@@ -115,6 +117,8 @@ def test_without_the_network_only_a_model_in_the_cache_is_found(hub, monkeypatch
         ({"hidden_act": "relu"}, "hidden_act = 'relu'"),
         ({"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ({"vocab_size": None}, "vocab_size"),
+        ({"layer_norm_eps": "1e-12"}, "layer_norm_eps"),
+        ({"model_type": "gpt2", "n_positions": 9}, "bos_token_id"),
     ],
 )
 def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, config, words):
@@ -156,6 +160,29 @@ def test_flags_that_do_not_suit_the_model_are_refused(cli, tmp_path, flags, word
     arguments = [f"--{name}={value}" for name, value in given.items() if value]
     arguments += [flag for flag in flags if "=" not in flag]
     assert words in cli("train", "--experiment_name=e", *arguments, status=2)
+
+
+def test_a_folder_with_two_sets_of_weights_is_refused(tmp_path):
+    (tiny_models.bert(tmp_path) / "model.safetensors.index.json").write_text("{}")
+    with pytest.raises(InputError, match="has both"):
+        base_model.find(str(tmp_path))
+
+
+def test_images_are_resized_and_cropped_as_pillow_does_it_for_timm():
+    given = {"input_size": [3, 20, 20], "crop_pct": 0.8, "interpolation": "bicubic"}
+    image = np.random.default_rng(0).random((31, 47), np.float32)
+    preparation = image_preparation.of_timm({"pretrained_cfg": given | {"mean": 0, "std": 1}}, "")
+    rows, columns = preparation.matrices(image.shape)
+    resized = Image.fromarray(image).resize((37, 25), Image.Resampling.BICUBIC)
+    np.testing.assert_allclose(rows.T @ image @ columns, resized.crop((8, 2, 28, 22)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "given", [{"do_center_crop": True}, {"size": 256}, {"image_mean": None}, {"resample": "soft"}]
+)
+def test_a_preparation_of_images_that_would_not_be_followed_is_refused(given):
+    with pytest.raises(InputError, match="prepare"):
+        image_preparation.of_vit(given, 224, "--model=m")
 
 
 def test_a_missing_extra_is_named(monkeypatch):

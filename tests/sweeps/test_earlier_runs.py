@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from fedsim.cli.main import main
+from fedsim.sweeps.earlier_runs import _identity
 from tests.support import assert_same_results, results_of
 
 SEEDS = "--total_rounds=2", "--axis=seed=0,1"
@@ -38,6 +39,12 @@ def test_a_further_axis_keeps_the_runs_that_exist(out, names, command):
     same = "--client_batch_size=5", "--axis=partition=iid"
     assert "2 cells, of which 2 are finished" in command("grid", *SEEDS, *same)[1]
     assert "grid-seed=0" not in names(*SEEDS, "--axis=client_batch_size=6")
+
+
+def test_a_base_model_is_known_by_its_files_and_not_by_its_name():
+    run = {"model": "hf://owner/model", "base_digest": "1"}
+    assert _identity(run) == _identity(run | {"model": "/a/copy"})
+    assert _identity(run) != _identity(run | {"base_digest": "2"})
 
 
 def test_damaged_results_are_left_out_of_a_report_and_restored_by_the_grid(out, command, capsys):

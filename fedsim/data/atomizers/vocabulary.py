@@ -52,6 +52,11 @@ class Vocabulary:
         return self.size - 1
 
     @property
+    def identity(self) -> object:
+        """JSON that is equal only for vocabularies that give the same tokens."""
+        return self.to_json()
+
+    @property
     def never_drawn(self) -> tuple[int, ...]:
         """The tokens that a sample cannot hold."""
         return (PAD, self.begin)

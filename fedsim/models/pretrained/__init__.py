@@ -5,6 +5,7 @@ Begin with `model.py`, which puts these together:
 | Where        | What                                                                       |
 |--------------|----------------------------------------------------------------------------|
 | `backbone`   | KerasHub's network, whose weights exist once and are frozen.               |
+| `reading`    | How KerasHub is given the files, and what is corrected afterwards.         |
 | `linear`     | Its dense layers and convolutions, each with the adapter that it may have. |
 | `texts`      | How tokens go through it, to features or to the next token's logits.       |
 | `packing`    | Texts end to end, so that its layers spend nothing on padding.             |

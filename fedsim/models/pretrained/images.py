@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from fedsim.base.errors import InputError
 from fedsim.base.task import Task
@@ -15,39 +13,6 @@ from fedsim.hub import families
 from fedsim.models.pretrained import linear
 from fedsim.models.pretrained.backbone import Backbone, calls_replaced
 from fedsim.models.pretrained.linear import Adapter, Linear
-
-
-class Preparation(NamedTuple):
-    """Resizing and cropping are linear: a matrix for the rows, and one for the columns."""
-
-    rows: np.ndarray  # [the data's height, the model's]
-    columns: np.ndarray
-    mean: np.ndarray  # Of each colour, for pixels from 0 to 1.
-    deviation: np.ndarray
-
-    @classmethod
-    def of_timm(cls, given: Mapping[str, Any], task: Task, size: int | None) -> "Preparation":
-        """timm resizes the shorter side to a little over the model's, and cuts out the centre."""
-        size = size or given["input_size"][1]
-        sides = task.input_shape[:2]
-        shorter = math.floor(size / given.get("crop_pct", 1))
-        method = Image.Resampling[given["interpolation"].upper()]
-        matrices = []
-        for side in sides:
-            resized = int(shorter * side / min(sides))
-            start = round((resized - size) / 2)
-            matrices.append(_resizing(side, resized, method)[:, start : start + size])
-        return cls(matrices[0], matrices[1], np.array(given["mean"]), np.array(given["std"]))
-
-    @classmethod
-    def of_transformers(cls, given: Mapping[str, Any], task: Task, size: int) -> "Preparation":
-        """ViT's image processor stretches an image to a square."""
-        method = Image.Resampling(given.get("resample", Image.Resampling.BILINEAR))
-        rows, columns = (_resizing(side, size, method) for side in task.input_shape[:2])
-        if not given.get("do_normalize", True):
-            return cls(rows, columns, np.zeros(3), np.ones(3))
-        mean, deviation = (np.array(given.get(key, 0.5)) for key in ("image_mean", "image_std"))
-        return cls(rows, columns, mean + np.zeros(3), deviation + np.zeros(3))
 
 
 class ImageEncoder:
@@ -59,18 +24,17 @@ class ImageEncoder:
         self._linears = linear.layers_of(backbone)
         self._task = task
         self._is_resnet = base.family is families.RESNET
-        if self._is_resnet:
-            self._preparation = Preparation.of_timm(base.image_preparation, task, size)
-        else:
-            own_size = base.config["image_size"]
-            if size not in (None, own_size):
-                raise InputError(f"--model_image_size: this ViT takes only {own_size}. Remove it.")
-            self._preparation = Preparation.of_transformers(base.image_preparation, task, own_size)
+        preparation = base.image_preparation
+        if not self._is_resnet and size not in (None, preparation.size):
+            raise InputError(
+                f"--model_image_size: this ViT takes only {preparation.size}. Remove it."
+            )
+        self._preparation = preparation._replace(size=size or preparation.size)
         self.num_features: int = self._network.output.shape[-1]
 
     @property
     def notes(self) -> tuple[str, ...]:
-        side = self._preparation.rows.shape[1]
+        side = self._preparation.size
         note = f"Images are resized to {side} by {side}, and normalised as it was trained."
         if math.prod(self._task.input_shape[2:]) == 1:
             note += " Grey stands for all three colours."
@@ -88,12 +52,12 @@ class ImageEncoder:
 
     def in_keras(self, network: keras.Model, x: keras.KerasTensor) -> keras.KerasTensor:
         """Does the same with plain layers, and another copy of the network."""
-        layers = keras.Model(network.input, network.output, name="base")
-        return self._features(layers, self._prepared(x, _resized_by_a_layer))
+        return self._features(network, self._prepared(x, _resized_by_a_layer))
 
     def _prepared(self, x: tf.Tensor, resized: Callable[..., tf.Tensor]) -> tf.Tensor:
         ops = keras.ops
-        rows, columns, mean, deviation = self._preparation
+        *_, mean, deviation = self._preparation
+        rows, columns = self._preparation.matrices(self._task.input_shape[:2])
         x = ops.cast(x, "float32")
         if len(self._task.input_shape) == 2:
             x = ops.expand_dims(x, -1)
@@ -118,12 +82,6 @@ def _call_of(each: Linear, adapter: Adapter) -> Callable[..., tf.Tensor]:
         return each.of_rows(x, adapter) if each.role == "conv" else each.of_sequences(x, adapter)
 
     return call
-
-
-def _resizing(side: int, new_side: int, method: Image.Resampling) -> np.ndarray:
-    """Returns the share that each pixel has in each new one, by letting Pillow resize each."""
-    single_pixels = Image.fromarray(np.eye(side, dtype=np.float32))
-    return np.array(single_pixels.resize((new_side, side), method))
 
 
 def _resized(x: tf.Tensor, equation: str, matrix: np.ndarray) -> tf.Tensor:

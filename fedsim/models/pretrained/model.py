@@ -5,18 +5,21 @@ neither, and then the head's. All others are frozen (see `base/frozen.py`).
 """
 
 import copy
+import importlib.metadata
 import logging
 import math
+from pathlib import Path
 from typing import Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from fedsim.base import files
 from fedsim.base.frozen import Frozen
 from fedsim.base.model import FrozenBase, Place, WeightNames
 from fedsim.base.task import Task
-from fedsim.hub import base_model
+from fedsim.hub import base_model, image_preparation
 from fedsim.models import initializers
 from fedsim.models.config import ModelConfig
 from fedsim.models.features import NO_TAP, Tap, TappedModel
@@ -83,7 +86,11 @@ class PretrainedModel(TappedModel):
     def frozen_base(self) -> FrozenBase | None:
         if not (self._config.freeze_base and self._head):
             return None
-        identity = f"{self._backbone.base.digest} {self._config.model_image_size}"
+        code = [*Path(__file__).parent.glob("*.py"), Path(image_preparation.__file__)]
+        identity = (
+            f"{self._backbone.base.digest} {self._config.model_image_size} "
+            f"{files.digest_of(code)} {importlib.metadata.version('keras-hub')}"
+        )
         return FrozenBase(
             lambda x: self._through_base({}, x), self._body.num_features, self._head, identity
         )
@@ -146,14 +153,10 @@ class PretrainedModel(TappedModel):
         return dict(zip(self.weight_names().trainable, weights, strict=True))
 
     def _adapters(self, by_name: dict[str, tf.Tensor]) -> dict[str, Adapter]:
-        config = self._config
-        scale = (
-            config.lora_alpha / config.lora_rank if config.lora_alpha and config.lora_rank else 1
-        )
         adapters = {}
         for path in self._adapted:
             a = self._frozen_a[path].tensor() if self._frozen_a else by_name[f"{path}/lora_a"]
-            adapters[path] = Adapter(a, by_name[f"{path}/lora_b"], scale)
+            adapters[path] = Adapter(a, by_name[f"{path}/lora_b"], self._config.lora_scale)
         return adapters
 
     def _first_factor(self, path: str, seed: int) -> tf.Tensor:

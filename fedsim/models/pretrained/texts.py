@@ -45,17 +45,18 @@ class _Transformer:
                 hidden = block(hidden, **arguments)
         return hidden
 
-    def _in_keras(self, network: keras.Model, x: keras.KerasTensor) -> keras.KerasTensor:
+    def _in_keras(
+        self, network: keras.Model, outputs: keras.KerasTensor, x: keras.KerasTensor
+    ) -> keras.KerasTensor:
+        """Returns what `outputs`, which follow from the network's inputs, are for tokens `x`."""
         tokens = keras.ops.maximum(x, 0)
         inputs = {
             "token_ids": tokens,
             "padding_mask": keras.ops.cast(keras.ops.not_equal(x, NO_TOKEN), "int32"),
             "segment_ids": keras.ops.multiply(tokens, 0),
         }
-        outputs = network.output
-        last = outputs["sequence_output"] if isinstance(outputs, dict) else outputs
-        # A file would hold KerasHub's class by its arguments, without what `Backbone` corrects.
-        layers = keras.Model(network.input, last, name="base")
+        # A file would hold KerasHub's class by its arguments, without what `reading` corrects.
+        layers = keras.Model(network.input, outputs, name="base")
         return layers({name: inputs[name] for name in network.input})
 
 
@@ -78,7 +79,9 @@ class TextEncoder(_Transformer):
         mask = keras.ops.expand_dims(
             keras.ops.cast(keras.ops.not_equal(x, NO_TOKEN), "float32"), -1
         )
-        return keras.ops.sum(self._in_keras(network, x) * mask, 1) / keras.ops.sum(mask, 1)
+        outputs = network.output
+        last = outputs["sequence_output"] if isinstance(outputs, dict) else outputs
+        return keras.ops.sum(self._in_keras(network, last, x) * mask, 1) / keras.ops.sum(mask, 1)
 
 
 class TextDecoder(_Transformer):
@@ -124,7 +127,7 @@ class TextDecoder(_Transformer):
 
     def in_keras(self, network: keras.Model, x: keras.KerasTensor) -> keras.KerasTensor:
         """Does what a call does with plain layers, and another copy of the network."""
-        return network.token_embedding(self._in_keras(network, x), reverse=True)
+        return self._in_keras(network, network.token_embedding(network.output, reverse=True), x)
 
     def _logits(self, hidden: tf.Tensor) -> tf.Tensor:
         network = self._network

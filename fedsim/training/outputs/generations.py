@@ -154,7 +154,8 @@ class Generation:
         try:
             base = base_model.find(name)
         except InputError as error:
-            raise InputError(f"{self} needs its base model. {error}") from error
+            cause = error if self.facts["base"]["revision"] else f"Put it back at {name}."
+            raise InputError(f"{self} needs its base model. {cause}") from error
         if base.digest != self.facts["base"]["digest"]:
             raise InputError(
                 f"The files of {name} have changed since it trained {self}. Restore them."

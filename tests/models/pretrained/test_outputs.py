@@ -1,10 +1,10 @@
 """What a pretrained model computes. scripts/check_pretrained compares real ones with PyTorch."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from scipy import special
 
 from fedsim.base.errors import InputError
@@ -30,6 +30,11 @@ def model_of(folder, task=TASK, **options):
     rng = np.random.default_rng(0)
     weights = [w + 0.3 * rng.standard_normal(w.shape, np.float32) for w in model.initial_weights(0)]
     return model, weights
+
+
+def exported(model, weights, folder):
+    model.to_keras(weights, []).save(folder / "model.keras")
+    return keras.models.load_model(folder / "model.keras")
 
 
 def bert_in_numpy(folder, trained, scale, tokens, first_position=0):
@@ -125,7 +130,7 @@ def test_a_language_model_reads_at_once_what_it_would_a_token_at_a_time(tmp_path
     task = Task("text", (9,), "int32", tiny_models.END + 1)
     model, weights = model_of(tiny_models.gpt2(tmp_path), task, lora_rank=2)
     at_once = model.forward(weights, [], X, None).outputs.numpy()
-    in_keras = model.to_keras(weights, [])(X).numpy()
+    in_keras = exported(model, weights, tmp_path)(X).numpy()
     np.testing.assert_allclose(at_once[X >= 0], in_keras[X >= 0], atol=1e-4)
 
     merged, weights = model.merged(weights)
@@ -138,15 +143,14 @@ def test_a_language_model_reads_at_once_what_it_would_a_token_at_a_time(tmp_path
     assert np.flatnonzero(np.isfinite(logits[0])).tolist() == [tiny_models.END]
 
 
-def test_images_are_resized_and_cropped_as_pillow_does_it_for_timm():
-    from fedsim.models.pretrained.images import Preparation
-
-    given = {"input_size": [3, 20, 20], "crop_pct": 0.8, "interpolation": "bicubic"}
-    image = np.random.default_rng(0).random((31, 47), np.float32)
-    task = Task("classification", image.shape, "float32", 2)
-    rows, columns, _, _ = Preparation.of_timm(given | {"mean": 0, "std": 1}, task, None)
-    resized = Image.fromarray(image).resize((37, 25), Image.Resampling.BICUBIC)
-    np.testing.assert_allclose(rows.T @ image @ columns, resized.crop((8, 2, 28, 22)), atol=1e-5)
+def test_a_model_that_was_saved_without_a_head_or_a_pooler_is_the_same(tmp_path):
+    for model_type in ("bert", "roberta"):
+        whole, bare = (tiny_models.bert(tmp_path / name, model_type) for name in ("whole", "bare"))
+        stored = load_file(bare / "model.safetensors").items()
+        kept = {name.removeprefix("roberta."): w for name, w in stored if "pooler" not in name}
+        save_file(kept, bare / "model.safetensors")
+        models = [model_of(folder, freeze_base=True) for folder in (whole, bare)]
+        np.testing.assert_array_equal(*(m.forward(w, [], X, None).outputs for m, w in models))
 
 
 @pytest.mark.parametrize("name", ["vit", pytest.param("resnet", marks=pytest.mark.slow)])
@@ -160,6 +164,6 @@ def test_a_model_of_images_is_the_same_with_its_adapters_merged(tmp_path, name):
         resnet = "hf://timm/resnet18.a1_in1k"
         model, weights = model_of(resnet, task, lora_rank=2, lora_alpha=0.01, model_image_size=32)
     outputs = model.forward(weights, [], x, None).outputs
-    np.testing.assert_allclose(outputs, model.to_keras(weights, [])(x), rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(outputs, exported(model, weights, tmp_path)(x), rtol=1e-3, atol=1e-4)
     plain = model.forward([*model.initial_weights(0)[:-2], *weights[-2:]], [], x, None).outputs
     assert np.abs(outputs - plain).max() > 1e-2

@@ -16,8 +16,10 @@ from fedsim.base import frozen
 from fedsim.data.loading import load_corpus
 from fedsim.data.subwords import SubwordEncoder
 from fedsim.hub import base_model
+from fedsim.models.loading import build_model
 from fedsim.runtime.compiler.lowering import lower
-from fedsim.training import frozen_features
+from fedsim.training import frozen_features, initial_model
+from fedsim.training.outputs.registry import Registry
 from fedsim.training.trainer import Trainer
 from tests import tiny_models
 from tests.runtime.lanes.comparing import assert_agree, on_lanes, three_rounds
@@ -85,10 +87,14 @@ def test_a_run_stores_and_sends_only_adapters_and_its_model_predicts_and_exports
         ),
     ],
 )
-def test_it_resumes_exactly_from_a_base_that_has_moved(train, tmp_path, bert, reviews, options):
+def test_it_resumes_exactly_from_a_base_that_has_moved(
+    train, tmp_path, monkeypatch, bert, reviews, options
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(bert, "base")
     train(model=bert, experiment_name="whole", **options, **reviews)
-    train(model=bert, total_rounds=2, **options, **reviews)
-    moved = shutil.copytree(bert, tmp_path / "moved")
+    train(model="base", total_rounds=2, **options, **reviews)
+    moved = shutil.move("base", "moved")
     train(model=moved, resume=True, workers=1, **options, **reviews)
     assert_same_results(results_of(tmp_path), results_of(tmp_path, "whole"))
     assert results_of(tmp_path)["eval/loss"].nunique() == 4
@@ -142,6 +148,14 @@ def test_the_head_alone_trains_on_features_that_are_computed_once(
     train(experiment_name="again", client_learning_rate=0.5, **options)
     assert len(rows) == 36 and list(result.weights) == ["head/kernel", "head/bias"]
 
+    config = config_of(model=bert, root_output_dir=tmp_path, experiment_name="f", **LORA, **reviews)
+    corpus = load_corpus(config)
+    with_adapters = build_model(config, corpus.task)
+    start, _ = initial_model.weights(Registry(tmp_path).find("e:1"), with_adapters, corpus)
+    np.testing.assert_equal(
+        start, [*map(np.array, with_adapters.initial_weights(0)[:-2]), *result.weights.values()]
+    )
+
     monkeypatch.setattr(frozen_features, "in_place_of_examples", lambda _, *given: given)
     train(experiment_name="plain", **options)
     pd.testing.assert_frame_equal(results_of(tmp_path), results_of(tmp_path, "plain"), atol=1e-5)
@@ -160,6 +174,8 @@ def test_a_language_model_learns_and_writes(train, tmp_path):
     texts = samples(min_samples=20)
     assert len(set(texts)) == 20 and all(text.startswith("ré") for text in texts)
     assert max(map(len, texts)) <= 2 + tiny_models.POSITIONS
+    with pytest.raises(fedsim.InputError, match="can read only 24"):
+        fedsim.sample(fedsim.SamplerConfig(root_output_dir=tmp_path, start_text="x" * 30))
 
 
 def test_the_smallest_real_model_has_pefts_count_and_learns_in_a_few_steps(train):
