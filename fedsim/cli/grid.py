@@ -1,7 +1,8 @@
 """usage: fedsim grid --root_output_dir=FOLDER --axis=FLAG=VALUE,VALUE,... [--flag=value ...]
 
 Trains every combination of the axes' values, with the other flags as for fedsim train. The same
-command again skips finished cells and resumes the rest.
+command again skips finished cells and resumes the rest. With --tune, it finds each setting's best
+values on one seed, and repeats only those with the other seeds.
 Exit status: 0 done, 1 some cells crashed, 2 bad input, 130 interrupted.
 """
 

@@ -5,6 +5,8 @@ import dataclasses
 from fedsim.base.errors import InputError
 from fedsim.base.options import Config, option
 
+LAST_ROUNDS = 10
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReportConfig(Config):

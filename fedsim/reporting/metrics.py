@@ -28,6 +28,14 @@ _SPLIT_NAMES = {
     "personalized_unseen_test": "Unseen clients' personalized test",
     "personalized_unseen_validation": "Unseen clients' personalized validation",
 }
+# For each split, those on which to choose in its place, the most suitable first.
+_VALIDATION_SPLITS = {
+    "eval": ("validation", "unseen_validation"),
+    "unseen_test": ("unseen_validation", "validation"),
+    "personalized": ("personalized_validation", "personalized_unseen_validation"),
+    "personalized_unseen_test": ("personalized_unseen_validation", "personalized_validation"),
+    **{split: (split,) for split in _SPLIT_NAMES if split.endswith("validation")},
+}
 # Any other metric is written with spaces between its words.
 _METRIC_NAMES = {
     "sparse_categorical_accuracy": "accuracy",
@@ -108,7 +116,7 @@ SECONDS = Metric("seconds_to_target", "Simulated seconds", maximize=False)
 def numeric_columns(runs: Sequence[Run]) -> list[str]:
     """Returns the columns in which some run has a finite number."""
     columns = dict.fromkeys(column for run in runs for column in run.results)
-    return [column for column in columns if _has_numbers(column, runs)]
+    return [column for column in columns if has_numbers(column, runs)]
 
 
 def default_columns(runs: Sequence[Run], columns: Sequence[str]) -> list[str]:
@@ -141,7 +149,7 @@ def column_named(name: str, columns: Sequence[str]) -> str:
 
 def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metric:
     """Returns a column's metric. Unless `goal` is "max" or "min", its name says what is good."""
-    if not _has_numbers(column, runs):
+    if not has_numbers(column, runs):
         columns = numeric_columns(runs)
         raise InputError(
             f'--metrics: no run has numbers in "{column}". Choose from: {", ".join(columns)}.'
@@ -161,7 +169,20 @@ def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metri
     return Metric(column, name, goal != "min", percent, is_goal_assumed=goal is None)
 
 
-def _has_numbers(column: str, runs: Sequence[Run]) -> bool:
+def on_validation(metric: Metric, runs: Sequence[Run]) -> Metric | None:
+    """Returns the same metric on validation data, if every run that has the one has the other."""
+    split, _, rest = metric.column.partition("/")
+    candidates = [f"{each}/{rest}" for each in _VALIDATION_SPLITS.get(split, ())]
+    scored = [run for run in runs if len(run.series(metric.column))]
+    # A user's own loop may have a column such as "accuracy", with no split.
+    for column in candidates or [f"validation/{metric.column}"]:
+        if scored and all(len(run.series(column)) for run in scored):
+            return describe(column, scored, "max" if metric.maximize else "min")
+    return None
+
+
+def has_numbers(column: str, runs: Sequence[Run]) -> bool:
+    """Says whether some run has a finite number in the column."""
     return any(len(run.series(column)) for run in runs)
 
 

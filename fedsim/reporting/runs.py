@@ -27,6 +27,7 @@ ACCURACY = "eval/sparse_categorical_accuracy"
 _RESULTS_SUFFIX = ".results.csv.bz2"
 _SUFFIXES = (_RESULTS_SUFFIX, ".hparams.csv", ".status.json")
 _SECONDS_TO_WRITE_A_ROW = 0.02
+_NO_VALUES = pd.Series(dtype=float)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ class Run:
     results: pd.DataFrame  # Indexed by round.
     status: str
     message: str
+    _series: dict[str, pd.Series] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -62,6 +64,11 @@ class Run:
         return self.status in ("done", "unknown")
 
     @property
+    def has_ended(self) -> bool:
+        """Whether the run has an outcome, which training it again would not change."""
+        return self.finished or self.status in ("diverged", "pruned")
+
+    @property
     def has_results(self) -> bool:
         """Whether the run has recorded a round."""
         return len(self.results) > 0
@@ -72,11 +79,14 @@ class Run:
 
     def series(self, column: str) -> pd.Series:
         """Returns the column in the rounds where it has a finite number."""
-        values = self.results.get(column)
-        if values is None or not pd.api.types.is_numeric_dtype(values):
-            return pd.Series(dtype=float)
-        values = values.astype(float)
-        return values[np.isfinite(values)]
+        if column not in self._series:
+            values = self.results.get(column)
+            if values is None or not pd.api.types.is_numeric_dtype(values):
+                return _NO_VALUES
+            numbers = values.to_numpy(float)
+            is_finite = np.isfinite(numbers)
+            self._series[column] = pd.Series(numbers[is_finite], values.index[is_finite])
+        return self._series[column]
 
     @functools.cached_property
     def clock(self) -> pd.Series:

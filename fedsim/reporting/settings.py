@@ -42,6 +42,7 @@ _NOT_AXES = {
     "rounds_per_eval",
     "eval_batch_size",
     "inferred",
+    "versions",
     *_TIE_BREAKERS,
     *(name for name, declared in options_of(MachineConfig).items() if not declared.defines_run),
 }
@@ -141,6 +142,14 @@ def is_full_batch(axis: str, value: object) -> bool:
 def magnitude(axis: str, number: float) -> float:
     """Returns a number's place on its axis, where a full batch is the largest batch."""
     return math.inf if is_full_batch(axis, number) else number
+
+
+def number_on(axis: str, setting: Setting) -> float | None:
+    """Returns the setting's place on the axis, or None if its value there is no number."""
+    value = setting.values.get(axis)
+    if value is None or isinstance(value, bool | str):
+        return None
+    return magnitude(axis, value)
 
 
 def default_of(axis: str) -> Any:

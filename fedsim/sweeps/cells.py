@@ -3,8 +3,10 @@
 import collections
 import contextlib
 import dataclasses
+import hashlib
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +16,14 @@ from fedsim.data import inspection
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import Corpus
 from fedsim.data.loading import load_corpus
-from fedsim.sweeps.values import as_flags, flag_of, flag_text, one_by_one
+from fedsim.sweeps.values import flag_of, one_by_one
 from fedsim.training import opening
 from fedsim.training.config import RunConfig, UncheckedConfig, resolve
+from fedsim.training.flag_writing import arguments, flag_text
 from fedsim.training.layout import Layout
+
+_MAX_NAME_BYTES = 180
+_NAME_DIGEST_LENGTH = 8
 
 _log = logging.getLogger(__name__)
 
@@ -61,12 +67,17 @@ class Cell:
     @property
     def label(self) -> str:
         """Its varied values in the order of their names, as in "model=cnn,seed=1"."""
-        return ",".join(f"{name}={flag_text(self.varied[name])}" for name in sorted(self.varied))
+        return self.label_on(self.varied)
+
+    def label_on(self, axes: Iterable[str]) -> str:
+        """Returns the part of its label that is about these axes."""
+        names = sorted(name for name in axes if name in self.varied)
+        return ",".join(f"{name}={flag_text(self.varied[name])}" for name in names)
 
     @property
     def flags(self) -> list[str]:
         """Its options, as arguments of `fedsim train`."""
-        return [f"--{name}={text}" for name, text in as_flags(self.options)]
+        return arguments(self.options)
 
     @contextlib.contextmanager
     def labelling_errors(self) -> Iterator[None]:
@@ -83,6 +94,16 @@ class ResolvedCell(NamedTuple):
     cell: Cell
     config: RunConfig
     corpus: Corpus
+
+
+# Raises `InputError` if a cell does not suit some purpose.
+Check = Callable[[ResolvedCell], None]
+
+
+def of_grid(prefix: str, fixed: Mapping[str, Any], varied: Mapping[str, Any]) -> Cell:
+    """Returns a cell of the grid that is called `prefix`, with its name."""
+    cell = Cell.of({"experiment_name": prefix, **fixed}, varied)
+    return cell.named(_name(prefix, cell.label))
 
 
 def refuse_unused(cells: Sequence[Cell], fixed: Mapping[str, Any], varied: Collection[str]) -> None:
@@ -148,3 +169,15 @@ def _joined(entries: Mapping[str, Any]) -> dict[str, Any]:
         elif value is not None:
             options[flag] = value
     return {name: declared[name].clean(value) for name, value in options.items()}
+
+
+def _name(prefix: str, label: str) -> str:
+    """Names a cell by its own values alone, so that a grid can be reordered or extended."""
+    full_name = f"{prefix}-{label}"
+    safe_name = f"{prefix}-" + re.sub(r"[^\w.,=+-]", "_", label)
+    safe_name = safe_name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    if safe_name == full_name:
+        return full_name
+    # Replacing or cutting characters could give two cells one name.
+    digest = hashlib.sha256(full_name.encode()).hexdigest()
+    return f"{safe_name}-{digest[:_NAME_DIGEST_LENGTH]}"

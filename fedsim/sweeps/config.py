@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple
 
 from fedsim.base.errors import InputError
-from fedsim.base.options import Condition, Config, ConfigT, option, options_of
+from fedsim.base.options import Condition, Config, ConfigT, option, options_of, when_given
 from fedsim.jobs.config import LaunchConfig
 from fedsim.runtime.config import MachineConfig
+from fedsim.training.config import RunConfig
 
 # The first part of a metric's name, and the option that holds out its examples.
 VALIDATION_SPLITS = {
@@ -15,6 +16,19 @@ VALIDATION_SPLITS = {
     "unseen_validation": "unseen_validation_fraction",
     "personalized_validation": "validation_fraction",
 }
+# Runs that differed in these would be scored on other examples, or at other rounds.
+_SCORING_OPTIONS = (
+    "seed",
+    "rounds_per_eval",
+    "positive_class",
+    "test_fraction",
+    "unseen_test_fraction",
+    "pool_splits",
+    "shift_rotation",
+    "shift_noise",
+    "shift_levels",
+    *VALIDATION_SPLITS.values(),
+)
 _PRUNING = Condition("a --pruner other than none", lambda config: config.pruner != "none")
 
 
@@ -48,12 +62,40 @@ class GridConfig(LaunchConfig, PoolConfig):
     together: tuple[str, ...] = option(
         (), "Axes of one length that move together, with commas between. It may be repeated."
     )
+    tune: tuple[str, ...] = option(
+        (),
+        "Axes to tune, such as client_learning_rate. Each setting of the other axes tries all "
+        "their values with the first seed, and only its best with the other seeds.",
+    )
+    tune_budget: int | None = option(
+        None,
+        "The most runs that a setting may add, where its best value is on the grid's edge. By "
+        "default as many as it begins with.",
+        at_least=0,
+        at_most=1000,
+        only=when_given("tune"),
+    )
+    metric: str | None = option(
+        None,
+        "The column that --tune chooses by: one of validation/*, unseen_validation/* or "
+        "personalized_validation/*. By default the report's first metric on validation data, or "
+        "the rounds to the runs' target.",
+        only=when_given("tune"),
+    )
+    goal: str | None = option(
+        None,
+        "Which end of that metric is good. By default its name tells.",
+        choices=("max", "min"),
+        only=when_given("tune"),
+    )
     dry_run: bool = option(
         False, "Check the cells and print their commands or Jobs' manifests, but run none."
     )
 
     def check(self) -> None:
         super().check()
+        if self.metric is not None:
+            _refuse_other_data(self.metric, "--tune")
         if self.overwrite and (self.dry_run or self.launcher == "kubernetes"):
             other = "--dry_run" if self.dry_run else "--launcher=kubernetes"
             raise InputError(
@@ -107,12 +149,22 @@ class SweepConfig(PoolConfig):
 
     def check(self) -> None:
         super().check()
-        if self.split not in VALIDATION_SPLITS:
-            raise InputError(
-                f'--metric cannot be "{self.metric}": a sweep chooses on validation data, never on '
-                "test (eval/*) or training data. Use one of validation/*, unseen_validation/* or "
-                "personalized_validation/*."
-            )
+        _refuse_other_data(self.metric, "a sweep")
+
+
+def _refuse_other_data(metric: str, chooser: str) -> None:
+    if metric.partition("/")[0] not in VALIDATION_SPLITS:
+        raise InputError(
+            f'--metric cannot be "{metric}": {chooser} chooses on validation data, never on '
+            "test (eval/*) or training data. Use one of validation/*, unseen_validation/* or "
+            "personalized_validation/*."
+        )
+
+
+def decides_scoring(name: str) -> bool:
+    """Says whether runs that differ on this axis cannot be ranked by their validation scores."""
+    flag, _, _ = name.partition(".")
+    return name in _SCORING_OPTIONS or not options_of(RunConfig)[flag].defines_run
 
 
 class Options(NamedTuple, Generic[ConfigT]):

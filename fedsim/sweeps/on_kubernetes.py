@@ -10,8 +10,8 @@ from fedsim.jobs import cluster
 from fedsim.jobs.template import Manifest, Template
 from fedsim.runtime.config import has_local_streams
 from fedsim.sweeps.request import Submit
-from fedsim.sweeps.values import as_flags
 from fedsim.training.config import anchored
+from fedsim.training.flag_writing import arguments
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import status
 from fedsim.training.outputs.status import Status
@@ -26,8 +26,7 @@ def manifest(template: Template, options: Mapping[str, Any]) -> Manifest:
     if has_local_streams(options):  # A pod sees all the cores of its node.
         options.setdefault("workers", 1)
     options = {name: anchored(name, value) for name, value in options.items()}
-    flags = [f"--{name}={text}" for name, text in as_flags(options)]
-    return template.job(["train", *flags])
+    return template.job(["train", *arguments(options)])
 
 
 @contextlib.contextmanager

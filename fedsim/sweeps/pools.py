@@ -130,13 +130,13 @@ def open_pool(
 
 @contextlib.contextmanager
 def open_kubernetes_pool(
-    config: PoolConfig, template: Template, cells: Sequence[Cell]
+    config: PoolConfig, template: Template, example: Cell, num_runs: int
 ) -> Iterator[Pool]:
-    """Yields a pool that runs each of the cells as a Kubernetes Job."""
-    max_running = min(config.jobs or on_kubernetes.DEFAULT_JOBS, len(cells))
+    """Yields a pool that runs each cell as a Kubernetes Job. `example` is any of them."""
+    max_running = min(config.jobs or on_kubernetes.DEFAULT_JOBS, num_runs)
     with (
         interrupts.raised(),
-        on_kubernetes.submitter(template, cells[0].options, max_running) as submit,
+        on_kubernetes.submitter(template, example.options, max_running) as submit,
     ):
         yield Pool(submit, max_running, cores_per_run=None)
 

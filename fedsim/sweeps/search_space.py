@@ -11,7 +11,7 @@ from fedsim.data.corpus import Corpus
 from fedsim.metrics.columns import Column
 from fedsim.sweeps import cells, columns, objects
 from fedsim.sweeps.cells import Cell
-from fedsim.sweeps.config import VALIDATION_SPLITS, Options, SweepConfig
+from fedsim.sweeps.config import VALIDATION_SPLITS, Options, SweepConfig, decides_scoring
 from fedsim.sweeps.study import IMPORTS_KEY
 from fedsim.sweeps.values import Domain, Span, flag_of, one_by_one
 from fedsim.training import resuming
@@ -19,19 +19,6 @@ from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.outputs import hparams_file
 
 _DEFAULT_VALIDATION_FRACTION = 0.1
-# Trials that differed in these would be scored on other examples, or at other rounds.
-_SCORING_OPTIONS = (
-    "seed",
-    "rounds_per_eval",
-    "positive_class",
-    "test_fraction",
-    "unseen_test_fraction",
-    "pool_splits",
-    "shift_rotation",
-    "shift_noise",
-    "shift_levels",
-    *VALIDATION_SPLITS.values(),
-)
 
 
 class SearchSpace:
@@ -120,7 +107,7 @@ class SearchSpace:
                     "Remove it, or use --early_stopping_rounds."
                 )
         for name in self.ranges:
-            if name in _SCORING_OPTIONS or not options_of(RunConfig)[flag_of(name)].defines_run:
+            if decides_scoring(name):
                 raise InputError(
                     f"--range: trials are comparable only with one --{name}. Give it as a plain "
                     "flag, or vary it with fedsim grid."

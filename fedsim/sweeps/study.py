@@ -16,7 +16,8 @@ from optuna.trial import FrozenTrial, TrialState
 from fedsim.base import files, seeds
 from fedsim.base.errors import InputError, later_format
 from fedsim.sweeps import columns
-from fedsim.sweeps.values import Domain, Span, flag_text
+from fedsim.sweeps.values import Domain, Span
+from fedsim.training.flag_writing import flag_text
 from fedsim.training.rows import Row
 
 FORMAT_VERSION = 1

@@ -11,6 +11,7 @@ from fedsim.base import files, flagfiles
 from fedsim.base.errors import DivergedError, InputError
 from fedsim.metrics.columns import stopping_column
 from fedsim.metrics.config import goal_of
+from fedsim.reporting import searches
 from fedsim.sweeps import cells, columns, pools
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import Options, SweepConfig
@@ -18,7 +19,8 @@ from fedsim.sweeps.progress import Progress
 from fedsim.sweeps.request import TrialInfo
 from fedsim.sweeps.search_space import SearchSpace
 from fedsim.sweeps.study import Study, count_trials
-from fedsim.sweeps.values import Domain, Span, as_flags, flag_of
+from fedsim.sweeps.values import Domain, Span, flag_of
+from fedsim.training.flag_writing import as_flags
 from fedsim.training.layout import Layout
 from fedsim.training.outputs import hparams_tab, results, status
 from fedsim.training.outputs.status import Status
@@ -79,7 +81,7 @@ class _Sweep:
         self._space = space
         self._progress = progress
         self.root = Layout.of(space.fixed["root_output_dir"], config.experiment_name).root
-        study_path = self.root / f"{config.experiment_name}.study.jsonl"
+        study_path = searches.study_path(self.root, config.experiment_name)
         self._flagfile = self.root / f"{config.experiment_name}.best.flags"
         if not study_path.exists():
             taken = self.layout(0).existing()
@@ -100,7 +102,7 @@ class _Sweep:
 
     def layout(self, number: int) -> Layout:
         """Returns where a trial's files are."""
-        return Layout(self.root, f"{self._config.experiment_name}-{number:03}")
+        return Layout(self.root, searches.trial_name(self._config.experiment_name, number))
 
     def _cell(self, number: int) -> Cell:
         space = self._space

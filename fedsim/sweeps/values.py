@@ -6,7 +6,8 @@ type of such a value, so it stays the text that was typed, unless it is a number
 
 import csv
 import dataclasses
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from fedsim.base import keywords
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import Option, options_of
 from fedsim.training.config import RunConfig
+from fedsim.training.flag_writing import DEFAULT
 
 MAX_VALUES = 10_000
-DEFAULT = "default"  # As a value, this word leaves the flag out.
 
 _SHARED_OPTIONS = (
     "experiment_name",
@@ -32,6 +33,7 @@ _SHARED_OPTIONS = (
 # Values between the bounds are rounded, so that the cells' names stay readable.
 _LOG_DIGITS = 3
 _LINEAR_DIGITS = 12
+_RATIO_AFTER_ZERO = 2
 _LARGEST_BOUND = 2**63
 _PARSERS: dict[type, flags.ArgumentParser] = {
     int: flags.IntegerParser(),
@@ -118,24 +120,27 @@ def one_by_one(options: Mapping[str, Any]) -> dict[str, Any]:
     return entries
 
 
-def as_flags(options: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Returns the name and the text of each flag. That of keyword arguments comes once for each."""
-    found = []
-    for name, value in options.items():
-        items = value if options_of(RunConfig)[name].is_keywords else [value]
-        found += [(name, flag_text(item)) for item in items]
-    return found
+def beyond(name: str, numbers: Sequence[float]) -> float | None:
+    """Returns the value that follows the last of these by the ratio of the last two.
 
-
-def flag_text(value: object) -> str:
-    """Returns the text that a flag reads as `value`."""
-    if value is None:
-        return DEFAULT
-    if isinstance(value, list | tuple):
-        return flags.CsvListSerializer(",").serialize(list(value)) if value else ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value)
+    It is None if the option cannot take such a value.
+    """
+    *_, inner, outer = numbers
+    if not (outer > 0 and 0 <= inner < math.inf):
+        return None
+    exact = outer * (outer / inner if inner else _RATIO_AFTER_ZERO)
+    if isinstance(inner, int) and isinstance(outer, int):
+        rounded: list[float] = [max(1, round(exact))]
+    else:
+        rounded = [float(f"{exact:.{digits}g}") for digits in range(2, _LINEAR_DIGITS)]
+    value = next((value for value in rounded if (value - outer) * (outer - inner) > 0), None)
+    declared = option_named("tune", name)
+    if value is None or declared.is_keywords:
+        return value
+    try:
+        return declared.clean(value)
+    except InputError:
+        return None
 
 
 def _split_name(flag: str, text: str) -> tuple[Option, str]:

@@ -15,7 +15,7 @@ from fedsim.runtime.interface import Runtime
 from fedsim.training import interrupts, loop, opening
 from fedsim.training.config import RunConfig, hyperparameters
 from fedsim.training.layout import Layout
-from fedsim.training.outputs import generations, hparams_file, personal_models, status
+from fedsim.training.outputs import generations, hparams_file, personal_models, status, versions
 from fedsim.training.outputs.best_model import BestModel
 from fedsim.training.outputs.by_client import ByClientFile, Sizes
 from fedsim.training.outputs.checkpoints import Checkpoint, Checkpointer
@@ -83,7 +83,7 @@ class Experiment:
             if config.overwrite:  # Only now is it certain that the new run can start.
                 layout.remove()
             status.record(layout, Status("running"))
-            hparams_file.write(layout, described)
+            hparams_file.write(layout, described | {"versions": versions.in_use()})
             results = ResultsFile(layout.results, simulation.rows)
             tensorboard = start_log(layout.logdir, hparams_file.shown(described), simulation.rows)
             log_size = self.checkpoint.facts["client_log_size"] if self.checkpoint else 0
