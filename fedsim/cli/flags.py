@@ -31,6 +31,7 @@ def parse(
     usage: str,
     positional: str | None = None,
     spec: type[Config] | None = None,
+    repeated: Collection[str] = (),
 ) -> ConfigT:
     """Returns the config that the flags describe. On `--help`, it prints the help and exits.
 
@@ -40,8 +41,9 @@ def parse(
       usage: The text that begins the help.
       positional: An option that may also be given bare, as in `corpus show ID`.
       spec: The config that a `--spec` file describes, if the command has that flag.
+      repeated: The flags that may be given many times. The value of one is the list of its texts.
     """
-    given = read(config_class, arguments, usage, positional, spec=spec)
+    given = read(config_class, arguments, usage, positional, repeated, spec)
     config = config_class(**given)
     # The config cannot tell by itself that a flag was given at its default value.
     config.refuse_ignored(given)
@@ -58,8 +60,7 @@ def read(
 ) -> dict[str, Any]:
     """Returns the value of each flag that was given, without making a config of them.
 
-    A flag in `repeated` may be given many times, and its value is the list of the texts. The
-    other arguments are as for `parse`.
+    The arguments are as for `parse`.
     """
     has_spec = spec is not None
     if _HELP_FLAGS.intersection(arguments):

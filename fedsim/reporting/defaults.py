@@ -19,11 +19,7 @@ def completed(hparams: dict[str, HparamValue], names: Iterable[str]) -> dict[str
     if "config_digest" not in hparams:  # A user's own loop has hyperparameters of its own.
         return hparams
     options = options_of(RunConfig)
-    recorded: dict[str, Any] = {"experiment_name": "", "root_output_dir": ""}
-    recorded |= {
-        name: value for name, value in hparams.items() if name in options and value is not None
-    }
-    config = UncheckedConfig(**recorded)
+    config = config_of(hparams)
     missing = {}
     for name in names:
         declared = options.get(name.partition(".")[0])
@@ -32,3 +28,13 @@ def completed(hparams: dict[str, HparamValue], names: Iterable[str]) -> dict[str
                 config.refuse_ignored([declared.name])
                 missing[name] = None if declared.kind is tuple else declared.default
     return hparams | missing
+
+
+def config_of(hparams: dict[str, HparamValue]) -> UncheckedConfig:
+    """Returns a config with the options that a run has recorded, to be asked about the others."""
+    options = options_of(RunConfig)
+    recorded: dict[str, Any] = {"experiment_name": "", "root_output_dir": ""}
+    recorded |= {
+        name: value for name, value in hparams.items() if name in options and value is not None
+    }
+    return UncheckedConfig(**recorded)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +13,27 @@ import jinja2
 import pandas as pd
 
 from fedsim.base import files, interpreter, notebook
+from fedsim.base.errors import InputError
 from fedsim.base.options import by_declared_names, options_of
 from fedsim.data.files import streams
-from fedsim.reporting import drawing, grid_edges, personal_scores, reference
+from fedsim.reporting import drawing, paper, personal_scores, reference, tuning_warnings
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.config import ReportConfig
-from fedsim.reporting.labels import plain
+from fedsim.reporting.names import plain
 from fedsim.reporting.reference import Reference
 from fedsim.reporting.sections import (
     client_spread,
     comparison,
     curves,
     heat_map,
+    main_table,
     participation,
     run_list,
+    setup,
     summary,
     target,
+    trend,
+    tuned_values,
     windows,
 )
 from fedsim.reporting.sections.parts import Section
@@ -67,12 +73,10 @@ class Report:
         published = None
         if config.reference is not None:
             published = reference.load(Path(config.reference).expanduser(), analysis)
-        with drawing.styled():
-            sections, has_heat_map = _make_sections(analysis, published)
+        with drawing.styled(config.width):
+            sections = _make_sections(analysis, published)
 
-        warnings = grid_edges.tuned_axis_warnings(analysis)
-        if not has_heat_map:  # A sweep, or one axis. A heat map has these warnings itself.
-            warnings += grid_edges.best_setting_warnings(analysis, analysis.axes)
+        warnings = tuning_warnings.warnings(analysis)
         warnings += personal_scores.warnings(analysis.runs, analysis.metric.column)
         for section in sections:
             warnings += section.warnings
@@ -83,7 +87,7 @@ class Report:
 
         self.overview = plain(run_list.overview(analysis))
         self.warnings = [plain(warning) for warning in warnings]
-        self.sections = [section for section in sections if section.tables or section.pictures]
+        self.sections = [each for each in sections if each.tables or each.pictures or each.setup]
 
     @property
     def page(self) -> Path:
@@ -117,9 +121,12 @@ class Report:
     def write(self) -> Path:
         """Writes the files, and returns the page. An earlier report's other files are removed."""
         contents = self._contents()
-        stale = self._earlier_files() - contents.keys()
+        earlier = self._earlier_files()
+        self._refuse_to_replace_others(contents.keys() - earlier)
+        stale = earlier - contents.keys()
         manifest = {"format_version": _MANIFEST_VERSION, "files": list(contents)}
-        contents[_MANIFEST] = json.dumps(manifest).encode()
+        # The list comes first, so that a report that is cut short is still known by its files.
+        contents = {_MANIFEST: json.dumps(manifest).encode()} | contents
         with files.writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             for path in list(self.folder.iterdir()):
@@ -141,8 +148,20 @@ class Report:
             for picture in section.pictures:
                 contents[f"{picture.name}.png"] = picture.png
                 contents[f"{picture.name}.pdf"] = picture.pdf
+        contents |= {name: text.encode() for name, text in paper.files(self.sections).items()}
         contents[PAGE] = self._rendered("page.html").encode()
         return contents
+
+    def _refuse_to_replace_others(self, names: Iterable[str]) -> None:
+        """A paper's folder may well have a table.tex or a setup.tex of its author's."""
+        if self.page.exists() and not (self.folder / _MANIFEST).exists():
+            return  # It is a report that was copied without its hidden list.
+        for name in sorted(names):
+            if (self.folder / name).exists():
+                raise InputError(
+                    f"{self.folder / name} is not from a report, and this one would replace it. "
+                    "Move it, or choose another --output_dir."
+                )
 
     def _earlier_files(self) -> set[str]:
         path = self.folder / _MANIFEST
@@ -167,21 +186,29 @@ class Report:
         )
 
 
-def _make_sections(analysis: Analysis, published: Reference | None) -> tuple[list[Section], bool]:
-    """Returns the sections in the page's order, and whether the heat map is among them."""
-    # These two can refuse a flag, so they come before the slow drawing of the rest.
+def _make_sections(analysis: Analysis, published: Reference | None) -> list[Section]:
+    """Returns the sections in the page's order, which begins with those that a paper would have."""
+    # These can refuse a flag, so they come before the slow drawing of the rest.
     comparison_section = comparison.section(analysis)
     heat_map_section = heat_map.section(analysis)
+    trend_section = trend.section(analysis)
+    table_section = main_table.section(analysis)
+    # Published figures stand beside whatever ranks the settings.
+    published_rounds = published if analysis.ranking_target else None
+    published_values = None if analysis.ranking_target else published
     sections = [
-        # Published figures stand beside whatever ranks the settings.
-        target.section(analysis, published if analysis.ranking_target else None),
-        summary.section(analysis, None if analysis.ranking_target else published),
+        setup.section(analysis),
+        table_section,
+        tuned_values.section(analysis),
         curves.section(analysis),
+        trend_section,
+        client_spread.section(analysis),
+        target.section(analysis, published_rounds),
+        summary.section(analysis, published_values, has_main_table=table_section is not None),
         heat_map_section,
         comparison_section,
-        client_spread.section(analysis),
         participation.section(analysis),
         windows.section(analysis),
         run_list.section(analysis),
     ]
-    return [section for section in sections if section], heat_map_section is not None
+    return [section for section in sections if section]

@@ -10,7 +10,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import matplotlib.style
 from matplotlib import ticker
@@ -20,21 +20,21 @@ from matplotlib.axis import Axis
 from matplotlib.container import Container, ErrorbarContainer
 from matplotlib.figure import Figure
 
+from fedsim.reporting.styles import COLOURS
+
 if TYPE_CHECKING:
     from fedsim.reporting.statistics import Estimate
 
-WIDTH = 6.5  # The width of the text of a one-column paper.
+# Of the text of a paper, and of one column where it has two.
+WIDTHS = {"page": 6.75, "column": 3.25}
 MAX_ROWS = 40  # Of a figure with a row for each setting.
-# The palette of Okabe and Ito, without its faint yellow, which stays distinct for the colour-blind.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)))
 _PNG_DPI = 220
 _SCREEN_DPI = 120
-_MAX_LEGEND_COLUMNS = 5
+_MAX_LEGEND_COLUMNS = 6
 # The room that a legend takes, estimated for its font size.
-_LEGEND_CHARACTERS_PER_INCH = 14
+_LEGEND_CHARACTERS_PER_INCH = 13
 _LEGEND_CHARACTER_WIDTH = 0.06
-_LEGEND_HANDLE_WIDTH = 0.55
+_LEGEND_HANDLE_WIDTH = 0.6
 _LEGEND_LINE_HEIGHT = 0.16
 _LEGEND_PADDING = 0.1
 # The height of a figure with a row for each setting.
@@ -55,7 +55,13 @@ _STYLE = {
     "legend.frameon": False,
     "legend.fontsize": 7.5,
     "lines.linewidth": 1.2,
-    "lines.markersize": 4,
+    "lines.markersize": 3.5,
+    "lines.markeredgewidth": 0.8,
+    "legend.handlelength": 3,  # Long enough to show a pattern of dashes.
+    "legend.columnspacing": 1.4,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
 }
 
 
@@ -66,20 +72,36 @@ class Picture(NamedTuple):
     caption: str
     png: bytes
     pdf: bytes
-    width_on_screen: int  # In pixels.
+    inches: float  # Its width.
+
+    @property
+    def width_on_screen(self) -> int:
+        """Its width in pixels."""
+        return round(self.inches * _SCREEN_DPI)
 
 
 @contextlib.contextmanager
-def styled() -> Iterator[None]:
+def styled(width: str = "page") -> Iterator[None]:
     """Applies fedsim's style in place of the user's. Make and finish every figure inside it."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    size = {"figure.figsize": (WIDTHS[width], WIDTHS[width])}
+    with matplotlib.style.context(["default", _STYLE, size]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
 
-def figure(height: float, width: float = WIDTH) -> Figure:
-    """Returns an empty figure that lays itself out."""
-    return Figure(figsize=(width, height), layout="constrained")
+def width() -> float:
+    """Returns the width that `styled` has been asked for."""
+    return float(matplotlib.rcParams["figure.figsize"][0])
+
+
+def is_narrow() -> bool:
+    """Says whether figures have to fit one column of two."""
+    return width() <= WIDTHS["column"]
+
+
+def figure(height: float, at_most: float = math.inf) -> Figure:
+    """Returns an empty figure that lays itself out. It is as wide as there is room for."""
+    return Figure(figsize=(min(width(), at_most), height), layout="constrained")
 
 
 def finish(name: str, caption: str, drawn: Figure) -> Picture:
@@ -89,14 +111,7 @@ def finish(name: str, caption: str, drawn: Figure) -> Picture:
     drawn.set_layout_engine("none")  # It is laid out by now.
     pdf = io.BytesIO()
     drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    width = round(drawn.get_figwidth() * _SCREEN_DPI)
-    return Picture(name, caption, png.getvalue(), pdf.getvalue(), width)
-
-
-def line_style(index: int) -> dict[str, Any]:
-    """Returns `plot`'s arguments for the line of that index. Once colours run out, dashes vary."""
-    dash_index, colour_index = divmod(index, len(COLOURS))
-    return {"color": COLOURS[colour_index], "linestyle": _DASHES[dash_index % len(_DASHES)]}
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), drawn.get_figwidth())
 
 
 def wrap_label(text: str, width: int = 44) -> str:
@@ -117,9 +132,9 @@ def plain_log_ticks(axis: Axis) -> None:
 
 def legend(drawn: Figure, entries: Mapping[str, Artist | Container]) -> None:
     """Puts the legend below the panels, and makes the figure taller by as much."""
-    width = drawn.get_figwidth()
-    names = [wrap_label(name, int(_LEGEND_CHARACTERS_PER_INCH * width)) for name in entries]
-    num_columns = _legend_columns(names, width)
+    inches = drawn.get_figwidth()
+    names = [wrap_label(name, int(_LEGEND_CHARACTERS_PER_INCH * inches)) for name in entries]
+    num_columns = _legend_columns(names, inches)
     num_lines = sum(name.count("\n") + 1 for name in names)
     text_height = _LEGEND_LINE_HEIGHT * math.ceil(num_lines / num_columns)
     drawn.set_figheight(drawn.get_figheight() + text_height + _LEGEND_PADDING)
@@ -141,7 +156,7 @@ def _legend_columns(names: Sequence[str], figure_width: float) -> int:
 
 def rows_figure(names: Sequence[str], num_panels: int = 1) -> tuple[Figure, list[Axes]]:
     """Returns a figure and its panels, which share a row for each name, from the top down."""
-    names = [wrap_label(name) for name in names]
+    names = [wrap_label(name, 20 if is_narrow() else 44) for name in names]
     extra_lines = max(name.count("\n") for name in names)
     row_height = _ROW_HEIGHT + _ROW_HEIGHT_PER_EXTRA_LINE * extra_lines
     drawn = figure(_ROWS_MARGIN + row_height * len(names))

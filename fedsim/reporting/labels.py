@@ -1,56 +1,36 @@
-"""Short names for axes, values and settings."""
+"""Labels for settings, made of the names of their values."""
 
 import collections
 from collections.abc import Collection, Sequence
 
+from fedsim.reporting.names import FlagNames, Names, plain
 from fedsim.reporting.run_files import HparamValue
-from fedsim.reporting.settings import (
-    RUN_NAME,
-    Setting,
-    chosen_by_algorithm,
-    default_of,
-    is_argument,
-    is_full_batch,
-)
+from fedsim.reporting.settings import Setting, chosen_by_algorithm, default_of
 
-_SHORT_HEADINGS = {"client_epochs_per_round": "E", "client_batch_size": "B", RUN_NAME: "run"}
-# A value of these axes needs no name before it: "fedavg", and not "algorithm=fedavg".
-_SELF_EXPLANATORY = ("data", "model", "partition", "algorithm", RUN_NAME)
 _MAX_AXES_IN_FULL = 4
 _MIN_DIGITS = 3
 _MAX_DIGITS = 17  # These tell any two floats apart.
-
-
-def plain(text: str) -> str:
-    """Returns users' text on one line, with nothing that a terminal or a renderer would act on."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def heading(axis: str) -> str:
-    """Returns the short name of an axis, such as "client lr", or "model units"."""
-    if is_argument(axis):
-        axis = axis.replace("_arg.", " ", 1)
-    return _SHORT_HEADINGS.get(axis) or axis.replace("learning_rate", "lr").replace("_", " ")
 
 
 class Labels:
     """Names the settings of one report.
 
     Attributes:
-      is_sparse: Whether there are so many axes, as in an ablation, that a label gives only the
-        values that depart from the usual ones.
+      is_sparse: Whether there are so many axes, as in an ablation, that a label on all of them
+        gives only the values that depart from the usual ones.
     """
 
-    def __init__(self, axes: Sequence[str], settings: Sequence[Setting]):
+    def __init__(self, axes: Sequence[str], settings: Sequence[Setting], names: Names):
         self.is_sparse = len(axes) > _MAX_AXES_IN_FULL
         self._axes = list(axes)
+        self._names = names
         self._digits: dict[str, int] = {}
         self._usual: dict[str, HparamValue] = {}
         for axis in axes:
             values = [setting.values[axis] for setting in settings if axis in setting.values]
             self._digits[axis] = _digits_to_tell_apart(values)
             [(commonest, count)] = collections.Counter(values).most_common(1)
-            if count > len(values) / 2 and axis not in _SELF_EXPLANATORY:
+            if count > len(values) / 2 and axis not in FlagNames.self_explanatory:
                 default = default_of(axis)
                 self._usual[axis] = default if default in values else commonest
 
@@ -58,20 +38,26 @@ class Labels:
         """Returns the text of the setting's value on the axis, which is empty if it has none."""
         if axis not in setting.values:
             return ""
-        return self._value_text(axis, setting.values[axis])
+        return self._names.value(axis, setting.values[axis], self._digits[axis])
 
     def of(self, setting: Setting, axes: Sequence[str] | None = None) -> str:
-        """Returns the setting's label, such as "fedavg, B=10", on the given axes or on all."""
-        if not self._axes:
-            return plain(setting.runs[0].name) if len(setting.runs) == 1 else "all seeds"
-        if axes is None:
-            axes = self._axes
-        terms = [
-            self._term(axis, setting.values[axis])
-            for axis in axes
-            if axis in setting.values and not self._is_left_out(axis, setting)
-        ]
-        return ", ".join(terms) or "usual values"
+        """Returns the setting's label, such as "FedAvg, B = 10", on the given axes or on all."""
+        axes = self._axes if axes is None else axes
+        shown = self._telling_axes(setting, axes)
+        partition = setting.values.get("partition")
+        if "dirichlet_alpha" in shown and not self._names.is_renamed("partition", partition):
+            shown = [axis for axis in shown if axis != "partition"]  # An alpha says as much.
+        if not shown and len(axes) <= _MAX_AXES_IN_FULL:  # As in "no attack".
+            shown = [axis for axis in axes if axis in setting.values][:1]
+        return self._joined(setting, shown, self._names)
+
+    def heading(self, setting: Setting, axes: Sequence[str]) -> str:
+        """Returns that label as it heads a column or a panel, or stands in a legend."""
+        return self._names.as_heading(self.of(setting, axes))
+
+    def for_csv(self, setting: Setting) -> str:
+        """Returns the label that scripts know the setting by, such as "fedavg, B=10"."""
+        return self._joined(setting, self._telling_axes(setting, self._axes), FlagNames())
 
     @property
     def usual(self) -> str:
@@ -79,29 +65,24 @@ class Labels:
         if not self.is_sparse:
             return ""
         return ", ".join(
-            self._term(axis, value) for axis, value in self._usual.items() if value is not None
+            self._names.term(axis, value, self._digits[axis])
+            for axis, value in self._usual.items()
+            if value is not None
         )
 
-    def _value_text(self, axis: str, value: HparamValue) -> str:
-        if value is None:
-            return "default" if is_argument(axis) else "none"
-        if is_full_batch(axis, value):
-            return "∞"
-        if isinstance(value, float):
-            rounded = float(f"{value:.{self._digits[axis]}g}")
-            return str(rounded).removesuffix(".0")
-        return plain(str(value))
+    def _joined(self, setting: Setting, axes: Sequence[str], names: FlagNames) -> str:
+        if not self._axes:
+            return plain(setting.runs[0].name) if len(setting.runs) == 1 else "all seeds"
+        terms = [names.term(axis, setting.values[axis], self._digits[axis]) for axis in axes]
+        return ", ".join(terms) or "usual values"
 
-    def _term(self, axis: str, value: HparamValue) -> str:
-        text = self._value_text(axis, value)
-        return text if axis in _SELF_EXPLANATORY else f"{plain(heading(axis))}={text}"
-
-    def _is_left_out(self, axis: str, setting: Setting) -> bool:
-        value = setting.values[axis]
-        if not self.is_sparse:
-            return value is None
-        expected = chosen_by_algorithm(setting.runs[0]).get(axis, self._usual.get(axis))
-        return value == expected
+    def _telling_axes(self, setting: Setting, axes: Sequence[str]) -> list[str]:
+        """Returns those of the axes on which the setting has a value that is worth stating."""
+        expected: dict[str, HparamValue] = {}
+        if len(axes) > _MAX_AXES_IN_FULL:
+            expected = self._usual | chosen_by_algorithm(setting.runs[0])
+        values = setting.values
+        return [axis for axis in axes if axis in values and values[axis] != expected.get(axis)]
 
 
 def _digits_to_tell_apart(values: Collection[HparamValue]) -> int:

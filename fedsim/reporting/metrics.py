@@ -68,11 +68,14 @@ class Metric:
     maximize: bool = True
     percent: bool = False  # Whether its values are fractions that are shown as percentages.
     is_goal_assumed: bool = False  # Whether nothing told which end is good.
+    is_renamed: bool = False  # Whether the name is the user's own.
 
     @property
     def in_sentence(self) -> str:
         """The name, as it is written after a sentence's first word."""
-        return self.name if self.name == self.column else self.name[0].lower() + self.name[1:]
+        if self.is_renamed or self.name == self.column:
+            return self.name
+        return self.name[0].lower() + self.name[1:]
 
     @property
     def label(self) -> str:

@@ -31,6 +31,13 @@ class Scoring(NamedTuple):
             return None
         return int(curve.idxmax() if self.best_by.maximize else curve.idxmin())
 
+    def rounds(self, run: Run, metric: Metric) -> list[int]:
+        """Returns the rounds that give the run its value of the metric."""
+        best_round = self.best_round(run)
+        if best_round is not None:
+            return [best_round]
+        return statistics.last_of(run.series(metric.column), self.last_rounds).index.tolist()
+
     def value(self, run: Run, metric: Metric) -> float:
         """Returns the run's value of the metric, or NaN if it has none."""
         curve = run.series(metric.column)

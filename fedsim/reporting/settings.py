@@ -94,8 +94,12 @@ def find_settings(runs: Sequence[Run]) -> tuple[list[str], list[Setting]]:
 def varying_hparams(runs: Sequence[Run]) -> list[str]:
     """Returns the hyperparameters that take several values among the runs that have them."""
     names = dict.fromkeys(name for run in runs for name in run.hparams)
-    candidates = [name for name in names if name not in _NOT_AXES and not name.endswith("_digest")]
-    return [name for name in candidates if _varies(name, runs)]
+    return [name for name in names if can_be_axis(name) and _varies(name, runs)]
+
+
+def can_be_axis(name: str) -> bool:
+    """Says whether a hyperparameter is part of an experiment, and not of its bookkeeping."""
+    return name not in _NOT_AXES and not name.endswith("_digest")
 
 
 def group_linked_axes(axes: Sequence[str], settings: Sequence[Setting]) -> list[list[str]]:
@@ -165,10 +169,11 @@ def chosen_by_algorithm(run: Run) -> dict[str, Any]:
 
 
 def _key(values: Mapping[str, HparamValue], axes: Iterable[str]) -> Key:
-    return tuple(_sort_key(axis, values.get(axis)) for axis in axes)
+    return tuple(sort_key(axis, values.get(axis)) for axis in axes)
 
 
-def _sort_key(axis: str, value: HparamValue) -> SortKey:
+def sort_key(axis: str, value: HparamValue) -> SortKey:
+    """Returns the place of a value among those of its axis."""
     if value is None:
         return SortKey(group=0, value=0)
     if not isinstance(value, str):

@@ -60,17 +60,22 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def mean_of_last(curve: pd.Series, rounds: int) -> float:
-    """Returns the mean of the values in the curve's last rounds, however few were evaluated.
+def last_of(curve: pd.Series, rounds: int) -> pd.Series:
+    """Returns the values in the curve's last rounds, however few were evaluated.
 
     Round 0, which is the untrained model, counts only if it is alone.
     """
     if curve.empty:
-        return math.nan
+        return curve
     last_round = curve.index[-1]
     earliest_round = min(1, last_round)
     first_round = max(last_round - rounds + 1, earliest_round)
-    return float(curve[curve.index >= first_round].mean())
+    return curve.iloc[curve.index.searchsorted(first_round) :]
+
+
+def mean_of_last(curve: pd.Series, rounds: int) -> float:
+    """Returns the mean of those values, or NaN if the curve is empty."""
+    return float(last_of(curve, rounds).mean())
 
 
 def first_reaching(curve: pd.Series, target: float, maximize: bool) -> float:

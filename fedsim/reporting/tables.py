@@ -1,33 +1,29 @@
 """A table, and its forms: terminal text, CSV, Markdown and LaTeX. Users' text stays text."""
 
 import dataclasses
+import functools
+import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
-from fedsim.reporting.labels import plain
+from fedsim.reporting import latex
+from fedsim.reporting.names import plain
 from fedsim.training.outputs.results import to_csv
 
+Emphasis = Literal["", "bold", "underlined"]
+
 _MAX_PRINTED_ROWS = 40
-_LATEX_ESCAPES = str.maketrans(
-    {
-        **{char: f"\\{char}" for char in "&%$#_{}"},
-        # After \\ or a rule, [ and * would be arguments.
-        **{char: "{" + char + "}" for char in "[]*`"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "∞": r"$\infty$",
-        "²": "$^2$",
-        "†": r"$\dagger$",
-    }
-)
+_GAP = 2  # Between columns, in characters.
+# How many characters of a table's text fit across one column of a paper, and across its page.
+_COLUMN_CHARACTERS = 48
+_PAGE_CHARACTERS = 100
 # Markup, and the colon or dot that would make an address into a link.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#@]|:(?=\S)|(?<=www)\.")
+_IN_TERMINAL = {"": "{}", "bold": "*{}*", "underlined": "_{}_"}
+_IN_MARKDOWN = {"": "{}", "bold": "**{}**", "underlined": "<u>{}</u>"}
+_IN_LATEX = {"": "{}", "bold": r"{{\bfseries\boldmath {}}}", "underlined": r"\underline{{{}}}"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +34,16 @@ class Cell:
     text: str
     data: Mapping[str, object]  # The columns that the CSV file has in its place, at full precision.
     is_number: bool = True
+    emphasis: Emphasis = ""
+    above: tuple[str, ...] = ()  # Headings that it shares with its neighbours, from the top down.
+
+
+class Span(NamedTuple):
+    """A heading over some neighbouring columns."""
+
+    text: str
+    start: int
+    length: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,87 +53,150 @@ class Table:
     name: str  # Of its files.
     caption: str
     rows: list[list[Cell]]
+    # The rows of the CSV file, if they are not those of the table.
+    records: Sequence[Mapping[str, object]] | None = None
 
-    @property
-    def _columns(self) -> list[tuple[Cell, ...]]:
+    @functools.cached_property
+    def body(self) -> list[tuple[Cell, ...]]:
+        """The rows, with the cells that are shown."""
         columns = zip(*self.rows, strict=True)
-        return [column for column in columns if any(cell.text for cell in column)]
+        shown = [column for column in columns if any(cell.text for cell in column)]
+        return list(zip(*shown, strict=True))
 
     @property
-    def numeric(self) -> list[bool]:
-        """For each column of `lines`, whether it holds numbers and so is aligned to the right."""
-        return [column[0].is_number for column in self._columns]
+    def spans(self) -> list[list[Span]]:
+        """The lines of shared headings, from the top down."""
+        first_row = self.body[0]
+        levels = []
+        for depth in range(1, max(len(cell.above) for cell in first_row) + 1):
+            level = []
+            start = 0
+            for above, group in itertools.groupby(cell.above[:depth] for cell in first_row):
+                length = len(list(group))
+                level.append(Span(plain(above[-1]) if len(above) == depth else "", start, length))
+                start += length
+            levels.append(level)
+        return levels
 
     @property
     def lines(self) -> list[tuple[str, ...]]:
-        """The headings, and then the texts of each row."""
-        columns = [[column[0].heading, *(cell.text for cell in column)] for column in self._columns]
-        return [tuple(map(plain, line)) for line in zip(*columns, strict=True)]
+        """The columns' own headings, and then the texts of each row."""
+        headings = tuple(plain(cell.heading) for cell in self.body[0])
+        return [headings, *(tuple(plain(cell.text) for cell in row) for row in self.body)]
 
     def text(self, max_rows: int = _MAX_PRINTED_ROWS) -> str:
         """Returns the first rows in aligned columns, for the terminal."""
-        lines = self.lines[: 1 + max_rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, tuple("-" * width for width in widths))
-        numeric = self.numeric
-        printed = []
+        rows = [[_in_terminal(cell, self._is_emphasized) for cell in row] for row in self.body]
+        lines = [list(self.lines[0]), *rows[:max_rows]]
+        widths = self._widths(lines)
+        lines.insert(1, ["-" * width for width in widths])
+        printed = [
+            [span.text.center(_width_of(span, widths)) for span in level] for level in self.spans
+        ]
         for line in lines:
-            padded = [
-                text.rjust(width) if is_number else text.ljust(width)
-                for text, width, is_number in zip(line, widths, numeric, strict=True)
-            ]
-            printed.append("  ".join(padded).rstrip())
+            columns = zip(line, widths, self.body[0], strict=True)
+            printed.append(
+                [(text.rjust if cell.is_number else text.ljust)(w) for text, w, cell in columns]
+            )
         if len(self.rows) > max_rows:
-            printed.append(f"and {len(self.rows) - max_rows:,} more in {self.name}.csv")
-        return "\n".join(printed)
+            printed.append([f"and {len(self.rows) - max_rows:,} more in {self.name}.csv"])
+        return "\n".join((" " * _GAP).join(line).rstrip() for line in printed)
 
     def csv(self) -> bytes:
         """Returns the cells' data as a CSV file, in which NaN is left empty."""
-        header = [name for cell in self.rows[0] for name in cell.data]
-        rows = [
-            [_none_if_nan(value) for cell in row for value in cell.data.values()]
-            for row in self.rows
-        ]
-        return to_csv([header, *rows])
+        rows = [[item for cell in row for item in cell.data.items()] for row in self.rows]
+        if self.records is not None:
+            rows = [list(record.items()) for record in self.records]
+        header = [name for name, _ in rows[0]]
+        return to_csv([header, *([_none_if_nan(value) for _, value in row] for row in rows)])
 
     def markdown(self) -> str:
-        """Returns the table in Markdown, with its caption below."""
-        lines = [[_escape_markdown(text) for text in line] for line in self.lines]
-        lines.insert(1, ["---:" if is_number else ":---" for is_number in self.numeric])
+        """Returns the table in Markdown, with its caption below. A heading repeats those above."""
+        first_row = self.body[0]
+        levels = [level for level in self.spans if sum(bool(span.text) for span in level) > 1]
+        headings: list[list[str]] = [[] for _ in first_row]
+        for span in itertools.chain(*levels):
+            for index in range(span.start, span.start + span.length):
+                headings[index] += [span.text] if span.text else []
+        lines = [
+            [
+                escape_markdown(", ".join([*above, cell.heading]))
+                for above, cell in zip(headings, first_row, strict=True)
+            ],
+            ["---:" if cell.is_number else ":---" for cell in first_row],
+        ]
+        for row in self.body:
+            lines.append([_IN_MARKDOWN[c.emphasis].format(escape_markdown(c.text)) for c in row])
         body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-        return f"{body}\n{_escape_markdown(plain(self.caption))}\n"
+        return f"{body}\n{escape_markdown(self.caption)}\n"
 
     def latex(self) -> str:
-        """Returns a LaTeX `table` environment, with the label tab:NAME."""
-        header, *body = (" & ".join(map(_escape_latex, line)) + r" \\" for line in self.lines)
-        alignment = "".join("r" if is_number else "l" for is_number in self.numeric)
+        """Returns a LaTeX `table`, with the label tab:NAME.
+
+        If it is too wide for a column it spans the page, and if it is too wide for that it shrinks.
+        """
+        widths = self._widths(self.lines)
+        width = sum(widths) + _GAP * len(widths)
+        environment = "table*" if width > _COLUMN_CHARACTERS else "table"
+        tabular = self._tabular()
+        packages = "booktabs"
+        if width > _PAGE_CHARACTERS:
+            without_graphicx = r"\providecommand{\resizebox}[3]{#3}"
+            tabular = [without_graphicx, r"\resizebox{\linewidth}{!}{%", *tabular, "}"]
+            packages += ",graphicx"
         lines = [
-            r"% Needs \usepackage{booktabs}.",
-            r"\begin{table}",
+            rf"% Needs \usepackage{{{packages}}}.",
+            rf"\begin{{{environment}}}",
             r"\centering\small",
-            r"\caption{" + _escape_latex(plain(self.caption)) + "}",
-            r"\label{tab:" + self.name + "}",
-            r"\begin{tabular}{" + alignment + "}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
+            rf"\caption{{{latex.escape(self.caption)}}}",
+            rf"\label{{tab:{self.name}}}",
+            r"\smallskip",
+            *tabular,
+            rf"\end{{{environment}}}",
         ]
         return "\n".join(lines) + "\n"
+
+    def _tabular(self) -> list[str]:
+        alignment = "".join("r" if cell.is_number else "l" for cell in self.body[0])
+        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+        for level in self.spans:
+            texts = (rf"\multicolumn{{{s.length}}}{{c}}{{{latex.escape(s.text)}}}" for s in level)
+            rules = (
+                rf"\cmidrule(lr){{{s.start + 1}-{s.start + s.length}}}" for s in level if s.text
+            )
+            lines += [" & ".join(texts) + r" \\", "".join(rules)]
+        lines += [" & ".join(map(latex.escape, self.lines[0])) + r" \\", r"\midrule"]
+        for row in self.body:
+            texts = (_IN_LATEX[cell.emphasis].format(latex.escape(cell.text)) for cell in row)
+            lines.append(" & ".join(texts) + r" \\")
+        return [*lines, r"\bottomrule", r"\end{tabular}"]
+
+    @functools.cached_property
+    def _is_emphasized(self) -> bool:
+        return any(cell.emphasis for row in self.rows for cell in row)
+
+    def _widths(self, lines: Sequence[Sequence[str]]) -> list[int]:
+        """Returns the characters that each column needs, with room for the headings above it."""
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        for span in itertools.chain(*reversed(self.spans)):
+            widths[span.start] += max(0, len(span.text) - _width_of(span, widths))
+        return widths
+
+
+def escape_markdown(text: str) -> str:
+    """Returns Markdown that shows just this text."""
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", plain(text))
+
+
+def _in_terminal(cell: Cell, leaves_room: bool) -> str:
+    """With `leaves_room`, a plain number stays in line with those that have a mark after them."""
+    text = _IN_TERMINAL[cell.emphasis].format(plain(cell.text))
+    return f"{text} " if leaves_room and cell.is_number and not cell.emphasis else text
+
+
+def _width_of(span: Span, widths: Sequence[int]) -> int:
+    return sum(widths[span.start : span.start + span.length]) + _GAP * (span.length - 1)
 
 
 def _none_if_nan(value: object) -> object:
     return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _escape_markdown(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
-
-
-def _escape_latex(text: str) -> str:
-    text = text.translate(_LATEX_ESCAPES)
-    text = re.sub("-(?=-)", "-{}", text)  # Two hyphens would become a dash.
-    return re.sub(r"^-(?=\d)", "$-$", text)  # A negative number gets a true minus sign.

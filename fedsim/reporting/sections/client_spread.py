@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fedsim.metrics.columns import Column
-from fedsim.reporting import drawing, metrics
+from fedsim.reporting import drawing, metrics, styles
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.metrics import Metric
-from fedsim.reporting.sections import parts
+from fedsim.reporting.sections import client_scores, parts
 from fedsim.reporting.tables import Table
 
 
@@ -19,13 +19,16 @@ class _Statistic(NamedTuple):
     colour: str
 
 
-_MEAN = _Statistic("Mean client", "o", drawing.COLOURS[0])
-_WORST_TENTH = _Statistic("Worst tenth", "s", drawing.COLOURS[1])
-_WORST = _Statistic("Worst client", "X", drawing.COLOURS[2])
+_MEAN = _Statistic("Mean client", "o", styles.COLOURS[0])
+_WORST_TENTH = _Statistic("Worst tenth", "s", styles.COLOURS[1])
+_WORST = _Statistic("Worst client", "X", styles.COLOURS[2])
 
 
 def section(analysis: Analysis) -> parts.Section | None:
-    """Shows the score of the mean client, the worst tenth and the worst client of each setting."""
+    """Shows the score of the mean client, the worst tenth and the worst client of each setting.
+
+    If the runs have recorded every client's score, the figure is their whole distribution.
+    """
     columns = _find_columns(analysis)
     if columns is None:
         return None
@@ -36,15 +39,15 @@ def section(analysis: Analysis) -> parts.Section | None:
     if metric_of[_MEAN].percent:
         quantity += " (%)"
     description = parts.caption(
-        f"{quantity} by client, over the last {analysis.config.last_rounds} rounds.",
-        parts.stopping_note(analysis),
+        f"{quantity} by client, {analysis.rounds_counted}.",
         "The worst tenth is the value that a tenth of the clients do worse than."
         if _WORST_TENTH in columns
         else "Clients on which it is undefined are left out.",
     )
     table = _table(analysis, metric_of, description)
-    picture = _picture(analysis, metric_of, quantity, description)
-    return parts.Section("Spread over clients", [table], [picture])
+    distribution = client_scores.picture(analysis)
+    picture = distribution or _picture(analysis, metric_of, quantity, description)
+    return parts.Section("Spread over clients", [table], [picture], for_paper=bool(distribution))
 
 
 def _find_columns(analysis: Analysis) -> dict[_Statistic, str] | None:
@@ -86,7 +89,7 @@ def _picture(
         statistic: [analysis.setting_value(each, metric).mean * metric.scale for each in drawn]
         for statistic, metric in metric_of.items()
     }
-    figure, (panel,) = drawing.rows_figure([analysis.labels.of(setting) for setting in drawn])
+    figure, (panel,) = drawing.rows_figure([analysis.label(setting) for setting in drawn])
     rows = range(len(drawn))
     panel.hlines(rows, values[_WORST], values[_MEAN], color="0.6", linewidth=1)
     entries = {}

@@ -15,24 +15,21 @@ from fedsim.reporting.tables import Cell, Table
 
 _TITLE = "Paired comparison"
 _SMALLEST_P_SHOWN = 0.001
+_NO_P = "n/a"
 
 
 class _Comparison(NamedTuple):
-    """One setting against its baseline, both by their labels."""
+    """One setting against its baseline."""
 
-    candidate: str
-    baseline: str
+    candidate: Setting
+    baseline: Setting
     differences: list[float]  # The candidate minus the baseline, for each seed that both have.
 
 
 def section(analysis: Analysis) -> parts.Section | None:
     """Compares settings with --baseline. Without that flag, it compares exactly two settings."""
     comparisons = [
-        _Comparison(
-            analysis.labels.of(candidate),
-            analysis.labels.of(baseline),
-            _differences(analysis, candidate, baseline),
-        )
+        _Comparison(candidate, baseline, _differences(analysis, candidate, baseline))
         for candidate, baseline in _pairs(analysis)
     ]
     if not any(comparison.differences for comparison in comparisons):
@@ -42,29 +39,39 @@ def section(analysis: Analysis) -> parts.Section | None:
         return parts.Section(_TITLE, warnings=[warning])
 
     if analysis.ranking_target:
-        metric = analysis.duration
+        metric = analysis.ranking_target.duration
         quantity = f"{metric.name} to {analysis.ranking_target.text}"
         quantity += ", for the seeds with which both got there"
     else:
         metric = analysis.metric
-        quantity = f"{metric.label} over the last {analysis.config.last_rounds} rounds"
+        quantity = f"{metric.label} {analysis.rounds_counted}"
     has_one_baseline = len({comparison.baseline for comparison in comparisons}) == 1
-    baseline_name = comparisons[0].baseline if has_one_baseline else "its baseline"
+    baseline_name = analysis.label(comparisons[0].baseline) if has_one_baseline else "its baseline"
     description = f"{quantity}: each setting minus {baseline_name}, paired by seed."
-    if not analysis.ranking_target:
-        description = parts.caption(description, parts.stopping_note(analysis))
 
     table_caption = parts.caption(
         description,
         parts.interval_note(analysis),
         "p is that of a two-sided paired t-test.",
         "Holm's p allows for the number of comparisons." if len(comparisons) > 1 else "",
+        *_reasons_for_no_p(comparisons),
         parts.settings_note(analysis),
     )
-    table = Table("comparison", table_caption, _rows(metric, comparisons, has_one_baseline))
+    rows = _rows(analysis, metric, comparisons, has_one_baseline)
+    picture = _picture(analysis, metric, comparisons, description)
     return parts.Section(
-        _TITLE, [table], [_picture(metric, comparisons, description)], printed=True
+        _TITLE, [Table("comparison", table_caption, rows)], [picture], printed=True
     )
+
+
+def _reasons_for_no_p(comparisons: Sequence[_Comparison]) -> list[str]:
+    untested = [each for each in comparisons if math.isnan(statistics.p_value(each.differences))]
+    reasons = []
+    if any(len(each.differences) < 2 for each in untested):
+        reasons.append(f"p is {_NO_P} with fewer than two shared seeds: add seeds to --axis=seed.")
+    if any(len(each.differences) >= 2 for each in untested):
+        reasons.append(f"p is {_NO_P} where every seed differs by just the same amount.")
+    return reasons
 
 
 def _pairs(analysis: Analysis) -> list[tuple[Setting, Setting]]:
@@ -73,7 +80,8 @@ def _pairs(analysis: Analysis) -> list[tuple[Setting, Setting]]:
     if not config.baseline:
         if len(analysis.shown) != 2:
             return []
-        baseline, candidate = analysis.shown
+        # --order only arranges what is shown, and does not decide which is the baseline.
+        baseline, candidate = sorted(analysis.shown, key=lambda each: each.key(analysis.axes))
         return [(candidate, baseline)]
     baselines = _matching_settings(analysis, "baseline", config.baseline)
     candidates = analysis.shown
@@ -90,10 +98,10 @@ def _matching_settings(analysis: Analysis, flag: str, terms: Sequence[str]) -> l
     all_runs = [run for setting in analysis.settings for run in setting.runs]
     selected_runs = set(selection.select(flag, terms, all_runs))
     best_of_each_group = []
-    for group in analysis.tuning_groups:
-        matching = [setting for setting in group if selected_runs.intersection(setting.runs)]
+    for choice in analysis.choices:
+        matching = [each for each in choice.settings if selected_runs.intersection(each.runs)]
         if matching:
-            best_of_each_group.append(analysis.best(matching))
+            best_of_each_group.append(analysis.choose(matching).best)
     return best_of_each_group
 
 
@@ -105,7 +113,7 @@ def _baseline_for(analysis: Analysis, candidate: Setting, baselines: Sequence[Se
             return baseline
     raise InputError(
         f"--baseline fits {len(baselines)} settings, and none is like "
-        f"{analysis.labels.of(candidate)}. Give it values for {', '.join(axes)} too, or narrow "
+        f"{analysis.label(candidate)}. Give it values for {', '.join(axes)} too, or narrow "
         "the comparison with --candidate."
     )
 
@@ -121,23 +129,27 @@ def _differences(analysis: Analysis, candidate: Setting, baseline: Setting) -> l
 
 
 def _values_by_seed(analysis: Analysis, setting: Setting) -> dict[HparamValue, float]:
-    if analysis.ranking_target:
-        return {run.seed: analysis.duration_of(run) for run in setting.runs}
+    if target := analysis.ranking_target:
+        return {run.seed: target.duration_of(run) for run in setting.runs}
     finished = [run for run in setting.runs if run.finished]
-    return {run.seed: analysis.run_value(run, analysis.metric) for run in finished}
+    return {run.seed: analysis.scoring.value(run, analysis.metric) for run in finished}
 
 
 def _rows(
-    metric: Metric, comparisons: Sequence[_Comparison], has_one_baseline: bool
+    analysis: Analysis, metric: Metric, comparisons: Sequence[_Comparison], has_one_baseline: bool
 ) -> list[list[Cell]]:
+    labels = analysis.labels
     p_values = [statistics.p_value(comparison.differences) for comparison in comparisons]
     rows = []
     for comparison, p, holm_p in zip(comparisons, p_values, statistics.holm(p_values), strict=True):
         # The caption names a baseline that all rows share.
-        baseline_text = "" if has_one_baseline else comparison.baseline
+        candidate, baseline, _ = comparison
+        baseline_text = "" if has_one_baseline else analysis.label(baseline)
         row = [
-            parts.text_cell("Setting", "setting", comparison.candidate),
-            Cell("Baseline", baseline_text, {"baseline": comparison.baseline}, is_number=False),
+            Cell(
+                "Setting", analysis.label(candidate), {"setting": labels.for_csv(candidate)}, False
+            ),
+            Cell("Baseline", baseline_text, {"baseline": labels.for_csv(baseline)}, False),
             _wins_cell(metric, comparison.differences),
             _difference_cell(metric, comparison.differences),
             _p_cell("p", "p", p),
@@ -164,7 +176,7 @@ def _difference_cell(metric: Metric, differences: Sequence[float]) -> Cell:
 
 def _p_cell(heading: str, column: str, p: float) -> Cell:
     if math.isnan(p):
-        text = ""
+        text = _NO_P
     elif p < _SMALLEST_P_SHOWN:
         text = f"< {_SMALLEST_P_SHOWN}"
     else:
@@ -172,11 +184,14 @@ def _p_cell(heading: str, column: str, p: float) -> Cell:
     return Cell(heading, text, {column: p})
 
 
-def _picture(metric: Metric, comparisons: Sequence[_Comparison], caption: str) -> drawing.Picture:
+def _picture(
+    analysis: Analysis, metric: Metric, comparisons: Sequence[_Comparison], caption: str
+) -> drawing.Picture:
     if len(comparisons) > drawing.MAX_ROWS:
         comparisons = comparisons[: drawing.MAX_ROWS]
         caption += f" The first {drawing.MAX_ROWS} are drawn."
-    figure, (panel,) = drawing.rows_figure([comparison.candidate for comparison in comparisons])
+    names = [analysis.label(comparison.candidate) for comparison in comparisons]
+    figure, (panel,) = drawing.rows_figure(names)
     panel.axvline(0, color="0.3", linewidth=0.8)
     estimates = [statistics.estimate(comparison.differences) for comparison in comparisons]
     means = drawing.draw_estimates(panel, estimates, metric.scale)
@@ -187,6 +202,10 @@ def _picture(metric: Metric, comparisons: Sequence[_Comparison], caption: str) -
             differences.append(difference * metric.scale)
             rows.append(row)
     seeds = panel.scatter(differences, rows, marker="|", color="0.2", lw=0.7, zorder=3)
-    panel.set_xlabel(drawing.wrap_label(f"{metric.label}, minus the baseline's", 60))
+    panel.set_xlabel(
+        drawing.wrap_label(
+            f"{metric.label}, minus the baseline's", 26 if drawing.is_narrow() else 60
+        )
+    )
     drawing.legend(figure, {"Mean and 95% interval": means, "Each seed": seeds})
     return drawing.finish("comparison", caption, figure)

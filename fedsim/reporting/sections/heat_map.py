@@ -12,8 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import QuadMesh
 
-from fedsim.reporting import drawing, grid_edges, labels, selection
+from fedsim.reporting import drawing, selection, styles
 from fedsim.reporting.analysis import Analysis
+from fedsim.reporting.ranking import Choice
 from fedsim.reporting.sections import parts
 from fedsim.reporting.sections.target import rounds_text, seconds_text
 from fedsim.reporting.settings import (
@@ -42,8 +43,8 @@ class _Side:
     examples: dict[Key, Setting]  # A setting from each row or column, in order.
 
     @classmethod
-    def of(cls, settings: Sequence[Setting], axes: list[str]) -> "_Side":
-        ordered = sorted(settings, key=lambda setting: setting.key(axes))
+    def of(cls, analysis: Analysis, axes: list[str]) -> "_Side":
+        ordered = analysis.in_order(analysis.settings, axes)
         return cls(axes, {setting.key(axes): setting for setting in ordered})
 
     def __len__(self) -> int:
@@ -68,8 +69,8 @@ def section(analysis: Analysis) -> parts.Section | None:
     if chosen_axes is None:
         return None
     row_axes, column_axes = chosen_axes
-    rows = _Side.of(analysis.settings, row_axes)
-    columns = _Side.of(analysis.settings, column_axes)
+    rows = _Side.of(analysis, row_axes)
+    columns = _Side.of(analysis, column_axes)
     cells = group_by(analysis.settings, lambda setting: setting.key(row_axes + column_axes))
     is_requested = bool(analysis.config.heat_map)
 
@@ -89,12 +90,8 @@ def section(analysis: Analysis) -> parts.Section | None:
     if is_ablation and not is_requested:
         return None
 
-    picture = _picture(analysis, rows, columns, [analysis.best(cell) for cell in cells])
-    checked_axes = column_axes
-    if len(row_axes) == 1 or not analysis.tuned_axes:
-        checked_axes = row_axes + column_axes
-    warnings = grid_edges.best_setting_warnings(analysis, checked_axes)
-    return parts.Section(_TITLE, pictures=[picture], warnings=warnings)
+    best_of_cells = [analysis.choose(cell).best for cell in cells]
+    return parts.Section(_TITLE, pictures=[_picture(analysis, rows, columns, best_of_cells)])
 
 
 def _choose_axes(analysis: Analysis) -> tuple[list[str], list[str]] | None:
@@ -119,7 +116,7 @@ def _choose_axes(analysis: Analysis) -> tuple[list[str], list[str]] | None:
 
 def _score(analysis: Analysis, setting: Setting) -> _Score:
     target = analysis.ranking_target
-    if target and analysis.is_timed:
+    if target and target.is_timed:
         return _Score(target.seconds(setting).mean, seconds_text(target, setting, interval=False))
     if target:
         return _Score(target.rounds(setting).mean, rounds_text(target, setting, interval=False))
@@ -136,13 +133,14 @@ def _score(analysis: Analysis, setting: Setting) -> _Score:
 def _picture(
     analysis: Analysis, rows: _Side, columns: _Side, cells: Sequence[Setting]
 ) -> drawing.Picture:
-    scores = {setting: _score(analysis, setting) for setting in cells}
+    # Tuned values stand beside each other on the seeds by which they were compared.
+    scores = {each: _score(analysis, analysis.choice_of(each).as_compared(each)) for each in cells}
     values = np.full((len(rows), len(columns)), np.nan)
     for setting, score in scores.items():
         values[rows.index(setting), columns.index(setting)] = score.value
     target = analysis.ranking_target
-    quantity = f"{analysis.duration.name} to {target.text}" if target else analysis.metric.label
-    is_crowded = len(columns) > _MAX_COLUMNS_IN_LARGE_TYPE
+    quantity = f"{target.duration.name} to {target.text}" if target else analysis.metric.label
+    is_crowded = len(columns) > _MAX_COLUMNS_IN_LARGE_TYPE / (4 if drawing.is_narrow() else 1)
 
     figure = drawing.figure(*_figure_size(rows, columns))
     panel = figure.subplots()
@@ -158,17 +156,18 @@ def _picture(
     if isinstance(norm, colors.LogNorm):
         drawing.plain_log_ticks(colour_bar.ax.yaxis)
 
-    _set_ticks(analysis, panel.yaxis, rows, label_width=44)
+    _set_ticks(analysis, panel.yaxis, rows, label_width=24 if drawing.is_narrow() else 44)
     _set_ticks(analysis, panel.xaxis, columns, label_width=14)
     if len(rows.axes) == 1:  # With several, the ticks name them.
-        panel.set_ylabel(_side_label(rows))
-    panel.set_xlabel(_side_label(columns))
+        panel.set_ylabel(_side_label(analysis, rows))
+    panel.set_xlabel(_side_label(analysis, columns))
     panel.invert_yaxis()
     panel.tick_params(length=0, labelsize=6 if is_crowded else None)
     panel.spines[:].set_visible(False)
 
     is_tuned_by_row = columns.axes == analysis.tuned_axes and rows.axes == analysis.compared_axes
-    winners = analysis.shown if is_tuned_by_row else [analysis.best(cells)]
+    choices = analysis.choices if is_tuned_by_row else [analysis.choose(cells)]
+    winners = [choice.best for choice in choices]
     for setting, score in scores.items():
         row = rows.index(setting)
         column = columns.index(setting)
@@ -184,7 +183,7 @@ def _picture(
         if setting in winners and not math.isnan(score.value):
             _draw_box(panel, row, column)
 
-    caption = _caption(analysis, quantity, list(scores.values()), is_tuned_by_row)
+    caption = _caption(analysis, quantity, list(scores.values()), choices)
     return drawing.finish("heat_map", caption, figure)
 
 
@@ -194,7 +193,7 @@ def _figure_size(rows: _Side, columns: _Side) -> tuple[float, float]:
     width = 1.8 + 0.7 * len(columns)
     if len(rows.axes) > 1:  # The rows then have longer labels.
         width += 1.0
-    return max(2.0, height), min(drawing.WIDTH, width)
+    return max(2.0, height), width
 
 
 def _colour_scale(scores: Sequence[_Score]) -> colors.Normalize:
@@ -220,9 +219,8 @@ def _set_ticks(analysis: Analysis, axis: Axis, side: _Side, label_width: int) ->
     axis.set_ticks(np.arange(len(side)) + 0.5, texts)
 
 
-def _side_label(side: _Side) -> str:
-    headings = ", ".join(labels.heading(axis) for axis in side.axes)
-    return drawing.wrap_label(labels.plain(headings))
+def _side_label(analysis: Analysis, side: _Side) -> str:
+    return drawing.wrap_label(", ".join(analysis.names.title(axis) for axis in side.axes))
 
 
 def _text_colour(mesh: QuadMesh, value: float) -> str:
@@ -241,7 +239,7 @@ def _draw_box(panel: Axes, row: int, column: int) -> None:
         width=0.96,
         height=0.92,
         fill=False,
-        edgecolor=drawing.COLOURS[1],
+        edgecolor=styles.COLOURS[1],
         linewidth=1.5,
         clip_on=False,
     )
@@ -249,16 +247,15 @@ def _draw_box(panel: Axes, row: int, column: int) -> None:
 
 
 def _caption(
-    analysis: Analysis, quantity: str, scores: Sequence[_Score], is_tuned_by_row: bool
+    analysis: Analysis, quantity: str, scores: Sequence[_Score], choices: Sequence[Choice]
 ) -> str:
     if not analysis.ranking_target:
-        quantity += f", as the mean of the last {analysis.config.last_rounds} rounds"
-    boxed = "the best of each row" if is_tuned_by_row else "the best"
-    if analysis.selection_metric != analysis.metric:
-        boxed += f" by {analysis.selection_metric.in_sentence}"
-    sentences = [f"{quantity}.", f"The box marks {boxed}."]
-    if not analysis.ranking_target and parts.stopping_note(analysis):
-        sentences.insert(1, parts.stopping_note(analysis))
+        quantity += f" {analysis.rounds_counted}"
+    boxed = "the best of each row" if len(choices) > 1 else "the best"
+    bases = ", or by ".join(dict.fromkeys(map(parts.basis, choices)))
+    sentences = [f"{quantity}.", f"The box marks {boxed}, by {bases}."]
+    if any(choice.seeds for choice in analysis.choices):
+        sentences.append("Only the seeds that all tuned values were run with count here.")
     if len(scores) < len(analysis.settings):
         sentences.append("A cell is the best over the other axes.")
     if any(score.is_partial for score in scores):

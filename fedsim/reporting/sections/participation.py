@@ -10,7 +10,7 @@ from fedsim.reporting import drawing
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.metrics import Metric
 from fedsim.reporting.runs import Run
-from fedsim.reporting.sections import curves, parts
+from fedsim.reporting.sections import curves, panels, parts
 from fedsim.reporting.settings import Setting
 from fedsim.reporting.statistics import estimate
 from fedsim.reporting.tables import Table
@@ -93,7 +93,7 @@ def _shares(clients: pd.DataFrame, order: str, num_groups: int) -> np.ndarray:
 
 
 def _picture(analysis: Analysis, tables: _BySetting) -> drawing.Picture:
-    drawn = analysis.top(list(tables), curves.MAX_LINES)
+    drawn = analysis.top(list(tables), panels.MAX_LINES)
     all_clients = [clients for setting in drawn for clients in tables[setting]]
     is_timed = all(clients["seconds"].any() for clients in all_clients)
     order = "seconds" if is_timed else "num_examples"
@@ -103,12 +103,12 @@ def _picture(analysis: Analysis, tables: _BySetting) -> drawing.Picture:
     figure = drawing.figure(_HEIGHT)
     panel = figure.subplots()
     lines = {}
-    for index, setting in enumerate(drawn):
+    for setting, style in zip(drawn, analysis.styles.of(drawn), strict=True):
         by_seed = [
             pd.Series(num_groups * _shares(clients, order, num_groups), index=middles)
             for clients in tables[setting]
         ]
-        lines[analysis.labels.of(setting)] = curves.draw(panel, by_seed, drawing.line_style(index))
+        lines[analysis.label(setting)] = curves.draw(panel, by_seed, style)
     panel.axhline(1, color="0.3", lw=0.7, linestyle=":")
     ends = "fastest to the slowest" if is_timed else "smallest to the largest"
     panel.set(xlabel=f"Clients, from the {ends} (%)", ylabel="Updates, over an even share")

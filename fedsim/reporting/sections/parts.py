@@ -6,26 +6,41 @@ A function that gives a sentence returns "" where it does not apply. `caption` j
 import collections
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from fedsim.reporting import grid_edges, labels
+from fedsim.reporting import tuning_warnings
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.drawing import Picture
 from fedsim.reporting.metrics import Metric
+from fedsim.reporting.names import plain
+from fedsim.reporting.ranking import Choice
 from fedsim.reporting.reference import Reference
-from fedsim.reporting.settings import Setting
+from fedsim.reporting.searches import Search
+from fedsim.reporting.settings import Setting, sort_key
 from fedsim.reporting.statistics import Estimate
 from fedsim.reporting.tables import Cell, Table
+
+EDGE_MARK = "†"  # Follows a value that was tuned to the grid's edge, or its result.
+
+
+class Setup(NamedTuple):
+    """How the experiment was made."""
+
+    paragraph: str
+    commands: list[str]  # The lines of a shell script that repeats it.
 
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """A titled part of the page. With neither tables nor pictures, only its warnings are shown."""
+    """A titled part of the page. If it has nothing else, only its warnings are shown."""
 
     title: str
     tables: Sequence[Table] = ()  # The page folds away all but the first.
     pictures: Sequence[Picture] = ()
     warnings: Sequence[str] = ()
     printed: bool = False  # Whether the terminal shows the first table.
+    for_paper: bool = False  # Whether its pictures, or else its first table, are in section.tex.
+    setup: Setup | None = None
 
 
 def setting_tables(
@@ -39,9 +54,7 @@ def setting_tables(
         setting_cells(analysis, setting, mark_edges=True) + value_cells(setting)
         for setting in analysis.shown
     ]
-    tables = [
-        Table(name, caption(description, settings_note(analysis), _edge_note(analysis)), rows)
-    ]
+    tables = [Table(name, caption(description, settings_note(analysis), edge_note(analysis)), rows)]
     if analysis.tuned_axes:
         rows = [
             setting_cells(analysis, setting) + value_cells(setting) for setting in analysis.settings
@@ -60,25 +73,18 @@ def setting_cells(analysis: Analysis, setting: Setting, *, mark_edges: bool = Fa
 
     With `mark_edges`, a tuned value that lies on the grid's edge is marked.
     """
-    on_edge = []
-    if mark_edges:
-        group = next(group for group in analysis.tuning_groups if setting in group)
-        on_edge = [
-            axis for axis in analysis.tuned_axes if grid_edges.find_edge(analysis, axis, group)
-        ]
+    on_edge = tuning_warnings.axes_on_edge(analysis, setting) if mark_edges else []
     values = {axis: setting.values.get(axis) for axis in analysis.axes}
 
     if analysis.labels.is_sparse or not analysis.axes:
-        label = analysis.labels.of(setting)
-        text = label + grid_edges.MARK if on_edge else label
-        return [Cell("Setting", text, {"setting": label, **values}, is_number=False)]
+        text = analysis.labels.of(setting) + (EDGE_MARK if on_edge else "")
+        data = {"setting": analysis.labels.for_csv(setting), **values}
+        return [Cell("Setting", text, data, is_number=False)]
 
     cells = []
     for axis, value in values.items():
-        text = analysis.labels.value(axis, setting)
-        if axis in on_edge:
-            text += grid_edges.MARK
-        cells.append(Cell(labels.heading(axis), text, {axis: value}, is_number=False))
+        text = analysis.labels.value(axis, setting) + (EDGE_MARK if axis in on_edge else "")
+        cells.append(Cell(analysis.names.heading(axis), text, {axis: value}, is_number=False))
     return cells
 
 
@@ -96,7 +102,7 @@ def status_cell(setting: Setting) -> Cell:
     """Returns a cell that counts the setting's unfinished runs, as in "1 diverged"."""
     counts = collections.Counter(run.status for run in setting.runs if not run.finished)
     text = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    return Cell("Not finished", labels.plain(text), {"not_finished": text}, is_number=False)
+    return Cell("Not finished", plain(text), {"not_finished": text}, is_number=False)
 
 
 def reference_cells(reference: Reference | None, setting: Setting, scale: int = 1) -> list[Cell]:
@@ -113,6 +119,18 @@ def caption(*sentences: str) -> str:
     return " ".join(sentence for sentence in sentences if sentence)
 
 
+def only_if(applies: bool, sentence: str) -> str:
+    """Returns the sentence, or "" if it does not apply."""
+    return sentence if applies else ""
+
+
+def in_words(items: Sequence[str], conjunction: str) -> str:
+    """Returns a list as a sentence has it, as in "1, 5 or 20"."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
+
+
 def interval_note(analysis: Analysis, symbol: str = "±") -> str:
     """Explains the symbol for an interval, if any setting has several seeds."""
     if any(len(setting.runs) > 1 for setting in analysis.settings):
@@ -120,33 +138,60 @@ def interval_note(analysis: Analysis, symbol: str = "±") -> str:
     return ""
 
 
-def stopping_note(analysis: Analysis) -> str:
-    """Says which round gives the value of a run with early stopping, if there is such a run."""
-    if any(run.best_round is not None for run in analysis.runs):
-        return "A run with early stopping counts instead with its best round on validation data."
+def settings_note(analysis: Analysis) -> str:
+    """Says what the labels of the settings leave out, and how those shown were chosen."""
+    usual = analysis.labels.usual
+    left_out = f"Unless stated or set by the algorithm, {usual}." if usual else ""
+    return caption(left_out, tuning_note(analysis))
+
+
+def tuning_note(analysis: Analysis) -> str:
+    """Says how the settings that are shown were chosen, if any axis is tuned."""
+    if not analysis.tuned_axes:
+        return ""
+    return f"Each setting is at its best {tuned_names(analysis)}, {how_chosen(analysis)}."
+
+
+def tuned_names(analysis: Analysis) -> str:
+    """Returns the tuned axes, as in "client learning rate and batch size"."""
+    return in_words([analysis.names.axis(axis) for axis in analysis.tuned_axes], "and")
+
+
+def how_chosen(analysis: Analysis) -> str:
+    """Returns words such as "chosen by validation loss in the last round, with seed 0"."""
+    choices = [choice for choice in analysis.choices if len(choice.settings) > 1]
+    ways = dict.fromkeys(basis(choice) for choice in choices or analysis.choices)
+    return f"chosen by {', or by '.join(ways)}"
+
+
+def basis(choice: Choice) -> str:
+    """Returns what a choice went by, and with which seeds if not with all."""
+    text = choice.criterion.text([run for setting in choice.settings for run in setting.runs])
+    if choice.seeds is None:
+        return text
+    seeds = [str(seed) for seed in sorted(choice.seeds, key=lambda seed: sort_key("seed", seed))]
+    return f"{text} with {'seeds' if len(seeds) > 1 else 'seed'} {in_words(seeds, 'and')}"
+
+
+def sweep_winner(analysis: Analysis, search: Search) -> str:
+    """Says which trial a sweep has chosen, if it is among the report's runs."""
+    criterion = search.criterion(analysis.runs)
+    for setting in analysis.settings:
+        for run in setting.runs:
+            if criterion and run.name in search.chosen:
+                axes = [axis for axis in analysis.axes if axis in search.axes]
+                values = f" ({analysis.labels.of(setting, axes)})" if axes else ""
+                return (
+                    f"The best of {len(search.runs)} trials, by {criterion.text([run])}, is "
+                    f"{run.name}{values}."
+                )
     return ""
 
 
-def settings_note(analysis: Analysis) -> str:
-    """Says what the labels of the settings leave out, and how those shown were chosen."""
-    sentences = []
-    if analysis.labels.usual:
-        sentences.append(f"Unless stated or set by the algorithm, {analysis.labels.usual}.")
-    if analysis.tuned_axes:
-        tuned = " and ".join(labels.heading(axis) for axis in analysis.tuned_axes)
-        if analysis.ranking_target:
-            least = "least simulated time" if analysis.is_timed else "fewest rounds"
-            criterion = f"{least} to the target"
-        else:
-            criterion = analysis.selection_metric.in_sentence
-        sentences.append(f"Each setting is at its best {tuned}, chosen by {criterion}.")
-    return caption(*sentences)
-
-
-def _edge_note(analysis: Analysis) -> str:
-    """Explains the mark of `setting_cells`, if a table has any."""
-    if grid_edges.tuned_axis_warnings(analysis):
-        return f"{grid_edges.MARK} marks a best value on the grid's edge."
+def edge_note(analysis: Analysis) -> str:
+    """Explains `EDGE_MARK`, if a table has any."""
+    if any(tuning_warnings.axes_on_edge(analysis, setting) for setting in analysis.shown):
+        return f"With {EDGE_MARK}, the best value is the highest or lowest that was tried."
     return ""
 
 

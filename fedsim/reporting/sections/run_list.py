@@ -16,21 +16,21 @@ _MAX_MESSAGE_LENGTH = 200
 def section(analysis: Analysis) -> parts.Section:
     """Lists the runs, and warns of those that are unfinished, failed or damaged."""
     varying = settings.varying_hparams(analysis.runs)
-    has_best_rounds = bool(parts.stopping_note(analysis))
+    has_best_rounds = any(analysis.scoring.best_round(run) is not None for run in analysis.runs)
     rows = [_row(analysis, run, varying, has_best_rounds) for run in analysis.runs]
-    caption = f"Each run, with the mean of its last {analysis.config.last_rounds} rounds."
-    caption = parts.caption(caption, parts.stopping_note(analysis))
+    caption = f"Each run, with its value {analysis.rounds_counted}."
     return parts.Section("Runs", [Table("runs", caption, rows)], warnings=_warnings(analysis.runs))
 
 
 def overview(analysis: Analysis) -> str:
-    """Returns the report's first line, which counts the runs and names the axes."""
+    """Returns the report's first line, which counts the runs and names axes and winners."""
     counts = collections.Counter(run.status for run in analysis.runs)
     statuses = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     text = f"Runs: {len(analysis.runs)} ({statuses}). Settings: {len(analysis.settings)}."
     if analysis.axes:
         text += f" Axes: {', '.join(analysis.axes)}."
-    return text
+    sweeps = [search for search in analysis.searches if search.is_sweep]
+    return parts.caption(text, *(parts.sweep_winner(analysis, sweep) for sweep in sweeps))
 
 
 def _warnings(runs: Sequence[Run]) -> list[str]:
@@ -57,10 +57,11 @@ def _row(analysis: Analysis, run: Run, varying: Sequence[str], has_best_rounds: 
         Cell("Rounds", f"{run.last_round:,}", {"rounds": run.last_round}),
     ]
     if has_best_rounds:
-        text = "" if run.best_round is None else f"{run.best_round:,}"
-        row.append(Cell("Best round", text, {"best_round": run.best_round}))
+        best_round = analysis.scoring.best_round(run)
+        text = "" if best_round is None else f"{best_round:,}"
+        row.append(Cell("Best round", text, {"best_round": best_round}))
     for metric in analysis.metrics:
-        value = analysis.run_value(run, metric)
+        value = analysis.scoring.value(run, metric)
         row.append(Cell(metric.label, metric.text(estimate([value])), {metric.column: value}))
     row.append(parts.text_cell("Status", "status", run.status))
     row.append(Cell("Message", _shortened(run.message), {"message": run.message}, is_number=False))

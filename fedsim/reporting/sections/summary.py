@@ -1,4 +1,4 @@
-"""The mean of the last rounds of each setting."""
+"""Each setting's final value of every metric, with its interval, its seeds and its rounds."""
 
 from fedsim.metrics.columns import Column
 from fedsim.reporting import drawing
@@ -11,22 +11,20 @@ from fedsim.reporting.tables import Cell, Table
 _MAX_PANELS = 2
 
 
-def section(analysis: Analysis, reference: Reference | None) -> parts.Section:
+def section(analysis: Analysis, reference: Reference | None, has_main_table: bool) -> parts.Section:
     """Shows each setting's final value of each metric, beside any published figure."""
-    last_rounds = analysis.config.last_rounds
-    title = f"Mean of the last {last_rounds} rounds" if last_rounds > 1 else "Last round"
-    description = parts.caption(f"{title} of each run.", parts.stopping_note(analysis))
-    if all(run.best_round is not None for run in analysis.runs if run.has_results):
-        title = "Best round"
-        description = "Each run in its best round on validation data, which early stopping keeps."
+    description = f"Each run counts with its value {analysis.rounds_counted}."
     pictures = []
     if len(analysis.shown) > 1 and not analysis.ranking_target:
         pictures.append(_picture(analysis, description))
-    # Where a target ranks the settings, its own table says more about the first metric.
-    printed = not analysis.ranking_target or len(analysis.metrics) > 1
-    return parts.Section(
-        title, _tables(analysis, reference, description), pictures, _warnings(analysis), printed
+    # The terminal shows this table only if it has figures that those before it lack.
+    has_further_metrics = len(analysis.metrics) > 1 and not (
+        has_main_table and analysis.config.metrics
     )
+    is_only_table = not has_main_table and not analysis.ranking_target
+    printed = is_only_table or has_further_metrics or reference is not None
+    tables = _tables(analysis, reference, description)
+    return parts.Section("Each setting", tables, pictures, _warnings(analysis), printed)
 
 
 def _warnings(analysis: Analysis) -> list[str]:
@@ -84,10 +82,10 @@ def _picture(analysis: Analysis, description: str) -> drawing.Picture:
     drawn = analysis.top(analysis.shown, drawing.MAX_ROWS)
     names = []
     for setting in drawn:
-        label = analysis.labels.of(setting)
+        label = analysis.label(setting)
         unfinished = parts.status_cell(setting).text
         names.append(f"{label} ({unfinished})" if unfinished else label)
-    metrics = analysis.metrics[:_MAX_PANELS]
+    metrics = analysis.metrics[: 1 if drawing.is_narrow() else _MAX_PANELS]
     figure, panels = drawing.rows_figure(names, len(metrics))
     for panel, metric in zip(panels, metrics, strict=True):
         values = [analysis.setting_value(setting, metric) for setting in drawn]

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from fedsim.reporting import drawing
-from fedsim.reporting.analysis import Analysis, Target
+from fedsim.reporting import drawing, styles
+from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.metrics import ROUNDS, SECONDS, Metric
 from fedsim.reporting.reference import Reference
+from fedsim.reporting.scoring import Target
 from fedsim.reporting.sections import parts
 from fedsim.reporting.settings import Setting
 from fedsim.reporting.statistics import Estimate, estimate
@@ -18,8 +19,8 @@ from fedsim.reporting.tables import Cell
 
 _MEGABYTE = 1e6
 _LOG_SCALE_RATIO = 10  # A panel is on a log scale if its values span more than this factor.
-_MEASURED_COLOUR = drawing.COLOURS[0]
-_PUBLISHED_COLOUR = drawing.COLOURS[1]
+_MEASURED_COLOUR = styles.COLOURS[0]
+_PUBLISHED_COLOUR = styles.COLOURS[1]
 
 
 def section(analysis: Analysis, reference: Reference | None) -> parts.Section | None:
@@ -129,8 +130,8 @@ def _picture(
     description: str,
 ) -> drawing.Picture:
     megabytes = [_megabytes(target, setting, ["bytes/up", "bytes/down"]).mean for setting in drawn]
-    has_bytes = any(value > 0 for value in megabytes)
-    names = [analysis.labels.of(setting) for setting in drawn]
+    has_bytes = any(value > 0 for value in megabytes) and not drawing.is_narrow()
+    names = [analysis.label(setting) for setting in drawn]
     has_seconds = any(target.seconds(setting).n for setting in drawn)
     figure, panels = drawing.rows_figure(names, num_panels=1 + has_seconds + has_bytes)
     entries = _draw_rounds(panels[0], target, drawn, reference)

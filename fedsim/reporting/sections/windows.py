@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from fedsim.reporting import drawing
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.runs import Run
-from fedsim.reporting.sections import curves, parts
+from fedsim.reporting.sections import curves, panels, parts
 from fedsim.reporting.settings import Setting
 from fedsim.reporting.tables import Cell, Table
 
@@ -32,7 +32,7 @@ _MAX_EVENT_ROWS = 20
 
 def section(analysis: Analysis) -> parts.Section | None:
     """Draws a panel for each kind of event, and lists the clients that had the most."""
-    drawn = analysis.top(analysis.shown, curves.MAX_LINES)
+    drawn = analysis.top(analysis.shown, panels.MAX_LINES)
     runs = [run for setting in drawn for run in setting.runs]
     columns = [
         column
@@ -50,17 +50,17 @@ def section(analysis: Analysis) -> parts.Section | None:
 def _picture(
     analysis: Analysis, drawn: Sequence[Setting], columns: Sequence[str]
 ) -> drawing.Picture:
-    num_down = math.ceil(len(columns) / _MAX_PANELS_ACROSS)
+    num_down = math.ceil(len(columns) / (1 if drawing.is_narrow() else _MAX_PANELS_ACROSS))
     num_across = math.ceil(len(columns) / num_down)
     figure = drawing.figure(_PANEL_HEIGHT * num_down)
     lines = {}
     for number, column in enumerate(columns, start=1):
         title = _TITLE_BY_COLUMN[column]
         panel = figure.add_subplot(num_down, num_across, number, title=title, xlabel="Round")
-        for index, setting in enumerate(drawn):
+        for setting, style in zip(drawn, analysis.styles.of(drawn), strict=True):
             seed_curves = [_curve(run, column) for run in setting.runs]
-            label = analysis.labels.of(setting)
-            lines[label] = curves.draw(panel, seed_curves, drawing.line_style(index))
+            label = analysis.label(setting)
+            lines[label] = curves.draw(panel, seed_curves, style)
         _format_panel(panel)
     if len(lines) > 1:
         drawing.legend(figure, lines)

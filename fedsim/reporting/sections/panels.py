@@ -1,0 +1,123 @@
+"""A figure with a panel for each value of some axes, which share their scales and one legend."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.container import Container
+from matplotlib.figure import Figure
+
+from fedsim.reporting import drawing
+from fedsim.reporting.analysis import Analysis
+from fedsim.reporting.settings import Key, Setting, group_by
+from fedsim.reporting.styles import Style
+
+MAX_LINES = 14
+_MIN_PANEL_WIDTH = 1.5
+_PANEL_SHAPE = 0.72  # Its height, over its width.
+_MAX_PANEL_HEIGHT = 2.2
+_MARGIN_HEIGHT = 0.4  # For the numbers and the name of the horizontal axis.
+_TITLE_HEIGHT = 0.2
+_SINGLE_PANEL_WIDTH = 4.5
+_CHARACTERS_PER_INCH = 15
+
+# Draws one line in a panel, from the settings that make it up. Returns the legend's handle.
+DrawLine = Callable[[Axes, list[Setting], Style], Artist | Container]
+
+
+class Panels:
+    """Divides settings into panels, and those of a panel into lines.
+
+    Attributes:
+      drawn: The settings that there is room for, which are those of the best lines.
+    """
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        settings: Sequence[Setting],
+        along: Sequence[str] = (),
+    ):
+        """A line joins the settings that differ only on the axes `along`."""
+        self._analysis = analysis
+        arranged = analysis.arrangement
+        self._panel_axes = [axis for axis in arranged.panels if axis not in along]
+        taken = (*self._panel_axes, *along)
+        self._line_axes = [axis for axis in arranged.axes if axis not in taken]
+        keys = dict.fromkeys(self._line_of(setting) for setting in settings)
+        self._num_lines = len(keys)
+        if len(keys) > MAX_LINES:
+            keys = dict.fromkeys(map(self._line_of, analysis.best_first(settings)))
+        kept = set(list(keys)[:MAX_LINES])
+        self.drawn = [setting for setting in settings if self._line_of(setting) in kept]
+
+    @property
+    def note(self) -> str:
+        """A sentence that says that some lines are left out, if any are."""
+        if self._num_lines <= MAX_LINES:
+            return ""
+        return f"The best {MAX_LINES} of {self._num_lines} lines are drawn."
+
+    def draw(self, draw_line: DrawLine, x_label: str, y_label: str) -> tuple[Figure, list[Axes]]:
+        """Returns the figure and its panels, with every line, the labels and the legend."""
+        analysis = self._analysis
+        lines = self._grouped(self.drawn, self._line_axes)
+        examples = [line[0] for line in lines]
+        styles = dict(zip(map(self._line_of, examples), analysis.styles.of(examples), strict=True))
+        by_panel = self._grouped(self.drawn, self._panel_axes)
+        figure, panels, num_across = _figure(len(by_panel), len(lines))
+
+        handles = {}
+        for panel, settings in zip(panels, by_panel, strict=True):
+            for line in self._grouped(settings, self._line_axes):
+                key = self._line_of(line[0])
+                handles[key] = draw_line(panel, line, styles[key])
+            if self._panel_axes:
+                title = analysis.labels.heading(settings[0], self._panel_axes)
+                width = int(_CHARACTERS_PER_INCH * figure.get_figwidth() / num_across)
+                panel.set_title(drawing.wrap_label(title, width))
+            panel.grid()
+        _label_axes(figure, panels, num_across, x_label, y_label)
+        if len(lines) > 1:
+            labels = [analysis.labels.heading(example, self._line_axes) for example in examples]
+            in_order = [handles[self._line_of(example)] for example in examples]
+            drawing.legend(figure, dict(zip(labels, in_order, strict=True)))
+        return figure, panels
+
+    def _line_of(self, setting: Setting) -> Key:
+        return setting.key(self._line_axes)
+
+    def _grouped(self, settings: Sequence[Setting], axes: Sequence[str]) -> list[list[Setting]]:
+        return group_by(self._analysis.in_order(settings, axes), lambda setting: setting.key(axes))
+
+
+def _figure(num_panels: int, num_lines: int) -> tuple[Figure, list[Axes], int]:
+    """Returns an empty figure, its panels, and how many of them stand side by side."""
+    width = drawing.width()
+    if num_panels == 1 and num_lines <= 4:  # A long legend needs the whole width.
+        width = min(width, _SINGLE_PANEL_WIDTH)
+    num_down = math.ceil(num_panels / int(width / _MIN_PANEL_WIDTH))
+    num_across = math.ceil(num_panels / num_down)
+    panel_height = min(_PANEL_SHAPE * width / num_across, _MAX_PANEL_HEIGHT)
+    title_height = _TITLE_HEIGHT * (num_panels > 1)
+    figure = drawing.figure(num_down * (panel_height + title_height) + _MARGIN_HEIGHT, width)
+    grid = figure.subplots(num_down, num_across, sharex=True, sharey=True, squeeze=False)
+    panels = list(grid.flat)
+    for unused in panels[num_panels:]:
+        unused.remove()
+    return figure, panels[:num_panels], num_across
+
+
+def _label_axes(
+    figure: Figure, panels: Sequence[Axes], num_across: int, x_label: str, y_label: str
+) -> None:
+    """Labels the lowest panel of each column, and the first of each row."""
+    x_width = int(_CHARACTERS_PER_INCH * figure.get_figwidth() / num_across)
+    for panel in panels[-num_across:]:
+        panel.set_xlabel(drawing.wrap_label(x_label, x_width))
+        panel.tick_params(labelbottom=True)
+    num_down = math.ceil(len(panels) / num_across)
+    y_width = int(_CHARACTERS_PER_INCH * figure.get_figheight() / num_down)
+    for panel in panels[::num_across]:
+        panel.set_ylabel(drawing.wrap_label(y_label, y_width))
