@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fedsim.base import user_code
 from fedsim.base.options import changed, options_of
@@ -10,7 +11,7 @@ from fedsim.reporting import defaults
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
-from fedsim.reporting.settings import chosen_by_algorithm
+from fedsim.reporting.settings import chosen_by_algorithm, default_of, sort_key
 from fedsim.training import flag_writing
 from fedsim.training.config import RunConfig
 
@@ -21,8 +22,26 @@ _INDENT = "    "
 _Flags = dict[str, HparamValue]
 
 
-def lines(analysis: Analysis) -> list[str]:
-    """Returns the lines of a shell script, or none if users' own loops wrote all the runs."""
+class Script(NamedTuple):
+    """Shell commands, after some comments on what they cannot repeat."""
+
+    comments: list[str]
+    commands: list[list[str]]  # The words of each, without quoting.
+
+    @property
+    def lines(self) -> list[str]:
+        """A line for each comment and for each command."""
+        return [*(f"# {text}" for text in self.comments), *map(shlex.join, self.commands)]
+
+    @property
+    def wrapped_lines(self) -> list[str]:
+        """The same, with long commands continued by a backslash."""
+        comments = self.lines[: len(self.comments)]
+        return comments + [line for command in self.commands for line in _wrapped(command)]
+
+
+def script(analysis: Analysis) -> Script | None:
+    """Returns what trains the runs again and reports them, unless users' own loops wrote all."""
     root = f"--root_output_dir={analysis.root.resolve().name}_again"
     tunings = [search for search in analysis.searches if search.flags is not None]
     commands = [["grid", root, *(search.flags or [])] for search in tunings]
@@ -33,19 +52,19 @@ def lines(analysis: Analysis) -> list[str]:
         name = ["--experiment_name=untuned"] if tunings else []
         commands.append(["grid", root, *name, *grid_flags(repeated)])
     if not commands:
-        return []
+        return None
     commands.append(["report", root, *_report_flags(analysis)])
 
     notes = []
     if any(search.is_sweep for search in analysis.searches):
-        notes.append("# This trains a sweep's trials again, but does not search or choose anew.")
+        notes.append("This trains a sweep's trials again, but does not search or choose anew.")
     if len(repeated) < len(others):
         num_left_out = len(others) - len(repeated)
-        notes.append(f"# Left out: {num_left_out} pruned, unrecorded or of your own training loop.")
+        notes.append(f"Left out: {num_left_out} pruned, unrecorded or of your own training loop.")
     values = {value for run in analysis.runs for value in run.hparams.values()}
     if any(isinstance(value, str) and user_code.is_object_reference(value) for value in values):
-        notes.append("# A name in <> is a Python object. Put it in a file, and give that instead.")
-    return notes + [line for command in commands for line in _wrapped(["fedsim", *command])]
+        notes.append("A name in <> is a Python object. Put it in a file, and give that instead.")
+    return Script(notes, [["fedsim", *command] for command in commands])
 
 
 def grid_flags(runs: Sequence[Run]) -> list[str]:
@@ -58,16 +77,16 @@ def grid_flags(runs: Sequence[Run]) -> list[str]:
     shared = {name: values[name].pop() for name in names if name not in varying}
     given = [_flag(name, value) for name, value in shared.items() if value is not None]
 
-    points = list(dict.fromkeys(tuple(flags.get(name) for name in varying) for flags in by_run))
+    points = _distinct(by_run, varying)
     crossed = [name for index, name in enumerate(varying) if _is_crossed(index, points)]
     paired = [name for name in varying if name not in crossed]
     steps = _distinct(by_run, paired)
     for index, name in enumerate(paired):
-        given.append(flag_writing.axis(name, [step[index] for step in steps]))
+        given.append(_axis(name, [step[index] for step in steps]))
     if paired:
         given.append(f"--together={','.join(paired)}")
     for name in crossed:
-        given.append(flag_writing.axis(name, [value for (value,) in _distinct(by_run, [name])]))
+        given.append(_axis(name, [value for (value,) in _distinct(by_run, [name])]))
     return given
 
 
@@ -95,6 +114,12 @@ def _flag(name: str, value: HparamValue) -> str:
     return f"--{flag}={argument}={text}" if dot else f"--{flag}={text}"
 
 
+def _axis(name: str, values: Sequence[HparamValue]) -> str:
+    """Spells out a default that is a plain value, as "fedavg" is."""
+    default = default_of(name) if default_of(name) != () else None
+    return flag_writing.axis(name, [default if value is None else value for value in values])
+
+
 def _is_crossed(index: int, points: Sequence[tuple[HparamValue, ...]]) -> bool:
     """Says whether each value in this place of the points occurs with all in the other places."""
     values = {point[index] for point in points}
@@ -103,7 +128,9 @@ def _is_crossed(index: int, points: Sequence[tuple[HparamValue, ...]]) -> bool:
 
 
 def _distinct(by_run: Sequence[_Flags], names: Sequence[str]) -> list[tuple[HparamValue, ...]]:
-    return list(dict.fromkeys(tuple(flags.get(name) for name in names) for flags in by_run))
+    """Returns the combinations of these flags' values, in order."""
+    found = {tuple(flags.get(name) for name in names) for flags in by_run}
+    return sorted(found, key=lambda values: list(map(sort_key, names, values)))
 
 
 def _report_flags(analysis: Analysis) -> list[str]:

@@ -64,8 +64,9 @@ def escape(text: str) -> str:
 
 def code(lines: list[str]) -> str:
     """Returns lines of a command in a typewriter font. No text can end it, as it could verbatim."""
-    body = " \\\\\n".join(r"\mbox{}" + "".join(map(_code_char, plain(line))) for line in lines)
-    return "\\begin{flushleft}\\ttfamily\\footnotesize\n" + body + "\n\\end{flushleft}\n"
+    escaped = ("".join(map(_code_char, plain(line))) for line in lines)
+    body = "".join(f"\\hangindent=1.5em {line}\\par\n" for line in escaped)
+    return "\\begin{flushleft}\\ttfamily\\footnotesize\n" + body + "\\end{flushleft}\n"
 
 
 def _code_char(char: str) -> str:

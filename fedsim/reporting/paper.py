@@ -18,23 +18,25 @@ def files(sections: Sequence[Section]) -> dict[str, str]:
         "setup.tex": _latex(setup),
         "section.tex": _section(setup, sections),
     }
-    if setup.commands:
-        texts["repeat.sh"] = "".join(f"{line}\n" for line in ["set -e", *setup.commands])
+    if setup.script:
+        texts["repeat.sh"] = "".join(
+            f"{line}\n" for line in ["set -e", *setup.script.wrapped_lines]
+        )
     return texts
 
 
 def _markdown(setup: Setup) -> str:
     text = f"{escape_markdown(setup.paragraph)}\n"
-    if setup.commands:
+    if setup.script:
         text += f"\n{_BEFORE_COMMANDS}\n\n"
-        text += "".join(f"    {plain(line)}\n" for line in setup.commands)
+        text += "".join(f"    {plain(line)}\n" for line in setup.script.wrapped_lines)
     return text
 
 
 def _latex(setup: Setup) -> str:
     text = f"{latex.escape(setup.paragraph)}\n"
-    if setup.commands:
-        text += f"\n{_BEFORE_COMMANDS}\n{latex.code(setup.commands)}"
+    if setup.script:
+        text += f"\n{_BEFORE_COMMANDS}\n{latex.code(setup.script.lines)}"
     return text
 
 
@@ -54,4 +56,4 @@ def _section(setup: Setup, sections: Sequence[Section]) -> str:
         r"\section{Experiments}",
         "",
     ]
-    return "\n".join([*beginning, rf"\paragraph{{Set-up.}} {{}}{_latex(setup)}", *floats])
+    return "\n".join([*beginning, rf"\paragraph{{Set-up.}} {_latex(setup)}", *floats])

@@ -25,8 +25,8 @@ def grid(
       axes: The values of each option that varies, as in `{"seed": [0, 1], "model_arg.units":
         [8, 32]}`. A text in place of a list is read as --axis reads it, as in "log:0.01:1:3".
       quiet: Whether to print nothing but warnings.
-      **options: The command's other flags, such as `jobs`, `together` and `overwrite`. An option of
-        a run takes the place of the config's.
+      **options: The command's other flags, such as `jobs`, `together` and `tune`. An option of a
+        run takes the place of the config's.
 
     Raises:
       InputError: A cell cannot be trained as it is given.

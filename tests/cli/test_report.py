@@ -47,7 +47,7 @@ def test_mcmahans_comparison_stands_beside_the_paper_and_the_interpreter_is_left
         [sys.executable, "-c", GUEST, tmp_path, flag], capture_output=True, cwd=ROOT, timeout=200
     )
     assert (done.returncode, done.stderr) == (0, b"")
-    assert b"grid's edge: it is the highest tried for shards" in done.stdout
+    assert b"grid's edge: it is the highest tried for Shards" in done.stdout
     with (tmp_path / "report" / "target.csv").open() as file:
         names = ("client_learning_rate", "rounds_to_target", "Published")
         assert [[row[name] for name in names] for row in csv.DictReader(file)] == [
@@ -100,7 +100,16 @@ def test_a_new_report_removes_only_the_old_ones_files(tmp_path):
     (tmp_path / "paper" / "comparison.tex").write_text("mine")
     assert main(arguments) == 0
     left = {path.stem for path in (tmp_path / "paper").glob("*.tex")}
-    assert left == {"comparison", "runs", "summary"}
+    assert left == {"comparison", "runs", "section", "setup", "summary"}
+
+
+def test_an_authors_own_file_is_not_replaced(tmp_path, capsys):
+    write_run(tmp_path, "a", reaching(2))
+    (tmp_path / "paper").mkdir()
+    (tmp_path / "paper" / "setup.tex").write_text("mine")
+    assert main(["report", str(tmp_path), f"--output_dir={tmp_path / 'paper'}"]) == 2
+    assert "setup.tex is not from a report" in capsys.readouterr().err
+    assert [path.read_text() for path in (tmp_path / "paper").iterdir()] == ["mine"]
 
 
 @pytest.mark.parametrize(
@@ -115,6 +124,15 @@ def test_a_new_report_removes_only_the_old_ones_files(tmp_path):
         ("--baseline=rate=3", '"rate" takes: 1, 2'),
         ("--baseline=seed=0", "no other setting"),
         ("--candidate=rate=1", "Add --baseline"),
+        ("--rows=rat", 'Did you mean "rate"'),
+        ("--rows=rate,rate", "name rate twice"),
+        ("--panels=seed", '"seed" is not an axis'),
+        ("--curves_by=epsilon", "needs runs with privacy"),
+        ("--run_value=best", "--validation_fraction"),
+        ("--rename=rate", "takes OLD=NEW"),
+        ("--rename=rat=Speed", 'Did you mean "rate"'),
+        ("--rename=rate:1=2", 'would both be called "2"'),
+        ("--order=3", 'no value "3"'),
         ("--reference=absent.csv", "No such file"),
     ],
 )

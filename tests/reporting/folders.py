@@ -1,12 +1,15 @@
 """Writes runs as training does, with results that a test chooses."""
 
 import csv
+import itertools
 import json
 
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.config import ReportConfig
 from fedsim.reporting.runs import ACCURACY
 from fedsim.training.outputs.results import ResultsFile, to_csv
+
+VALIDATION = "validation/sparse_categorical_accuracy"
 
 
 def write_run(root, name, accuracy, *, status=None, columns=None, **hparams):
@@ -35,3 +38,16 @@ def analysis_of(root, **options):
 
 def records(table):
     return list(csv.DictReader(table.csv().decode().splitlines()))
+
+
+def write_grid(root, axes, score, **shared):
+    """Writes a run of one round for each combination. `score` takes its values by their names.
+
+    It returns the test accuracy, or a pair of that and the validation accuracy.
+    """
+    for values in itertools.product(*axes.values()):
+        own = dict(zip(axes, values, strict=True))
+        result = score(**own)
+        test, validation = result if isinstance(result, tuple) else (result, result)
+        name = "-".join(map(str, values))
+        write_run(root, name, [0.1, test], columns={VALIDATION: [0.1, validation]}, **shared | own)

@@ -2,7 +2,6 @@ import itertools
 
 import pytest
 
-from fedsim.reporting import grid_edges
 from fedsim.reporting.settings import group_linked_axes
 from tests.reporting.folders import analysis_of, reaching, write_run
 
@@ -10,7 +9,7 @@ from tests.reporting.folders import analysis_of, reaching, write_run
 def labels(analysis, settings=None):
     if settings is None:
         settings = analysis.settings
-    return [analysis.labels.of(setting) for setting in settings]
+    return [analysis.labels.for_csv(setting) for setting in settings]
 
 
 def test_seeds_are_repeats_and_the_machine_is_no_axis(tmp_path):
@@ -112,7 +111,7 @@ def test_an_edge_is_an_end_that_can_be_extended(tmp_path, axis, values, best, en
     for value in values:
         write_run(tmp_path, f"r{value}", [0.1, 0.5 + 0.1 * (value == best)], **{axis: value})
     analysis = analysis_of(tmp_path)
-    assert grid_edges.find_edge(analysis, axis, analysis.settings) == end
+    assert analysis.choose(analysis.settings).edge(axis) == end
 
 
 @pytest.mark.parametrize("other, axes", [("pareto", ["client_profiles"]), ("lognormal", [])])

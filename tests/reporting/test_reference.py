@@ -48,7 +48,7 @@ def test_a_figure_for_another_target_is_not_shown(load):
         ("partition,paper\niid,many\n", '"many" in "paper" is no number'),
         ('partition,paper\niid,"1,664"\n', "two ways"),
         ("partition,paper\nshards,5\niid,1,664\nx,5\n", "does not fit the header"),
-        ("partition,paper\niid,87\niid,88\n", "different values for iid"),
+        ("partition,paper\niid,87\niid,88\n", "different values for IID"),
         ("partition,Partition,paper\niid,iid,87\n", "two columns"),
         pytest.param("partition,paper\n" + "iid,87\n" * 10_000, "64 KiB", id="large"),
     ],

@@ -5,7 +5,6 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from fedsim.reporting import drawing
 from fedsim.reporting.runs import ACCURACY
 from fedsim.reporting.sections import (
     client_spread,
@@ -19,20 +18,14 @@ from fedsim.reporting.sections import (
 )
 from tests.reporting.folders import analysis_of, reaching, records, write_run
 
-
-@pytest.fixture(autouse=True)
-def figures(monkeypatch):
-    """The figures by name, kept to be looked into and not rendered."""
-    kept = {}
-    monkeypatch.setattr(drawing, "finish", lambda name, _, figure: kept.update({name: figure}))
-    return kept
+pytestmark = pytest.mark.usefixtures("figures")
 
 
 def test_the_summary_averages_each_run_and_then_the_finished_seeds(tmp_path):
     for seed, last in enumerate((0.5, 0.6, 0.7)):
         write_run(tmp_path, str(seed), [0.1, 0.2, last - 0.1, last + 0.1], seed=seed)
     write_run(tmp_path, "going", [0.1, 0.2], seed=3, status="running")
-    (table,) = summary.section(analysis_of(tmp_path, last_rounds=2), None).tables
+    (table,) = summary.section(analysis_of(tmp_path, last_rounds=2), None, False).tables
     assert table.lines[1] == ("all seeds", "3", "3", "60.00 ± 24.84", "1 running")
     assert float(records(table)[0][f"{ACCURACY}/high"]) == pytest.approx(0.6 + 0.24841377)
 
@@ -59,11 +52,10 @@ def test_a_mean_curve_ends_with_its_shortest_seed():
     assert panel.lines[-1].get_xydata().tolist() == [[1, 4], [2, 9]]
 
 
-def test_a_heat_map_puts_each_value_in_its_cell_and_warns_of_the_edge(tmp_path, figures):
+def test_a_heat_map_puts_each_value_in_its_cell(tmp_path, figures):
     for a, b in itertools.product((2, 3), (10, 20, 30)):
         write_run(tmp_path, f"{a}{b}", [0.1, a / 10 + 0.05 * (b == 20)], a=a, b=b)
-    (warning,) = heat_map.section(analysis_of(tmp_path)).warnings
-    assert "best a lies on the grid's edge: it is the highest tried (3)" in warning
+    heat_map.section(analysis_of(tmp_path))
     panel = figures["heat_map"].axes[0]
     assert panel.collections[0].get_array().ravel().tolist() == pytest.approx(
         [20, 25, 20, 30, 35, 30]
@@ -111,7 +103,7 @@ def test_windows_are_drawn_as_they_were_and_dropped_clients_add_up(tmp_path, fig
 def test_a_long_table_is_printed_best_first_and_saved_whole(tmp_path):
     for x in range(43):
         write_run(tmp_path, str(x), [0.0, x / 100], x=x)
-    (table,) = summary.section(analysis_of(tmp_path), None).tables
+    (table,) = summary.section(analysis_of(tmp_path), None, False).tables
     printed = table.text().splitlines()
     assert (printed[2].split()[0], printed[-1]) == ("42", "and 3 more in summary.csv")
     assert len(records(table)) == 43
@@ -126,7 +118,7 @@ def test_with_a_clock_settings_are_ranked_and_compared_by_time(tmp_path, figures
         )
     write_run(tmp_path, "c", [0.1, 0.2, None], x=3, columns={"clock/seconds": [0, 7, 9]})
     analysis = analysis_of(tmp_path, target=0.9, baseline=["x=1"])
-    assert analysis.best(analysis.settings).values == {"x": 2}
+    assert analysis.choose(analysis.settings).best.values == {"x": 2}
     table = target.section(analysis, None).tables[0]
     assert [line[3] for line in table.lines[1:]] == ["110.0 ± 127.1", "3.000 ± 0.000", "> 7.000"]
     assert "-107.0" in comparison.section(analysis).tables[0].text()

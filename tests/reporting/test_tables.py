@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedsim.reporting import latex
 from fedsim.reporting.tables import Cell, Table
 from tests.reporting.folders import records
 
@@ -20,6 +21,7 @@ def table_of(text):
         ("^^5c~", r"\textasciicircum{}\textasciicircum{}5c\textasciitilde{}"),
         ("[1]--a\nb", r"{[}1{]}-{}-a\textbackslash{}nb"),
         ("-1 ± 2", r"$-$1 $\pm$ 2"),
+        ("μ = 1, Ω", r"$\mu$~=~1, $\Omega$"),
     ],
 )
 def test_latex_escapes_cells_and_captions(text, escaped):
@@ -45,3 +47,40 @@ def test_markdown_makes_no_link():
 
 def test_a_spreadsheet_gets_no_formula():
     assert records(table_of("=1+1")) == [{"name": "'=1+1", "n": "0.1"}]
+
+
+@given(st.text("\\&%$#_{}^~'`\n a", min_size=1))
+def test_no_command_line_is_more_than_text_in_latex(text):
+    _, line, _ = latex.code([text]).splitlines()
+    line = line.removeprefix(r"\hangindent=1.5em ").removesuffix(r"\par")
+    assert re.fullmatch(r"(\\(char\d+|text[a-z]+)\{\}|\\[&%$# ]|[an])+", line)
+
+
+def test_shared_headings_span_their_columns_in_every_form():
+    cells = [
+        Cell(heading, "1", {}, above=(above,), emphasis=emphasis)
+        for above, heading, emphasis in (
+            ("A_", "x", "bold"),
+            ("A_", "y", ""),
+            ("B", "x", "underlined"),
+        )
+    ]
+    table = Table("t", "", [[Cell("Name", "n", {}, False), *cells]])
+    assert table.latex().splitlines()[8:13] == [
+        r"\multicolumn{1}{c}{} & \multicolumn{2}{c}{A\_} & \multicolumn{1}{c}{B} \\",
+        r"\cmidrule(lr){2-3}\cmidrule(lr){4-4}",
+        r"Name & x & y & x \\",
+        r"\midrule",
+        r"n & {\bfseries\boldmath 1} & 1 & \underline{1} \\",
+    ]
+    assert table.markdown().splitlines()[0:3:2] == [
+        r"| Name | A\_, x | A\_, y | B, x |",
+        "| n | **1** | 1 | <u>1</u> |",
+    ]
+    assert table.text().splitlines()[-1].split() == ["n", "*1*", "1", "_1_"]
+
+
+@pytest.mark.parametrize(("length", "spans_page", "shrinks"), [(9, 0, 0), (60, 1, 0), (120, 1, 1)])
+def test_a_wide_table_spans_both_columns_and_then_shrinks(length, spans_page, shrinks):
+    text = table_of("x" * length).latex()
+    assert (r"\begin{table*}" in text, r"\resizebox" in text) == (spans_page, shrinks)

@@ -67,7 +67,7 @@ def _scores(analysis: Analysis, run: Run) -> np.ndarray:
     with streams.reading(path, "clients' scores", KeyError), streams.open_bytes(path) as file:
         # An id is text, even if it is "007" or "NA".
         rows = pd.read_csv(
-            file, usecols=needed.__contains__, converters={"client": str}, low_memory=False
+            file, usecols=needed.__contains__, dtype={"client": str}, keep_default_na=False, na_values=[""]
         )
         if column.monitor not in rows or column.statistic:
             return np.array([])

@@ -141,8 +141,8 @@ def _caption(
         ),
         parts.only_if(
             any(not entry.result.is_ranked for entry in known),
-            f"{_UNRANKED_MARK} marks a mean that leaves out diverged runs or is of unfinished ones, "
-            "which is not ranked.",
+            f"With {_UNRANKED_MARK}, some runs diverged or none has finished, and the mean is not "
+            "ranked.",
         ),
         parts.edge_note(analysis),
     )

@@ -14,7 +14,8 @@ from fedsim.reporting.settings import Key, Setting, group_by
 from fedsim.reporting.styles import Style
 
 MAX_LINES = 14
-_MIN_PANEL_WIDTH = 1.5
+_MAX_ACROSS = 4
+_MIN_PANEL_HEIGHT = 1.1
 _PANEL_SHAPE = 0.72  # Its height, over its width.
 _MAX_PANEL_HEIGHT = 2.2
 _MARGIN_HEIGHT = 0.4  # For the numbers and the name of the horizontal axis.
@@ -97,9 +98,12 @@ def _figure(num_panels: int, num_lines: int) -> tuple[Figure, list[Axes], int]:
     width = drawing.width()
     if num_panels == 1 and num_lines <= 4:  # A long legend needs the whole width.
         width = min(width, _SINGLE_PANEL_WIDTH)
-    num_down = math.ceil(num_panels / int(width / _MIN_PANEL_WIDTH))
+    max_across = _MAX_ACROSS
+    if drawing.is_narrow():
+        max_across = 3 if num_panels % 3 == 0 else 2
+    num_down = math.ceil(num_panels / max_across)
     num_across = math.ceil(num_panels / num_down)
-    panel_height = min(_PANEL_SHAPE * width / num_across, _MAX_PANEL_HEIGHT)
+    panel_height = min(max(_PANEL_SHAPE * width / num_across, _MIN_PANEL_HEIGHT), _MAX_PANEL_HEIGHT)
     title_height = _TITLE_HEIGHT * (num_panels > 1)
     figure = drawing.figure(num_down * (panel_height + title_height) + _MARGIN_HEIGHT, width)
     grid = figure.subplots(num_down, num_across, sharex=True, sharey=True, squeeze=False)
@@ -114,9 +118,15 @@ def _label_axes(
 ) -> None:
     """Labels the lowest panel of each column, and the first of each row."""
     x_width = int(_CHARACTERS_PER_INCH * figure.get_figwidth() / num_across)
-    for panel in panels[-num_across:]:
-        panel.set_xlabel(drawing.wrap_label(x_label, x_width))
+    lowest = panels[-num_across:]
+    for panel in lowest:
         panel.tick_params(labelbottom=True)
+        panel.set_xlabel(drawing.wrap_label(x_label, x_width))
+    if len(x_label) > x_width and num_across % 2 and len(panels) % num_across == 0:
+        # A name that is too long for a panel stands once, under the middle one.
+        for index, panel in enumerate(lowest):
+            whole = drawing.wrap_label(x_label, x_width * num_across)
+            panel.set_xlabel(whole if index == num_across // 2 else "")
     num_down = math.ceil(len(panels) / num_across)
     y_width = int(_CHARACTERS_PER_INCH * figure.get_figheight() / num_down)
     for panel in panels[::num_across]:

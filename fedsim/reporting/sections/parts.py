@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fedsim.reporting import tuning_warnings
 from fedsim.reporting.analysis import Analysis
+from fedsim.reporting.commands import Script
 from fedsim.reporting.drawing import Picture
 from fedsim.reporting.metrics import Metric
 from fedsim.reporting.names import plain
@@ -27,7 +28,7 @@ class Setup(NamedTuple):
     """How the experiment was made."""
 
     paragraph: str
-    commands: list[str]  # The lines of a shell script that repeats it.
+    script: Script | None  # What repeats it.
 
 
 @dataclasses.dataclass(frozen=True)

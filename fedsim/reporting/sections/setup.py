@@ -57,7 +57,7 @@ def section(analysis: Analysis) -> parts.Section:
         _seeds(facts),
         _versions(facts),
     )
-    return parts.Section("Set-up", setup=parts.Setup(plain(paragraph), commands.lines(analysis)))
+    return parts.Section("Set-up", setup=parts.Setup(plain(paragraph), commands.script(analysis)))
 
 
 class _Facts:
