@@ -83,7 +83,9 @@ class Picture(NamedTuple):
 @contextlib.contextmanager
 def styled(width: str = "page") -> Iterator[None]:
     """Applies fedsim's style in place of the user's. Make and finish every figure inside it."""
-    size = {"figure.figsize": (WIDTHS[width], WIDTHS[width])}
+    size: dict[str, object] = {"figure.figsize": (WIDTHS[width], WIDTHS[width])}
+    if width == "column":
+        size |= {"lines.linewidth": 1, "lines.markersize": 2.8}
     with matplotlib.style.context(["default", _STYLE, size]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield

@@ -76,16 +76,16 @@ class Tuner:
         settings = [self._start(group) for group in group_by(first, self._setting_label)]
         while added := [cell for each in settings for cell in self._choose(each, criterion)]:
             self._progress.say("\nExtending the grid where the best value is on its edge.")
-            self._record(settings, criterion)
+            self._record(settings, criterion, added)
             self._runner.train(added)
 
-        self._record(settings, criterion)
         self._say_choices(settings, criterion)
-        if repeats := [cell for each in settings for cell in self._repeats(each)]:
+        repeats = [cell for each in settings for cell in self._repeats(each)]
+        self._runner.check(repeats)
+        self._record(settings, criterion, repeats)
+        if repeats:
             self._progress.say("\nRepeating the best with the other seeds.")
-            self._runner.check(repeats)
             self._runner.train(repeats)
-            self._record(settings, criterion)
             num_full = len(self._seeds) * sum(len(each.candidates) for each in settings)
             self._progress.say(
                 f"\nThat took {len(self._runner.endings)} runs. Every seed at every value that "
@@ -240,12 +240,15 @@ class Tuner:
             if each.remark:
                 _log.warning("With %s, %s", each.label or "this grid", each.remark)
 
-    def _record(self, settings: Sequence[_Tuned], criterion: Criterion) -> None:
-        """Writes down what has been run and chosen so far, for the report."""
+    def _record(
+        self, settings: Sequence[_Tuned], criterion: Criterion, coming: Sequence[Cell]
+    ) -> None:
+        """Writes down what has been chosen so far and which runs belong to it, for the report."""
+        layouts = [*self._runner.layouts, *map(self._runner.layout, coming)]
         search = searches.Search(
             name=self._config.experiment_name,
             axes=self._tuned_axes,
-            runs=sorted(layout.name for layout in self._runner.layouts),
+            runs=sorted(layout.name for layout in layouts),
             chosen=[self._runner.layout(each.best).name for each in settings if each.best],
             metric=criterion.metric.column,
             goal="max" if criterion.metric.maximize else "min",

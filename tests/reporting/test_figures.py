@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fedsim.algorithms.config import ALGORITHMS
-from fedsim.reporting import drawing, vocabulary
+from fedsim.reporting import drawing
 from fedsim.reporting.runs import ACCURACY
 from fedsim.reporting.sections import client_scores, curves, trend
 from tests.reporting.folders import analysis_of, write_grid, write_run
@@ -99,6 +99,8 @@ def test_the_distribution_has_each_clients_mean_of_the_last_rounds_on_test_data(
         frame = pd.DataFrame(rows, columns=["round_num", "client", "split", ACCURACY[5:]])
         frame.to_csv(tmp_path / f"{seed}.by_client.csv.bz2", index=False)
     client_scores.picture(analysis_of(tmp_path, last_rounds=2))
-    scores, shares = figures["clients"].axes[0].lines[0].get_data()
-    assert scores == pytest.approx([25, 25, 35, 45, 55, 65, 75])
-    assert shares == pytest.approx(np.linspace(0, 100, 7))
+    [panel] = figures["clients"].axes
+    worst, whiskers = (line.get_ydata() for line in panel.lines)
+    # The scores are 25, 35, 45, 55, 65 and 75.
+    assert [*worst, *whiskers] == pytest.approx([25, 30, 50, 70])
+    assert panel.patches[0].get_bbox().intervaly == pytest.approx([37.5, 62.5])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -15,11 +16,11 @@ from fedsim.reporting.sections.panels import Panels
 from fedsim.reporting.settings import Setting
 from fedsim.reporting.styles import Style
 
-_MARKED_SHARES = np.array([0.1, 0.3, 0.5, 0.7])  # Of the clients. A line has its markers there.
+_BOX_WIDTH = 0.6
 
 
 def picture(analysis: Analysis) -> drawing.Picture | None:
-    """Draws the share of clients up to each value of the first metric.
+    """Draws a box plot of the first metric over the clients of each setting.
 
     Returns None unless every finished run that is shown has recorded its clients' scores.
     """
@@ -30,23 +31,24 @@ def picture(analysis: Analysis) -> drawing.Picture | None:
         return None
     layout = Panels(analysis, settings)
     scores = {
-        setting: np.sort(np.concatenate([_scores(analysis, run) for run in runs[setting]]))
+        setting: np.concatenate([_scores(analysis, run) for run in runs[setting]])
         for setting in layout.drawn
     }
     if not any(map(len, scores.values())):
         return None
 
     def draw_line(panel: Axes, line: list[Setting], style: Style) -> Line2D:
-        return _draw_shares(panel, scores[line[0]] * metric.scale, style)
+        return _draw_box(
+            panel, layout.place(line[0]), scores[line[0]] * metric.scale, metric.maximize, style
+        )
 
-    unit = " (%)" if metric.percent else ""
-    figure, panels = layout.draw(
-        draw_line, f"{metric.name} of a client{unit}", "Clients at or below (%)"
-    )
-    panels[0].set_ylim(0, 100)
+    figure, panels = layout.draw(draw_line, "", metric.label)
+    panels[0].set_xticks([])
+    panels[0].set_xlim(-0.7, max(map(layout.place, layout.drawn)) + 0.7)
     caption = parts.caption(
-        f"The cumulative distribution of the clients' {metric.in_sentence} "
-        f"{analysis.rounds_counted}.",
+        f"The distribution of the clients' {metric.in_sentence} {analysis.rounds_counted}. A box "
+        "holds the middle half of the clients, and its marker is their median. Its whiskers leave "
+        "out a tenth at each end, and the cross is the worst client.",
         parts.only_if(
             any(len(each) > 1 for each in runs.values()),
             "The clients of all finished seeds are pooled.",
@@ -67,7 +69,11 @@ def _scores(analysis: Analysis, run: Run) -> np.ndarray:
     with streams.reading(path, "clients' scores", KeyError), streams.open_bytes(path) as file:
         # An id is text, even if it is "007" or "NA".
         rows = pd.read_csv(
-            file, usecols=needed.__contains__, dtype={"client": str}, keep_default_na=False, na_values=[""]
+            file,
+            usecols=needed.__contains__,
+            dtype={"client": str},
+            keep_default_na=False,
+            na_values=[""],
         )
         if column.monitor not in rows or column.statistic:
             return np.array([])
@@ -77,12 +83,30 @@ def _scores(analysis: Analysis, run: Run) -> np.ndarray:
     return means[np.isfinite(means)]
 
 
-def _draw_shares(panel: Axes, ordered: np.ndarray, style: Style) -> Line2D:
-    count = len(ordered)
-    shares = 100 * np.arange(count + 1) / max(count, 1)
-    values = np.concatenate([ordered[:1], ordered]) if count else np.array([np.nan])
-    # Each line's markers stand a little higher, so that they do not hide those of the others.
-    marked = (_MARKED_SHARES + 0.04 * (len(panel.lines) % 5)) * count
-    marked_indices = marked.astype(int).tolist()
-    (line,) = panel.plot(values, shares, drawstyle="steps-post", markevery=marked_indices, **style)
-    return line
+def _draw_box(panel: Axes, place: int, scores: np.ndarray, maximize: bool, style: Style) -> Line2D:
+    """Returns the line of the whiskers, which looks as the setting's lines do in other figures."""
+    quantiles = np.full(7, np.nan)
+    if len(scores):
+        quantiles = np.percentile(scores, [0, 10, 25, 50, 75, 90, 100])
+    lowest, low_tenth, low_quarter, median, high_quarter, high_tenth, highest = quantiles
+    colour = style["color"]
+    panel.bar(
+        place,
+        high_quarter - low_quarter,
+        _BOX_WIDTH,
+        bottom=low_quarter,
+        color=colors.to_rgba(colour, 0.2),
+        edgecolor=colour,
+        linewidth=0.8,
+    )
+    panel.use_sticky_edges = False  # A bar's bottom is no edge of the panel.
+    panel.hlines(
+        [low_tenth, median, high_tenth],
+        place - _BOX_WIDTH / 4,
+        place + _BOX_WIDTH / 4,
+        colors=colour,
+        linewidth=0.8,
+    )
+    panel.plot(place, lowest if maximize else highest, "x", color=colour)
+    (whiskers,) = panel.plot([place] * 3, [low_tenth, median, high_tenth], markevery=[1], **style)
+    return whiskers

@@ -30,8 +30,8 @@ _BYTES_DIFFER_RATIO = 1.2  # Rounds that differ by this in their bytes get a fig
 # The vertical axis is cut if the curves, after their start, fill less than this share of it.
 _ZOOM_BELOW_SHARE = 0.5
 _START_DIVISOR = 5  # A curve's start is the first fifth of its rounds.
-_ZOOM_MARGIN_BAD = 0.3
-_ZOOM_MARGIN_GOOD = 0.08
+_ZOOM_MARGIN_BAD = 0.2
+_ZOOM_MARGIN_GOOD = 0.06
 
 
 class _Progress(NamedTuple):
@@ -147,14 +147,15 @@ def _picture(analysis: Analysis, metric: Metric, name: str, key: str) -> drawing
     for panel in panels:
         if target:
             panel.axhline(target.value * metric.scale, color="0.5", linewidth=0.6, zorder=1)
-        panel.margins(x=0.01)
+        panel.margins(x=0.025)
     if log_scale:
         panels[0].set_xscale("log")
         drawing.plain_log_ticks(panels[0].xaxis)
     else:
         ticks = MaxNLocator("auto", integer=key == "rounds", steps=[1, 2, 5, 10])
         panels[0].xaxis.set_major_locator(ticks)
-    is_zoomed = _zoom(panels, _healthy_curves(curves), metric.maximize)
+    healthy = [_healthy_curves(settings, curves) for settings in layout.by_panel]
+    is_zoomed = _zoom(panels, list(filter(None, healthy)), metric.maximize)
 
     have_other_ends = any(len({c.index[-1] for c in seeds}) > 1 for seeds in curves.values())
     caption = parts.caption(
@@ -188,9 +189,11 @@ def _seed_curves(setting: Setting, metric: Metric, key: str) -> list[pd.Series]:
     return [held[seed].dropna() for seed in held]
 
 
-def _healthy_curves(curves: Mapping[Setting, list[pd.Series]]) -> list[pd.Series]:
-    """Returns all curves but those of the settings in which every run diverged."""
-    return [curve for setting in curves if setting.averaged_runs for curve in curves[setting]]
+def _healthy_curves(
+    settings: Sequence[Setting], curves: Mapping[Setting, list[pd.Series]]
+) -> list[pd.Series]:
+    """Returns the settings' curves, but not of those in which every run diverged."""
+    return [curve for setting in settings if setting.averaged_runs for curve in curves[setting]]
 
 
 def _lengths_differ_widely(curves: Mapping[Setting, list[pd.Series]]) -> bool:
@@ -202,21 +205,15 @@ def _lengths_differ_widely(curves: Mapping[Setting, list[pd.Series]]) -> bool:
     return bool(ends) and max(ends) > _LOG_SCALE_RATIO * min(ends) > 0
 
 
-def _zoom(panels: Sequence[Axes], curves: Sequence[pd.Series], maximize: bool) -> bool:
+def _zoom(panels: Sequence[Axes], by_panel: Sequence[Sequence[pd.Series]], maximize: bool) -> bool:
     """Cuts off the first rounds' values if they would squeeze the rest into a sliver.
 
     Returns whether it did.
     """
-    if not curves:
+    if not by_panel:
         return False
     sign = 1 if maximize else -1  # From here on, higher is better.
-    after_start = [
-        sign * curve[curve.index >= curve.index[-1] / _START_DIVISOR] for curve in curves
-    ]
-    # The view keeps every curve's end, and the worst point of a typical curve.
-    worst_end = min(curve.iloc[-1] for curve in after_start)
-    typical_worst = pd.Series([curve.min() for curve in after_start]).median()
-    worst = min(worst_end, typical_worst)
+    worst = min(_lowest_to_show([sign * curve for curve in curves]) for curves in by_panel)
     limits = [limit for panel in panels for limit in panel.dataLim.intervaly]
     best = max(sign * limit for limit in limits if math.isfinite(limit))
 
@@ -228,3 +225,10 @@ def _zoom(panels: Sequence[Axes], curves: Sequence[pd.Series], maximize: bool) -
     good_end = sign * (best + _ZOOM_MARGIN_GOOD * span)
     panels[0].set_ylim(min(bad_end, good_end), max(bad_end, good_end))  # The panels share it.
     return True
+
+
+def _lowest_to_show(curves: Sequence[pd.Series]) -> float:
+    """A panel keeps every curve's end in view, and the lowest point of a typical curve."""
+    after_start = [curve[curve.index >= curve.index[-1] / _START_DIVISOR] for curve in curves]
+    lowest_end = min(curve.iloc[-1] for curve in after_start)
+    return min(lowest_end, pd.Series([curve.min() for curve in after_start]).median())

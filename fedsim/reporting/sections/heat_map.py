@@ -252,8 +252,7 @@ def _caption(
     if not analysis.ranking_target:
         quantity += f" {analysis.rounds_counted}"
     boxed = "the best of each row" if len(choices) > 1 else "the best"
-    bases = ", or by ".join(dict.fromkeys(map(parts.basis, choices)))
-    sentences = [f"{quantity}.", f"The box marks {boxed}, by {bases}."]
+    sentences = [f"{quantity}.", f"The box marks {boxed}, by {parts.basis(choices)}."]
     if any(choice.seeds for choice in analysis.choices):
         sentences.append("Only the seeds that all tuned values were run with count here.")
     if len(scores) < len(analysis.settings):

@@ -32,6 +32,7 @@ class Panels:
 
     Attributes:
       drawn: The settings that there is room for, which are those of the best lines.
+      by_panel: Those of each panel.
     """
 
     def __init__(
@@ -52,6 +53,12 @@ class Panels:
             keys = dict.fromkeys(map(self._line_of, analysis.best_first(settings)))
         kept = set(list(keys)[:MAX_LINES])
         self.drawn = [setting for setting in settings if self._line_of(setting) in kept]
+        self.by_panel = self._grouped(self.drawn, self._panel_axes)
+        self._lines = [line[0] for line in self._grouped(self.drawn, self._line_axes)]
+
+    def place(self, setting: Setting) -> int:
+        """Returns the place of a drawn setting's line in the legend."""
+        return list(map(self._line_of, self._lines)).index(self._line_of(setting))
 
     @property
     def note(self) -> str:
@@ -63,27 +70,22 @@ class Panels:
     def draw(self, draw_line: DrawLine, x_label: str, y_label: str) -> tuple[Figure, list[Axes]]:
         """Returns the figure and its panels, with every line, the labels and the legend."""
         analysis = self._analysis
-        lines = self._grouped(self.drawn, self._line_axes)
-        examples = [line[0] for line in lines]
-        styles = dict(zip(map(self._line_of, examples), analysis.styles.of(examples), strict=True))
-        by_panel = self._grouped(self.drawn, self._panel_axes)
-        figure, panels, num_across = _figure(len(by_panel), len(lines))
-
+        styles = analysis.styles.of(self._lines)
+        figure, panels, num_across = _figure(len(self.by_panel), len(self._lines))
         handles = {}
-        for panel, settings in zip(panels, by_panel, strict=True):
+        for panel, settings in zip(panels, self.by_panel, strict=True):
             for line in self._grouped(settings, self._line_axes):
-                key = self._line_of(line[0])
-                handles[key] = draw_line(panel, line, styles[key])
+                place = self.place(line[0])
+                handles[place] = draw_line(panel, line, styles[place])
             if self._panel_axes:
                 title = analysis.labels.heading(settings[0], self._panel_axes)
                 width = int(_CHARACTERS_PER_INCH * figure.get_figwidth() / num_across)
                 panel.set_title(drawing.wrap_label(title, width))
             panel.grid()
         _label_axes(figure, panels, num_across, x_label, y_label)
-        if len(lines) > 1:
-            labels = [analysis.labels.heading(example, self._line_axes) for example in examples]
-            in_order = [handles[self._line_of(example)] for example in examples]
-            drawing.legend(figure, dict(zip(labels, in_order, strict=True)))
+        if len(self._lines) > 1:
+            labels = [analysis.labels.heading(line, self._line_axes) for line in self._lines]
+            drawing.legend(figure, {label: handles[place] for place, label in enumerate(labels)})
         return figure, panels
 
     def _line_of(self, setting: Setting) -> Key:

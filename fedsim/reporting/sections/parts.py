@@ -161,17 +161,22 @@ def tuned_names(analysis: Analysis) -> str:
 def how_chosen(analysis: Analysis) -> str:
     """Returns words such as "chosen by validation loss in the last round, with seed 0"."""
     choices = [choice for choice in analysis.choices if len(choice.settings) > 1]
-    ways = dict.fromkeys(basis(choice) for choice in choices or analysis.choices)
-    return f"chosen by {', or by '.join(ways)}"
+    return f"chosen by {basis(choices or analysis.choices)}"
 
 
-def basis(choice: Choice) -> str:
-    """Returns what a choice went by, and with which seeds if not with all."""
-    text = choice.criterion.text([run for setting in choice.settings for run in setting.runs])
-    if choice.seeds is None:
-        return text
-    seeds = [str(seed) for seed in sorted(choice.seeds, key=lambda seed: sort_key("seed", seed))]
-    return f"{text} with {'seeds' if len(seeds) > 1 else 'seed'} {in_words(seeds, 'and')}"
+def basis(choices: Sequence[Choice]) -> str:
+    """Returns what some choices went by, and with which seeds if any of them left some out."""
+    names_seeds = any(choice.seeds for choice in choices)
+    ways = []
+    for choice in choices:
+        runs = [run for setting in choice.settings for run in choice.as_compared(setting).runs]
+        way = choice.criterion.text(runs)
+        if names_seeds:
+            seeds = sorted({run.seed for run in runs}, key=lambda seed: sort_key("seed", seed))
+            noun = "seeds" if len(seeds) > 1 else "seed"
+            way += f" with {noun} {in_words(list(map(str, seeds)), 'and')}"
+        ways.append(way)
+    return ", or by ".join(dict.fromkeys(ways))
 
 
 def sweep_winner(analysis: Analysis, search: Search) -> str:
