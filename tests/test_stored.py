@@ -9,6 +9,8 @@ import pytest
 import fedsim
 from fedsim.cli.main import main
 from fedsim.registry import matches
+from fedsim.reporting.sections import setup
+from tests.reporting.folders import analysis_of
 from tests.support import assert_same_results, results_of
 
 
@@ -70,3 +72,13 @@ def test_models_ratings_legs_and_samples_open(run):
 def test_a_study_opens(run):
     search = ["--flagfile=run.flags", "--trials=1", "--range=client_learning_rate=log:0.01:1"]
     assert "is sweep-000, with validation/loss 3.43609" in run("sweep", *search)
+
+
+def test_a_tuned_grid_is_reported_as_it_chose(run):
+    shutil.copytree(Path(__file__).with_name("stored") / "5", Path.cwd(), dirs_exist_ok=True)
+    analysis = analysis_of("tuned", metrics="loss", last_rounds=1)
+    [best] = analysis.shown
+    assert (best.values, len(best.runs)) == ({"client_learning_rate": 1.0}, 2)
+    paragraph, script = setup.section(analysis).setup
+    assert "by validation accuracy over the last 10 rounds with seed 0" in paragraph
+    assert "fedsim 0.1.0" in paragraph and "--tune_budget=1" in script.lines[0]

@@ -11,7 +11,7 @@ from fedsim.reporting import defaults
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
-from fedsim.reporting.settings import chosen_by_algorithm, default_of, sort_key
+from fedsim.reporting.settings import RUN_NAME, chosen_by_algorithm, default_of, group_by, sort_key
 from fedsim.training import flag_writing
 from fedsim.training.config import RunConfig
 
@@ -69,7 +69,10 @@ def script(analysis: Analysis) -> Script | None:
 
 def grid_flags(runs: Sequence[Run]) -> list[str]:
     """Returns the flags of the one `fedsim grid` whose cells are just these runs."""
-    by_run = [_flags_of(run) for run in runs]
+    by_run = []
+    for repeats in group_by(runs, _all_but_seed):
+        flags = _flags_of(repeats[0])
+        by_run += [flags | {"seed": run.seed} for run in repeats]
     names = dict.fromkeys(name for flags in by_run for name in flags)
     values = {name: {flags[name] for flags in by_run if name in flags} for name in names}
     varying = [name for name in names if len(values[name]) > 1 and name != "seed"] + ["seed"]
@@ -90,6 +93,11 @@ def grid_flags(runs: Sequence[Run]) -> list[str]:
     return given
 
 
+def _all_but_seed(run: Run) -> tuple[tuple[str, HparamValue], ...]:
+    own = ("seed", RUN_NAME, "results_file", "config_digest", "corpus_digest")
+    return tuple(item for item in run.hparams.items() if item[0] not in own)
+
+
 def _flags_of(run: Run) -> _Flags:
     options = options_of(RunConfig)
     config = defaults.config_of(run.hparams)
@@ -98,7 +106,7 @@ def _flags_of(run: Run) -> _Flags:
         declared = options.get(name.partition(".")[0])
         if declared is None or not flag_writing.is_needed_to_repeat(name):
             continue
-        if declared.is_keywords or run.given(name) is None or name == "seed":
+        if declared.is_keywords or run.given(name) is None:
             flags[name] = run.given(name)
             continue
         unset = declared.default

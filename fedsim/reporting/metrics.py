@@ -5,6 +5,8 @@ import math
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.metrics.columns import SCORES, Column, monitored
 from fedsim.metrics.config import goal_of
@@ -118,8 +120,11 @@ SECONDS = Metric("seconds_to_target", "Simulated seconds", maximize=False)
 
 def numeric_columns(runs: Sequence[Run]) -> list[str]:
     """Returns the columns in which some run has a finite number."""
-    columns = dict.fromkeys(column for run in runs for column in run.results)
-    return [column for column in columns if has_numbers(column, runs)]
+    return [column for column in _columns_of(runs) if has_numbers(column, runs)]
+
+
+def _columns_of(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs for name in run.results.columns.tolist()))
 
 
 def default_columns(runs: Sequence[Run], columns: Sequence[str]) -> list[str]:
@@ -167,8 +172,8 @@ def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metri
         goal = goal or _monitor_goal(parts, runs) or goal_of(quantity)
     # A user's own loop names its columns as it likes, as in val_loss or accuracy/test.
     goal = goal or ("min" if _COSTS.search(quantity) else goal_of(re.sub(r"\W", "_", quantity)))
-    are_fractions = all(run.series(column).between(0, 1).all() for run in runs)
-    percent = ("accuracy" in quantity or quantity == "attack_success_rate") and are_fractions
+    is_share = "accuracy" in quantity or quantity == "attack_success_rate"
+    percent = is_share and all(_are_fractions(run.numbers(column)) for run in runs)
     return Metric(column, name, goal != "min", percent, is_goal_assumed=goal is None)
 
 
@@ -189,9 +194,13 @@ def has_numbers(column: str, runs: Sequence[Run]) -> bool:
     return any(len(run.series(column)) for run in runs)
 
 
+def _are_fractions(values: np.ndarray) -> bool:
+    return not ((values < 0) | (values > 1))[np.isfinite(values)].any()
+
+
 def _score(runs: Sequence[Run]) -> str:
     """Returns what the columns by client hold, where they name no metric."""
-    columns = {name for run in runs for name in run.results}
+    columns = _columns_of(runs)
     if "eval/mean_absolute_error" in columns:
         return "error"
     has_targets = any(re.fullmatch("eval/.+/loss", name) for name in columns)

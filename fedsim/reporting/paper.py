@@ -54,6 +54,7 @@ def _section(setup: Setup, sections: Sequence[Section]) -> str:
     beginning = [
         r"% Needs \usepackage{booktabs,graphicx}, and this folder in \graphicspath.",
         r"\section{Experiments}",
+        r"\suppressfloats[t]",
         "",
     ]
     return "\n".join([*beginning, rf"\paragraph{{Set-up.}} {_latex(setup)}", *floats])

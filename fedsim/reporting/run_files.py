@@ -1,9 +1,15 @@
-"""Reads back a run's status, hyperparameters and results."""
+"""Reads back a run's status, hyperparameters, results and clients' scores."""
 
+import bisect
+import bz2
 import contextlib
 import csv
+import io
+import itertools
 import json
 import math
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +22,7 @@ from fedsim.training.outputs import results as results_file
 from fedsim.training.outputs.status import Status
 
 _FORMAT_VERSION = 1
+_BZ2_STREAM = re.compile(rb"BZh[1-9]1AY&SY")  # The ten bytes with which one begins.
 
 
 HparamValue = bool | int | float | str | None
@@ -70,14 +77,51 @@ def read_results(path: Path) -> tuple[pd.DataFrame, bool]:
         )
         if "round_num" not in rows:
             raise ValueError("it has no column round_num")
-        rows = rows.astype({"round_num": int}).drop_duplicates("round_num", keep="last")
-        rows = rows.set_index("round_num").sort_index().rename(columns=_unescape)
+        # A report reads a thousand of these, so each step avoids copying the table.
+        rows.index = pd.Index(rows.pop("round_num").astype(int))
+        if not (rows.index.is_unique and rows.index.is_monotonic_increasing):
+            rows = rows[~rows.index.duplicated(keep="last")].sort_index()
+        rows.columns = pd.Index([_unescape(name) for name in rows.columns.tolist()])
         # Once the text "nan" is a float, it cannot be told from an empty cell.
-        losses = rows.get("eval/loss", pd.Series()).dropna()
+        losses = rows["eval/loss"].dropna() if "eval/loss" in rows else pd.Series()
         has_non_finite_loss = len(losses) > 0 and str(losses.iloc[-1]) in ("nan", "inf")
-    for name in rows.select_dtypes(object):
-        rows[name] = _as_floats_or_text(rows[name])
+    for name, dtype in zip(rows.columns.tolist(), rows.dtypes.tolist(), strict=True):
+        if dtype.kind == "O":
+            rows[name] = _as_floats_or_text(rows[name])
     return rows, has_non_finite_loss
+
+
+def read_client_scores(path: Path, rounds: Sequence[int]) -> pd.DataFrame:
+    """Returns the rows of some rounds from the file of --record_clients."""
+    with streams.reading(path, "clients' scores", KeyError):
+        content = _unpack_rounds(path.read_bytes(), min(rounds), max(rounds))
+        # An id is text, even if it is "007" or "NA".
+        rows = pd.read_csv(
+            io.BytesIO(content), dtype={"client": str}, keep_default_na=False, na_values=[""]
+        )
+        if not {"client", "split"} <= set(rows):
+            raise ValueError("it lacks the column client or split")
+        return rows[rows["round_num"].isin(rounds)]
+
+
+def _unpack_rounds(packed: bytes, first: int, last: int) -> bytes:
+    """Returns the header and at least these rounds, and unpacks little else.
+
+    A run writes its header and each round's rows as bz2 streams of their own, in order.
+    """
+    starts = [match.start() for match in _BZ2_STREAM.finditer(packed)]
+    header, *parts = [
+        packed[start:end] for start, end in itertools.pairwise([0, *starts[1:], None])
+    ]
+    if bz2.decompress(header).count(b"\n") > 1:  # Another program has packed it anew.
+        return bz2.decompress(packed)
+
+    def round_of(part: bytes) -> int:
+        return int(bz2.decompress(part).partition(b",")[0])
+
+    start = bisect.bisect_left(parts, first, key=round_of)
+    end = bisect.bisect_right(parts, last, key=round_of)
+    return bz2.decompress(b"".join([header, *parts[start:end]]))
 
 
 def _as_floats_or_text(column: pd.Series) -> pd.Series:

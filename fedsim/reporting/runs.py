@@ -8,6 +8,7 @@ import json
 import os
 import time
 from collections.abc import Iterable
+from concurrent import futures
 from pathlib import Path
 from typing import NoReturn
 
@@ -27,6 +28,7 @@ ACCURACY = "eval/sparse_categorical_accuracy"
 _RESULTS_SUFFIX = ".results.csv.bz2"
 _SUFFIXES = (_RESULTS_SUFFIX, ".hparams.csv", ".status.json")
 _SECONDS_TO_WRITE_A_ROW = 0.02
+_READING_THREADS = 2
 _NO_VALUES = pd.Series(dtype=float)
 
 
@@ -80,13 +82,19 @@ class Run:
     def series(self, column: str) -> pd.Series:
         """Returns the column in the rounds where it has a finite number."""
         if column not in self._series:
-            values = self.results.get(column)
-            if values is None or not pd.api.types.is_numeric_dtype(values):
+            numbers = self.numbers(column)
+            if not len(numbers):
                 return _NO_VALUES
-            numbers = values.to_numpy(float)
             is_finite = np.isfinite(numbers)
-            self._series[column] = pd.Series(numbers[is_finite], values.index[is_finite])
+            self._series[column] = pd.Series(numbers[is_finite], self.results.index[is_finite])
         return self._series[column]
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Returns the column in every round, or nothing if the run has no such numbers."""
+        values = self.results.get(column)
+        if values is None or not pd.api.types.is_numeric_dtype(values):
+            return np.array([])
+        return values.to_numpy(float)
 
     @functools.cached_property
     def clock(self) -> pd.Series:
@@ -150,7 +158,9 @@ def read_runs(root_output_dir: str | os.PathLike[str]) -> list[Run]:
 
 def read_layouts(layouts: Iterable[Layout]) -> list[Run]:
     """Returns these runs, each with the default of any option that only the others record."""
-    runs = [_read_or_mark_damaged(layout) for layout in layouts]
+    # Half the time goes into unpacking, during which other threads can work.
+    with futures.ThreadPoolExecutor(_READING_THREADS) as threads:
+        runs = list(threads.map(_read_or_mark_damaged, layouts))
     names = dict.fromkeys(name for run in runs for name in run.hparams)
     return [
         dataclasses.replace(run, hparams=defaults.completed(run.hparams, names)) for run in runs

@@ -238,7 +238,7 @@ class Tuner:
                 self._progress.say(f"  {each.label}  {chosen}" if each.label else f"  {chosen}")
         for each in settings:
             if each.remark:
-                _log.warning("With %s, %s", each.label or "this grid", each.remark)
+                _log.warning("%s: %s", each.label or "--tune", each.remark)
 
     def _record(
         self, settings: Sequence[_Tuned], criterion: Criterion, coming: Sequence[Cell]

@@ -3,8 +3,11 @@ import math
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fedsim
+from fedsim.reporting import run_files
 from fedsim.reporting.runs import ACCURACY, read_runs
 from tests.reporting.folders import analysis_of, write_run
 
@@ -90,3 +93,19 @@ def test_the_folder_above_the_runs_points_to_them(tmp_path):
     write_run(tmp_path / "grid", "a", [0.1])
     with pytest.raises(fedsim.InputError, match=r"Did you mean .*grid\?"):
         fedsim.load_results(tmp_path)
+
+
+@given(st.integers(0, 8), st.integers(0, 3))
+def test_some_rounds_of_clients_scores_are_what_pandas_reads_of_them(tmp_path_factory, first, more):
+    path = tmp_path_factory.mktemp("run") / "e.by_client.csv.bz2"
+    parts = ["round_num,client,split,loss\n"]
+    parts += [
+        f"{n},a,{split},{n}\n{n},b,{split},0\n" for n in range(7) for split in "xy"[: 1 + n % 2]
+    ]
+    path.write_bytes(b"".join(bz2.compress(part.encode(), 1) for part in parts))
+    rounds = range(first, first + more + 1)
+    expected = pd.read_csv(path).query("round_num in @rounds")
+    assert (
+        run_files.read_client_scores(path, rounds).to_numpy().tolist()
+        == expected.to_numpy().tolist()
+    )

@@ -6,9 +6,8 @@ from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from fedsim.data.files import streams
 from fedsim.metrics.columns import Column
-from fedsim.reporting import drawing
+from fedsim.reporting import drawing, run_files
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.runs import Run
 from fedsim.reporting.sections import parts
@@ -64,22 +63,14 @@ def _scores(analysis: Analysis, run: Run) -> np.ndarray:
     """Returns each client's mean of the first metric, in the rounds that give the run its value."""
     column = Column.of(analysis.metric.column)
     split = "test" if column.split == "eval" else column.split
-    needed = ("round_num", "client", "split", column.monitor)
-    path = run.layout.by_client
-    with streams.reading(path, "clients' scores", KeyError), streams.open_bytes(path) as file:
-        # An id is text, even if it is "007" or "NA".
-        rows = pd.read_csv(
-            file,
-            usecols=needed.__contains__,
-            dtype={"client": str},
-            keep_default_na=False,
-            na_values=[""],
-        )
-        if column.monitor not in rows or column.statistic:
-            return np.array([])
-        rounds = analysis.scoring.rounds(run, analysis.metric)
-        rows = rows[(rows["split"] == split) & rows["round_num"].isin(rounds)]
-        means = rows.groupby("client")[column.monitor].mean().to_numpy(float)
+    rounds = analysis.scoring.rounds(run, analysis.metric)
+    if not rounds or column.statistic:
+        return np.array([])
+    rows = run_files.read_client_scores(run.layout.by_client, rounds)
+    if column.monitor not in rows:
+        return np.array([])
+    scores = pd.to_numeric(rows.loc[rows["split"] == split, column.monitor], errors="coerce")
+    means = scores.groupby(rows["client"]).mean().to_numpy(float)
     return means[np.isfinite(means)]
 
 

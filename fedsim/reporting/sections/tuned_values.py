@@ -4,7 +4,7 @@ from fedsim.reporting import tuning_warnings
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.sections import parts
 from fedsim.reporting.sections.crossing import Crossing
-from fedsim.reporting.settings import Setting, count_distinct, group_by, sort_key
+from fedsim.reporting.settings import Setting, group_by, sort_key
 from fedsim.reporting.tables import Cell, Table
 
 _MAX_VALUES_LISTED = 12
@@ -42,12 +42,8 @@ def sentences(analysis: Analysis) -> list[str]:
     """Says what was tuned over which values, and what was chosen."""
     if not analysis.tuned_axes:
         return _sweep_sentences(analysis)
-    tried = parts.in_words([_tried(analysis, axis) for axis in analysis.tuned_axes], "and")
-    sizes = {count_distinct(choice.settings, analysis.tuned_axes) for choice in analysis.choices}
-    is_full = sizes == {count_distinct(analysis.settings, analysis.tuned_axes)}
-    extent = "" if is_full else ", though not every setting tried every value"
     return [
-        f"We tuned {tried}{extent}.",
+        *(_tried(analysis, axis) for axis in analysis.tuned_axes),
         f"Each setting's best was {parts.how_chosen(analysis)}.",
         *(_chosen(analysis, axis) for axis in analysis.tuned_axes),
         *_sweep_sentences(analysis),
@@ -68,13 +64,29 @@ def _text(analysis: Analysis, setting: Setting | None, axis: str) -> str:
 
 
 def _tried(analysis: Analysis, axis: str) -> str:
-    having = [setting for setting in analysis.settings if axis in setting.values]
-    having.sort(key=lambda setting: sort_key(axis, setting.values[axis]))
-    texts = list(dict.fromkeys(analysis.labels.value(axis, setting) for setting in having))
-    name = analysis.names.axis(axis)
-    if len(texts) > _MAX_VALUES_LISTED:
-        return f"the {name} over {len(texts)} values from {texts[0]} to {texts[-1]}"
-    return f"the {name} over {{{', '.join(texts)}}}"
+    """Says which values all settings tried, and which only some did."""
+    by_choice = [
+        {setting.values[axis]: setting for setting in choice.settings if axis in setting.values}
+        for choice in analysis.choices
+    ]
+    examples = {value: setting for tried in by_choice for value, setting in tried.items()}
+    values = sorted(examples, key=lambda value: sort_key(axis, value))
+    texts = {value: analysis.labels.value(axis, examples[value]) for value in values}
+    beginning = f"We tuned the {analysis.names.axis(axis)} over"
+    if len(values) > _MAX_VALUES_LISTED:
+        lowest, *_, highest = texts.values()
+        return f"{beginning} {len(values)} values in all, from {lowest} to {highest}."
+    shared = [texts[each] for each in values if all(each in tried for tried in by_choice if tried)]
+    further = [text for text in texts.values() if text not in shared]
+    if not shared:
+        return f"{beginning} some of {_as_set(further)} for each setting."
+    if not further:
+        return f"{beginning} {_as_set(shared)}."
+    return f"{beginning} {_as_set(shared)}, and for some settings also over {_as_set(further)}."
+
+
+def _as_set(texts: list[str]) -> str:
+    return "{" + ", ".join(texts) + "}"
 
 
 def _chosen(analysis: Analysis, axis: str) -> str:
