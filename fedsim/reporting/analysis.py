@@ -34,6 +34,7 @@ class Analysis:
     Attributes:
       runs: The runs that --only keeps.
       searches: The sweeps and tuned grids that some of those belong to.
+      warnings: Of the searches whose files cannot be read.
       columns: The columns of the results that hold numbers.
       metric: The first of the metrics, which ranks the settings.
       metrics: The metrics to report.
@@ -57,7 +58,8 @@ class Analysis:
         all_runs = read_runs(self.root)
         self.runs = selection.select("only", config.only, all_runs)
         run_names = {run.name for run in self.runs}
-        self.searches = [each for each in searches.read_all(self.root) if run_names & {*each.runs}]
+        all_searches, self.warnings = searches.read_all(self.root)
+        self.searches = [search for search in all_searches if run_names.intersection(search.runs)]
         self.names = Names(all_runs, metrics.numeric_columns(all_runs), config.rename, config.order)
         self.styles = Styles(all_runs)
         # A run that failed before it wrote anything belongs to no known setting.

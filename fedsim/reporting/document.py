@@ -76,7 +76,7 @@ class Report:
         with drawing.styled(config.width):
             sections = _make_sections(analysis, published)
 
-        warnings = tuning_warnings.warnings(analysis)
+        warnings = analysis.warnings + tuning_warnings.warnings(analysis)
         warnings += personal_scores.warnings(analysis.runs, analysis.metric.column)
         for section in sections:
             warnings += section.warnings

@@ -18,14 +18,22 @@ def has_both(run: Run, column: str) -> bool:
     return len(personal) > 0 and not personal.equals(run.series(column))
 
 
-def warnings(runs: Sequence[Run], column: str) -> list[str]:
-    """Warns if the column is of a global model in some runs, and of personal ones in others."""
+def scored_personally(runs: Sequence[Run], column: str) -> list[str]:
+    """Returns the algorithms whose column is of personal models, if others' is of a global one."""
     scored = [run for run in runs if len(run.series(column))]
     personal = personal_column(column) or ""
     without_global = [run for run in scored if run.series(personal).equals(run.series(column))]
-    if len(without_global) in (0, len(scored)):
+    if len(without_global) == len(scored):
         return []
-    algorithms = dict.fromkeys(str(run.hparams.get("algorithm")) for run in without_global)
+    return list(dict.fromkeys(str(run.hparams.get("algorithm")) for run in without_global))
+
+
+def warnings(runs: Sequence[Run], column: str) -> list[str]:
+    """Warns if the column is of a global model in some runs, and of personal ones in others."""
+    algorithms = scored_personally(runs, column)
+    if not algorithms:
+        return []
+    personal = personal_column(column)
     return [
         f"{column} scores each client's own model in the runs that have no global model "
         f"({', '.join(algorithms)}), and the global model in the others. To compare personal "

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedsim.base import files
-from fedsim.base.errors import later_format
+from fedsim.base.errors import InputError, later_format
 from fedsim.data.files import streams
 from fedsim.reporting import metrics
 from fedsim.reporting.ranking import Criterion
 from fedsim.reporting.runs import Run
 from fedsim.reporting.scoring import Scoring, Target, are_timed
+from fedsim.training.layout import TUNING_SUFFIX, Layout
 
 FORMAT_VERSION = 1  # Of a tuned grid's record.
-_TUNING_SUFFIX = ".tuning.json"
 _STUDY_SUFFIX = ".study.jsonl"
 
 
@@ -47,11 +47,17 @@ class Search(NamedTuple):
         return Criterion(metric, Scoring(self.last_rounds), target)
 
 
-def read_all(root: Path) -> list[Search]:
-    """Returns the searches whose files are in the folder."""
-    tunings = [read_tuning(path) for path in sorted(root.glob(f"[!.]*{_TUNING_SUFFIX}"))]
-    sweeps = [_read_sweep(path) for path in sorted(root.glob(f"[!.]*{_STUDY_SUFFIX}"))]
-    return tunings + [sweep for sweep in sweeps if sweep]
+def read_all(root: Path) -> tuple[list[Search], list[str]]:
+    """Returns the searches whose files are in the folder, and a warning for each damaged file."""
+    found = []
+    warnings = []
+    for suffix, read in ((TUNING_SUFFIX, read_tuning), (_STUDY_SUFFIX, _read_sweep)):
+        for path in sorted(root.glob(f"[!.]*{suffix}")):
+            try:
+                found.append(read(path))
+            except InputError as error:
+                warnings.append(f"{error} The report may therefore name other winners than it did.")
+    return [search for search in found if search], warnings
 
 
 def study_path(root: Path, name: str) -> Path:
@@ -59,22 +65,16 @@ def study_path(root: Path, name: str) -> Path:
     return root / f"{name}{_STUDY_SUFFIX}"
 
 
-def tuning_path(root: Path, name: str) -> Path:
-    """Returns where the tuned grid of that name keeps its record."""
-    return root / f"{name}{_TUNING_SUFFIX}"
-
-
 def write_tuning(root: Path, search: Search) -> None:
     """Writes a tuned grid's record, in place of any earlier one."""
     content = {"format_version": FORMAT_VERSION, **search._asdict()}
-    with files.atomic(tuning_path(root, search.name)) as file:
+    with files.atomic(Layout(root, search.name).tuning) as file:
         file.write(json.dumps(content, indent=1).encode() + b"\n")
 
 
 def read_tuning(path: Path) -> Search:
     """Returns what `write_tuning` wrote."""
-    what = "a tuned grid's record (run the grid again to restore it)"
-    with streams.reading(path, what, KeyError, TypeError):
+    with streams.reading(path, "a tuned grid's record", KeyError, TypeError):
         content = json.loads(streams.read_text(path))
         if content["format_version"] > FORMAT_VERSION:
             raise later_format(path)
@@ -99,9 +99,10 @@ def _read_sweep(path: Path) -> Search | None:
     name = path.name.removesuffix(_STUDY_SUFFIX)
     with streams.reading(path, "a sweep's study", LookupError, TypeError):
         storage = journal.JournalStorage(journal.JournalFileBackend(str(path)))
-        if not storage.get_all_studies():
+        stored = storage.get_all_studies()
+        if not stored:
             return None
-        study = optuna.load_study(study_name=None, storage=storage)
+        study = optuna.load_study(study_name=stored[0].study_name, storage=storage)
         definition = study.user_attrs.get("definition")
         if definition is None:
             return None

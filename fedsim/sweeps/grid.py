@@ -37,15 +37,24 @@ def run(
 
             Tuner(options, axes, runner, progress).run(planned)
         else:
-            runner.check(planned)
-            if config.dry_run:
-                runner.print_commands(planned)
-            else:
-                runner.train(planned)
+            _run_all(config, planned, runner)
     if not config.dry_run:
         endings = list(runner.endings.values())
         progress.conclude(endings, runner.root, "The same command tries them again.")
     return runner.layouts
+
+
+def _run_all(config: GridConfig, planned: Sequence[Cell], runner: GridRunner) -> None:
+    runner.check(planned)
+    if config.dry_run:
+        runner.print_commands(planned)
+        return
+    grid = Layout(runner.root, config.experiment_name)
+    if grid.tuning.exists():
+        from fedsim.sweeps import tuning
+
+        tuning.drop_outdated_record(grid, runner.unfinished)
+    runner.train(planned)
 
 
 def plan(config: GridConfig, axes: Mapping[str, list[Any]], fixed: Mapping[str, Any]) -> list[Cell]:

@@ -55,6 +55,11 @@ class GridRunner(contextlib.ExitStack):
         """Where the runs of all cells that `train` has been given are."""
         return [self._cells[label].layout for label in self.endings]
 
+    @property
+    def unfinished(self) -> list[Layout]:
+        """Where the runs are of the cells that were not finished when they were checked."""
+        return [cell.layout for label, cell in self._cells.items() if label not in self._finished]
+
     def check(self, planned: Sequence[Cell], also: cells.Check | None = None) -> None:
         """Checks cells against their data and the folder's runs, and calls `also` on each.
 
@@ -124,7 +129,7 @@ class GridRunner(contextlib.ExitStack):
 
     def _open_pool(self, waiting: Sequence[Cell]) -> pools.Pool:
         """Opens a pool with room for all the checked cells that may still be trained."""
-        num_runs = len(self._cells) - len(self._finished)
+        num_runs = len(self.unfinished)
         if self._template:
             opening = pools.open_kubernetes_pool(self._config, self._template, waiting[0], num_runs)
         else:

@@ -9,6 +9,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fedsim.base import files
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.reporting import metrics, scoring, searches
 from fedsim.reporting.config import LAST_ROUNDS
@@ -36,6 +37,22 @@ class _Tuned:
     budget: int  # The runs that may still be added.
     best: Cell | None = None
     remark: str = ""  # Why there is no best cell, or why it may not be the best.
+
+
+def drop_outdated_record(grid: Layout, to_train: Sequence[Layout]) -> None:
+    """Removes the record of an earlier --tune, if a plain grid is about to change its runs."""
+    if set(_recorded_runs(grid)) & {layout.name for layout in to_train}:
+        _log.warning("Removing %s, since this grid changes the runs that it is about.", grid.tuning)
+        with files.writing(grid.tuning):
+            grid.tuning.unlink()
+
+
+def _recorded_runs(grid: Layout) -> list[str]:
+    """Returns the names of the runs of the last --tune, or none if its record cannot be read."""
+    try:
+        return searches.read_tuning(grid.tuning).runs
+    except InputError:
+        return []
 
 
 class Tuner:
@@ -139,13 +156,10 @@ class Tuner:
 
     def _remove_earlier_runs(self, planned: Sequence[Cell]) -> None:
         """Removes the runs of the full grid and of earlier extensions, which may not come again."""
-        root = self._runner.root
-        names = [self._runner.layout(cell).name for cell in planned]
-        record = searches.tuning_path(root, self._config.experiment_name)
-        if record.exists():
-            names += searches.read_tuning(record).runs
-        cells.remove_output([Layout.of(root, name) for name in dict.fromkeys(names)])
-        record.unlink(missing_ok=True)
+        grid = Layout(self._runner.root, self._config.experiment_name)
+        names = [self._runner.layout(cell).name for cell in planned] + _recorded_runs(grid)
+        cells.remove_output([Layout.of(grid.root, name) for name in dict.fromkeys(names)])
+        grid.tuning.unlink(missing_ok=True)
 
     def _start(self, candidates: list[Cell]) -> _Tuned:
         budget = self._config.tune_budget

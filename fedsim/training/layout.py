@@ -10,6 +10,7 @@ from pathlib import Path
 from fedsim.base import files
 from fedsim.base.errors import InputError, TransientError
 
+TUNING_SUFFIX = ".tuning.json"
 _LONGEST_NAME = 200
 
 
@@ -55,6 +56,11 @@ class Layout:
     @property
     def status(self) -> Path:
         return self.root / f"{self.name}.status.json"
+
+    @property
+    def tuning(self) -> Path:
+        """The record of a tuned grid, if this is the name of one and not of a run."""
+        return self.root / f"{self.name}{TUNING_SUFFIX}"
 
     @property
     def logdir(self) -> Path:

@@ -82,6 +82,7 @@ def test_an_option_that_a_run_does_not_record_has_its_default(tmp_path):
     assert settings_of(tmp_path) == [*([name] for name in changes), ["new", "old"]]
 
 
+@pytest.mark.usefixtures("figures")
 def test_global_and_personal_scores_are_both_shown_and_not_mixed_unawares(tmp_path):
     column = "personalized/sparse_categorical_accuracy"
     write_run(tmp_path, "a", [0.1, 0.5], algorithm="fedper", columns={column: [0.1, 0.5]})
@@ -89,7 +90,9 @@ def test_global_and_personal_scores_are_both_shown_and_not_mixed_unawares(tmp_pa
     assert not fedsim.report(tmp_path).warnings
     write_run(tmp_path, "b", [0.1, 0.4], algorithm="ditto", columns={column: [0.1, 0.6]})
     assert analysis_of(tmp_path).metrics[1].name == "Personalized test accuracy"
-    [warning] = fedsim.report(tmp_path).warnings
+    report = fedsim.report(tmp_path)
+    assert "With FedPer, each client is scored" in (report.folder / "table.tex").read_text()
+    [warning] = report.warnings
     assert "no global model (fedper)" in warning and f"--metrics={column}" in warning
 
 

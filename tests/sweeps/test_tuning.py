@@ -203,3 +203,16 @@ def test_a_report_names_the_winner_of_its_sweep(command, trainer, tmp_path, goal
     tuned = analysis_of(tmp_path / "out", best_of="client_learning_rate,client_batch_size")
     assert [setting.runs[0].name for setting in tuned.shown] == [winner]
     assert main_table.section(analysis) is None
+
+
+def test_a_record_that_is_damaged_or_outdated_is_not_followed(command, trainer, tmp_path):
+    command("grid", *GRID, "--axis=seed=5")
+    record = tmp_path / "out" / "grid.tuning.json"
+    whole = record.read_text()
+    record.write_text(whole[:50])
+    [warning] = analysis_of(tmp_path / "out").warnings
+    assert f"Cannot read {record}" in warning
+    record.write_text(whole)
+    plain = ["grid", *GRID[:2], "--axis=client_learning_rate=0.1", "--axis=seed=5"]
+    assert command(*plain)[0] == 0 and record.exists()
+    assert command(*plain, "--total_rounds=3")[0] == 0 and not record.exists()

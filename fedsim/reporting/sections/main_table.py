@@ -4,7 +4,7 @@ import collections
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fedsim.reporting import measures, tuning_warnings
+from fedsim.reporting import measures, personal_scores, tuning_warnings
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.measures import Measure, Result, Standing
 from fedsim.reporting.sections import parts, target
@@ -134,6 +134,7 @@ def _caption(
     has_bound = any(entry.measure.target and not entry.result.by_seed for entry in entries)
     return parts.caption(
         f"{what}, {seeds}." if counts else f"{what}.",
+        *_unlike_runs_notes(analysis, first),
         parts.tuning_note(analysis),
         _emphasis_note(entries, usual_seeds),
         parts.only_if(
@@ -146,6 +147,22 @@ def _caption(
         ),
         parts.edge_note(analysis),
     )
+
+
+def _unlike_runs_notes(analysis: Analysis, measure: Measure) -> list[str]:
+    """Says in what the cells' runs are not alike, beyond the table's axes."""
+    runs = [run for setting in analysis.shown for run in setting.runs if run.finished]
+    notes = []
+    lengths = sorted({run.last_round for run in runs if run.best_round is None})
+    if len(lengths) > 1 and not measure.target:
+        notes.append(f"The runs last from {lengths[0]:,} to {lengths[-1]:,} rounds.")
+    if algorithms := personal_scores.scored_personally(runs, analysis.metric.column):
+        names = [analysis.names.value("algorithm", algorithm) for algorithm in algorithms]
+        notes.append(
+            f"With {parts.in_words(names, 'and')}, each client is scored with its own model, and "
+            "otherwise with the global one."
+        )
+    return notes
 
 
 def _emphasis_note(entries: Sequence[_Entry], usual_seeds: int) -> str:

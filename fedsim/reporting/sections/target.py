@@ -130,7 +130,7 @@ def _picture(
     description: str,
 ) -> drawing.Picture:
     megabytes = [_megabytes(target, setting, ["bytes/up", "bytes/down"]).mean for setting in drawn]
-    has_bytes = any(value > 0 for value in megabytes) and not drawing.is_narrow()
+    has_bytes = any(value > 0 for value in megabytes)
     names = [analysis.label(setting) for setting in drawn]
     has_seconds = any(target.seconds(setting).n for setting in drawn)
     figure, panels = drawing.rows_figure(names, num_panels=1 + has_seconds + has_bytes)

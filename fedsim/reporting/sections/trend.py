@@ -13,7 +13,7 @@ from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.measures import Measure, Result
 from fedsim.reporting.sections import parts
 from fedsim.reporting.sections.panels import Panels
-from fedsim.reporting.settings import Key, Setting, group_by, number_on
+from fedsim.reporting.settings import Key, Setting, count_distinct, group_by, number_on
 from fedsim.reporting.styles import Style
 
 _MIN_VALUES_UNASKED = 3
@@ -84,6 +84,11 @@ class _Scale:
     """Places settings along the horizontal axis, which is linear in their positions.
 
     Those without a number, such as "IID" or "no attack", stand apart at one end.
+
+    Attributes:
+      is_log: Whether the positions are logarithms.
+      ticks: The text of each position.
+      companions: The other axes that change from one number to the next.
     """
 
     def __init__(self, analysis: Analysis, axis: str, along: list[str], drawn: Sequence[Setting]):
@@ -96,6 +101,9 @@ class _Scale:
         gap = _GAP_SHARE * (high - low) or 1
         # Leaving out an attack or noise is like a 0. Leaving out most other things lifts a limit.
         is_like_zero = axis in ("attacker_fraction", "noise_multiplier")
+
+        numbered = [setting for setting in drawn if self.has_number(setting)]
+        self.companions = [other for other in along[1:] if count_distinct(numbered, [other]) > 1]
 
         self._apart: dict[Key, float] = {}
         self.ticks: dict[float, str] = {}
@@ -159,6 +167,9 @@ def _caption(
         sentences.append(f"A point is the mean over seeds, and its bar {spread}.")
     if not all(result.is_ranked for result in drawn):
         sentences.append("A setting with a run that diverged or fell short has no point.")
+    if scale.companions:
+        names = [analysis.names.axis(other) for other in scale.companions]
+        sentences.append(f"Along it, the settings also differ in {parts.in_words(names, 'and')}.")
     if axis not in analysis.tuned_axes:
         sentences.append(parts.tuning_note(analysis))
     elif len(analysis.tuned_axes) > 1:
