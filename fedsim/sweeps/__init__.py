@@ -2,7 +2,7 @@
 
 Begin at `grid.py`, which runs every combination of some values, or at `sweep.py`, which searches
 ranges with Optuna. A cell is one run of either. `tuning` runs only the best of a grid's cells
-with every seed.
+with every seed, with `tuning_checks` and `tuning_record`.
 
 - Entering: `config` sorts the options that a command, or a function of `from_python`, is given.
 - Planning: `values` parses --axis and --range, `python_values` takes them from Python, and `cells`

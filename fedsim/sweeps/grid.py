@@ -51,9 +51,9 @@ def _run_all(config: GridConfig, planned: Sequence[Cell], runner: GridRunner) ->
         return
     grid = Layout(runner.root, config.experiment_name)
     if grid.tuning.exists():
-        from fedsim.sweeps import tuning
+        from fedsim.sweeps import tuning_record
 
-        tuning.drop_outdated_record(grid, runner.unfinished)
+        tuning_record.drop_if_outdated(grid, runner.unfinished)
     runner.train(planned)
 
 

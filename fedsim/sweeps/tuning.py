@@ -5,24 +5,22 @@ same decisions, and resumes like any grid.
 """
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedsim.base import files
-from fedsim.base.errors import InputError, did_you_mean
+from fedsim.base.errors import InputError
 from fedsim.reporting import metrics, scoring, searches
 from fedsim.reporting.config import LAST_ROUNDS
 from fedsim.reporting.ranking import Choice, Criterion, Edge
 from fedsim.reporting.runs import Run, read_layouts
 from fedsim.reporting.settings import Setting, group_by, is_learning_rate, number_on
-from fedsim.sweeps import cells, columns, values
-from fedsim.sweeps.cells import Cell, ResolvedCell
-from fedsim.sweeps.config import GridConfig, Options, decides_scoring
+from fedsim.sweeps import cells, columns, tuning_checks, tuning_record, values
+from fedsim.sweeps.cells import Cell
+from fedsim.sweeps.config import GridConfig, Options
 from fedsim.sweeps.grid_runner import GridRunner
 from fedsim.sweeps.progress import Progress
-from fedsim.training import flag_writing
-from fedsim.training.config import validation_split
 from fedsim.training.layout import Layout
 
 _log = logging.getLogger(__name__)
@@ -37,22 +35,6 @@ class _Tuned:
     budget: int  # The runs that may still be added.
     best: Cell | None = None
     remark: str = ""  # Why there is no best cell, or why it may not be the best.
-
-
-def drop_outdated_record(grid: Layout, to_train: Sequence[Layout]) -> None:
-    """Removes the record of an earlier --tune, if a plain grid is about to change its runs."""
-    if set(_recorded_runs(grid)) & {layout.name for layout in to_train}:
-        _log.warning("Removing %s, since this grid changes the runs that it is about.", grid.tuning)
-        with files.writing(grid.tuning):
-            grid.tuning.unlink()
-
-
-def _recorded_runs(grid: Layout) -> list[str]:
-    """Returns the names of the runs of the last --tune, or none if its record cannot be read."""
-    try:
-        return searches.read_tuning(grid.tuning).runs
-    except InputError:
-        return []
 
 
 class Tuner:
@@ -72,11 +54,13 @@ class Tuner:
         self._progress = progress
         self._tuned_axes = list(dict.fromkeys(self._config.tune))
         self._seeds = axes.get("seed", [])
-        self._refuse_unsuitable_axes()
+        tuning_checks.refuse_unsuitable_axes(self._config, axes)
 
     def run(self, planned: Sequence[Cell]) -> None:
         """Tunes and repeats. `planned` are the cells of the full grid."""
-        self._runner.check(planned, also=self._refuse_unscored)
+        self._runner.check(
+            planned, also=functools.partial(tuning_checks.refuse_unscored, self._config)
+        )
         first = [cell for cell in planned if self._has_first_seed(cell)]
         if self._config.dry_run:
             _log.warning("These are only the first runs of --tune. Their results decide the rest.")
@@ -109,44 +93,6 @@ class Tuner:
                 f"was tried would take {num_full}."
             )
 
-    def _refuse_unsuitable_axes(self) -> None:
-        paired = {name.strip() for text in self._config.together for name in text.split(",")}
-        for name in self._tuned_axes:
-            if name not in self._axes:
-                raise InputError(
-                    f'--tune: there is no axis "{name}". Give its first values, as in '
-                    f"--axis={name}=A,B,C.{did_you_mean(name, self._axes)}"
-                )
-            if decides_scoring(name):
-                raise InputError(
-                    f"--tune: runs are comparable only with one --{name}, so it cannot be tuned. "
-                    "Leave it out of --tune."
-                )
-            if len(self._axes[name]) < 2:
-                raise InputError(f"--tune: the axis {name} has one value. Give it two or more.")
-        for name in ("seed", *self._tuned_axes):
-            if name in paired:
-                raise InputError(
-                    f"--tune varies {name} by itself, so it cannot be in --together. Take it out."
-                )
-
-    def _refuse_unscored(self, resolved: ResolvedCell) -> None:
-        """Refuses a cell that would have nothing to be chosen by."""
-        _, config, corpus = resolved
-        has_target = config.target_accuracy is not None or config.target_value is not None
-        if self._config.metric and has_target:
-            raise InputError(
-                "--metric does not go with a target: runs that stop at one are tuned by how soon "
-                "they reach it. Remove one of the two."
-            )
-        if self._config.metric:
-            columns.refuse_impossible(self._config.metric, config, corpus)
-        elif not has_target and not validation_split(corpus):
-            raise InputError(
-                "--tune chooses on validation data, and there is none. Add "
-                "--validation_fraction=0.1."
-            )
-
     def _has_first_seed(self, cell: Cell) -> bool:
         return not self._seeds or cell.varied["seed"] == self._seeds[0]
 
@@ -157,7 +103,9 @@ class Tuner:
     def _remove_earlier_runs(self, planned: Sequence[Cell]) -> None:
         """Removes the runs of the full grid and of earlier extensions, which may not come again."""
         grid = Layout(self._runner.root, self._config.experiment_name)
-        names = [self._runner.layout(cell).name for cell in planned] + _recorded_runs(grid)
+        names = [self._runner.layout(cell).name for cell in planned] + tuning_record.recorded_runs(
+            grid
+        )
         cells.remove_output([Layout.of(grid.root, name) for name in dict.fromkeys(names)])
         grid.tuning.unlink(missing_ok=True)
 
@@ -268,21 +216,6 @@ class Tuner:
             goal="max" if criterion.metric.maximize else "min",
             last_rounds=criterion.scoring.last_rounds,
             target=criterion.target.value if criterion.target else None,
-            flags=self._flags(),
+            flags=tuning_record.repeating_flags(self._options, self._axes),
         )
         searches.write_tuning(self._runner.root, search)
-
-    def _flags(self) -> list[str]:
-        """Returns the flags that repeat this grid, in any folder and on any machine."""
-        config = self._config
-        fixed = self._options.fixed
-        shared = {name: fixed[name] for name in fixed if flag_writing.is_needed_to_repeat(name)}
-        own = {"tune_budget": config.tune_budget, "metric": config.metric, "goal": config.goal}
-        return [
-            f"--experiment_name={config.experiment_name}",
-            *flag_writing.arguments(shared),
-            *(flag_writing.axis(name, values) for name, values in self._axes.items()),
-            *(f"--together={names}" for names in config.together),
-            f"--tune={','.join(self._tuned_axes)}",
-            *(f"--{name}={value}" for name, value in own.items() if value is not None),
-        ]
