@@ -156,6 +156,7 @@ class Tuner:
             needs_lower_rate = not choice.has_value and is_learning_rate(axis)
             edge = "lowest" if needs_lower_rate else choice.edge(axis)
             if edge and (added := self._extend(tuned, axis, edge, choice)):
+                tuned.best = None  # It is not settled until those have run.
                 return added
         return []
 

@@ -216,3 +216,14 @@ def test_a_record_that_is_damaged_or_outdated_is_not_followed(command, trainer, 
     plain = ["grid", *GRID[:2], "--axis=client_learning_rate=0.1", "--axis=seed=5"]
     assert command(*plain)[0] == 0 and record.exists()
     assert command(*plain, "--total_rounds=3")[0] == 0 and not record.exists()
+
+
+def test_an_interrupted_extension_has_chosen_nothing_yet(command, trainer, tmp_path):
+    def interrupt(config):
+        if config.client_learning_rate > 1:
+            raise KeyboardInterrupt
+
+    trainer.failure = interrupt
+    assert command("grid", *GRID, "--algorithm=scaffold")[0] == 130
+    [search] = analysis_of(tmp_path / "out").searches
+    assert search.chosen == [] and len(search.runs) == 5
