@@ -5,6 +5,8 @@ import math
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.metrics.columns import SCORES, Column, monitored
 from fedsim.metrics.config import goal_of
@@ -27,6 +29,14 @@ _SPLIT_NAMES = {
     "personalized_validation": "Personalized validation",
     "personalized_unseen_test": "Unseen clients' personalized test",
     "personalized_unseen_validation": "Unseen clients' personalized validation",
+}
+# For each split, those on which to choose in its place, the most suitable first.
+_VALIDATION_SPLITS = {
+    "eval": ("validation", "unseen_validation"),
+    "unseen_test": ("unseen_validation", "validation"),
+    "personalized": ("personalized_validation", "personalized_unseen_validation"),
+    "personalized_unseen_test": ("personalized_unseen_validation", "personalized_validation"),
+    **{split: (split,) for split in _SPLIT_NAMES if split.endswith("validation")},
 }
 # Any other metric is written with spaces between its words.
 _METRIC_NAMES = {
@@ -60,11 +70,14 @@ class Metric:
     maximize: bool = True
     percent: bool = False  # Whether its values are fractions that are shown as percentages.
     is_goal_assumed: bool = False  # Whether nothing told which end is good.
+    is_renamed: bool = False  # Whether the name is the user's own.
 
     @property
     def in_sentence(self) -> str:
         """The name, as it is written after a sentence's first word."""
-        return self.name if self.name == self.column else self.name[0].lower() + self.name[1:]
+        if self.is_renamed or self.name == self.column:
+            return self.name
+        return self.name[0].lower() + self.name[1:]
 
     @property
     def label(self) -> str:
@@ -107,8 +120,11 @@ SECONDS = Metric("seconds_to_target", "Simulated seconds", maximize=False)
 
 def numeric_columns(runs: Sequence[Run]) -> list[str]:
     """Returns the columns in which some run has a finite number."""
-    columns = dict.fromkeys(column for run in runs for column in run.results)
-    return [column for column in columns if _has_numbers(column, runs)]
+    return [column for column in _columns_of(runs) if has_numbers(column, runs)]
+
+
+def _columns_of(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs for name in run.results.columns.tolist()))
 
 
 def default_columns(runs: Sequence[Run], columns: Sequence[str]) -> list[str]:
@@ -141,7 +157,7 @@ def column_named(name: str, columns: Sequence[str]) -> str:
 
 def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metric:
     """Returns a column's metric. Unless `goal` is "max" or "min", its name says what is good."""
-    if not _has_numbers(column, runs):
+    if not has_numbers(column, runs):
         columns = numeric_columns(runs)
         raise InputError(
             f'--metrics: no run has numbers in "{column}". Choose from: {", ".join(columns)}.'
@@ -156,18 +172,35 @@ def describe(column: str, runs: Sequence[Run], goal: str | None = None) -> Metri
         goal = goal or _monitor_goal(parts, runs) or goal_of(quantity)
     # A user's own loop names its columns as it likes, as in val_loss or accuracy/test.
     goal = goal or ("min" if _COSTS.search(quantity) else goal_of(re.sub(r"\W", "_", quantity)))
-    are_fractions = all(run.series(column).between(0, 1).all() for run in runs)
-    percent = ("accuracy" in quantity or quantity == "attack_success_rate") and are_fractions
+    is_share = "accuracy" in quantity or quantity == "attack_success_rate"
+    percent = is_share and all(_are_fractions(run.numbers(column)) for run in runs)
     return Metric(column, name, goal != "min", percent, is_goal_assumed=goal is None)
 
 
-def _has_numbers(column: str, runs: Sequence[Run]) -> bool:
+def on_validation(metric: Metric, runs: Sequence[Run]) -> Metric | None:
+    """Returns the same metric on validation data, if every run that has the one has the other."""
+    split, _, rest = metric.column.partition("/")
+    candidates = [f"{each}/{rest}" for each in _VALIDATION_SPLITS.get(split, ())]
+    scored = [run for run in runs if len(run.series(metric.column))]
+    # A user's own loop may have a column such as "accuracy", with no split.
+    for column in candidates or [f"validation/{metric.column}"]:
+        if scored and all(len(run.series(column)) for run in scored):
+            return describe(column, scored, "max" if metric.maximize else "min")
+    return None
+
+
+def has_numbers(column: str, runs: Sequence[Run]) -> bool:
+    """Says whether some run has a finite number in the column."""
     return any(len(run.series(column)) for run in runs)
+
+
+def _are_fractions(values: np.ndarray) -> bool:
+    return not ((values < 0) | (values > 1))[np.isfinite(values)].any()
 
 
 def _score(runs: Sequence[Run]) -> str:
     """Returns what the columns by client hold, where they name no metric."""
-    columns = {name for run in runs for name in run.results}
+    columns = _columns_of(runs)
     if "eval/mean_absolute_error" in columns:
         return "error"
     has_targets = any(re.fullmatch("eval/.+/loss", name) for name in columns)
