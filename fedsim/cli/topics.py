@@ -90,5 +90,6 @@ def _overview(config_class: type[Config], usage: str) -> str:
     further = (
         f"For more: --help=FLAG, --help={ALL}, or --help=TOPIC with one of: {', '.join(_CONFIGS)}."
     )
+    further += " Flags can also come from --flagfile=FILE."
     flags = printing.flags_text(own) if own else "\n".join(lines)
     return "\n\n".join([usage.strip(), flags, printing.wrapped(further)])

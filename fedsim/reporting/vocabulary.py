@@ -11,6 +11,9 @@ OPTIONS = {
     "client_batch_size": "batch size",
     "client_dropout_rate": "client dropout",
     "total_rounds": "rounds",
+    "lora_rank": "LoRA rank",
+    "lora_alpha": "LoRA alpha",
+    "lora_layers": "LoRA layers",
     "attacker_fraction": "share of attackers",
     "target_epsilon": "privacy budget",
     "update_clip": "clipping norm",
@@ -45,6 +48,7 @@ WITHOUT = {
     "quantization_bits": "no quantization",
     "top_k_fraction": "no top-k",
     "round_deadline_s": "no deadline",
+    "lora_rank": "no LoRA",
 }
 
 _OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adagrad": "Adagrad", "yogi": "Yogi"}

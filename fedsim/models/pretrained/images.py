@@ -45,8 +45,9 @@ class ImageEncoder:
 
     def __call__(self, x: tf.Tensor, adapters: Mapping[str, Adapter]) -> tf.Tensor:
         """Returns the features. Call it within `Backbone.using`."""
-        adapted = {path: self._linears[path] for path in adapters}
-        calls = {each.layer: _call_of(each, adapters[path]) for path, each in adapted.items()}
+        calls = {
+            each.layer: _call_of(each, adapters.get(path)) for path, each in self._linears.items()
+        }
         with calls_replaced(calls):
             return self._features(self._network, self._prepared(x, _resized))
 
@@ -77,7 +78,7 @@ class ImageEncoder:
         return keras.ops.mean(outputs, (1, 2)) if self._is_resnet else outputs[:, 0]
 
 
-def _call_of(each: Linear, adapter: Adapter) -> Callable[..., tf.Tensor]:
+def _call_of(each: Linear, adapter: Adapter | None) -> Callable[..., tf.Tensor]:
     def call(x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return each.of_rows(x, adapter) if each.role == "conv" else each.of_sequences(x, adapter)
 

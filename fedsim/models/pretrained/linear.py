@@ -68,10 +68,16 @@ class Linear(NamedTuple):
         return {"conv": 3, "output": 2}.get(self.role, 1)
 
     def _product(self, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        if self.role == "conv":
-            kernel = tf.reshape(weights, [*self.layer.kernel.shape[:3], -1])
-            return self.layer.convolution_op(x, kernel)
-        return tf.matmul(x, tf.reshape(weights, [self.matrix_shape[0], -1]))
+        layer = self.layer
+        if self.role != "conv":
+            return tf.matmul(x, tf.reshape(weights, [self.matrix_shape[0], -1]))
+        kernel = tf.reshape(weights, [*layer.kernel.shape[:3], -1])
+        side = kernel.shape[0]
+        if layer.padding == "same" and x.shape[1] < side:
+            # oneDNN has only very slow code for the gradient of a filter larger than its image.
+            border = [side // 2, side // 2]
+            return tf.nn.conv2d(tf.pad(x, [[0, 0], border, border, [0, 0]]), kernel, 1, "VALID")
+        return layer.convolution_op(x, kernel)
 
 
 def layers_of(backbone: Backbone) -> dict[str, Linear]:

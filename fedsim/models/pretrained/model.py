@@ -180,8 +180,8 @@ class PretrainedModel(TappedModel):
         if self._head:
             trained.append("a new head" if trained else "only a new head")
         revision = f" at revision {base.revision[:8]}" if base.revision else ""
+        share = "" if self._tuned else f", or {num_trained / num_base:.2%} of that"
         return [
             f"It is a {base.family.title} of {num_base:,} weights{revision}, without dropout.",
-            f"Training changes {' and '.join(trained)}: {num_trained:,} values, or "
-            f"{num_trained / num_base:.2%} of that.",
+            f"Training changes {' and '.join(trained)}: {num_trained:,} values{share}.",
         ]
