@@ -58,7 +58,7 @@ class Run:
         batching = Batching(128, ClientWindows(1, share=True))
         cohort = SplitCohort(split, self._case.task, np.flatnonzero(split.sizes), batching)
         [rows] = self._evaluate.run(state[: len(self._case.evaluate.arguments)], cohort)
-        loss, right, labels = rows.sum(0)[:3]
+        loss, labels, _examples, right = rows.sum(0)[:4]  # As `MetricSet` packs them.
         return loss / labels, right / labels
 
 

@@ -188,4 +188,6 @@ def test_the_gpus_checks_pass_on_the_cpu_and_the_second_half_needs_no_tensorflow
 
     half("first")
     (tmp_path / "tensorflow.py").write_text("raise ImportError")
-    assert half("second", PYTHONPATH=str(tmp_path)).count("| passed |") == 4
+    tables = half("second", PYTHONPATH=str(tmp_path))
+    assert tables.count("| passed |") == 4
+    assert 0.1 < float(tables.split("|")[-2]) < 0.9  # The accuracy after three rounds.
