@@ -12,8 +12,8 @@ from fedsim.base.errors import InputError
 from fedsim.registry import ratings_db
 from fedsim.registry.ratings import Ratings
 from fedsim.registry.ratings_db import Player, Result
-from fedsim.reporting import drawing
-from fedsim.reporting.labels import plain
+from fedsim.reporting import drawing, styles
+from fedsim.reporting.names import plain
 from fedsim.reporting.tables import Cell, Table
 
 _log = logging.getLogger(__name__)
@@ -110,10 +110,9 @@ def _plot(players: list[Player], ratings: Ratings) -> drawing.Picture:
             [_position(players[index], players) for index in indices],
             values[indices],
             yerr=margins[indices],
-            marker="o",
             capsize=2,
             elinewidth=0.8,
-            **drawing.line_style(rank),
+            **styles.line_style(rank),
         )
     axes.set(xlabel="Generation", ylabel="Rating, with its 95% interval")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))

@@ -13,15 +13,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
+from fedsim.data import limits
 from fedsim.data.files import streams
 from fedsim.training.config import RunConfig
 from fedsim.training.outputs import results as results_file
 from fedsim.training.outputs.status import Status
 
 _FORMAT_VERSION = 1
+_CHUNK_BYTES = 1 << 20
 _BZ2_STREAM = re.compile(rb"BZh[1-9]1AY&SY")  # The ten bytes with which one begins.
 
 
@@ -67,18 +70,20 @@ def read_results(path: Path) -> tuple[pd.DataFrame, bool]:
     """Returns the rows, indexed by round, and whether the last test loss is NaN or infinite."""
     if not path.exists():
         return no_results(), False
-    with streams.reading(path, "results", TypeError), streams.open_bytes(path) as file:
+    with streams.reading(path, "results", TypeError):
+        content = _unpack(path)
+        if b"round_num" not in content.partition(b"\n")[0]:
+            raise ValueError("it has no column round_num")
         # Only an empty cell is missing: "nan" is a result.
         rows = pd.read_csv(
-            file,
+            io.BytesIO(content),
+            index_col="round_num",
             keep_default_na=False,
             na_values=[""],
             low_memory=False,
         )
-        if "round_num" not in rows:
-            raise ValueError("it has no column round_num")
         # A report reads a thousand of these, so each step avoids copying the table.
-        rows.index = pd.Index(rows.pop("round_num").astype(int))
+        rows.index = rows.index.astype(int)
         if not (rows.index.is_unique and rows.index.is_monotonic_increasing):
             rows = rows[~rows.index.duplicated(keep="last")].sort_index()
         rows.columns = pd.Index([_unescape(name) for name in rows.columns.tolist()])
@@ -89,6 +94,16 @@ def read_results(path: Path) -> tuple[pd.DataFrame, bool]:
         if dtype.kind == "O":
             rows[name] = _as_floats_or_text(rows[name])
     return rows, has_non_finite_loss
+
+
+def _unpack(path: Path) -> bytes:
+    """Each row is a bz2 stream. Arrow takes them all in one call, while other threads work."""
+    content = bytearray()
+    with pa.input_stream(path, compression="bz2") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            content += chunk
+            limits.check_unpacked(path, path.stat().st_size, len(content))
+    return bytes(content)
 
 
 def read_client_scores(path: Path, rounds: Sequence[int]) -> pd.DataFrame:

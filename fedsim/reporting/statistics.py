@@ -75,7 +75,8 @@ def last_of(curve: pd.Series, rounds: int) -> pd.Series:
 
 def mean_of_last(curve: pd.Series, rounds: int) -> float:
     """Returns the mean of those values, or NaN if the curve is empty."""
-    return float(last_of(curve, rounds).mean())
+    values = last_of(curve, rounds).to_numpy()
+    return float(values.mean()) if len(values) else math.nan
 
 
 def first_reaching(curve: pd.Series, target: float, maximize: bool) -> float:

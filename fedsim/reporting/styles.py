@@ -50,11 +50,11 @@ class Styles:
         """Returns a style for each line of a figure, given a setting of each."""
         algorithms = [_algorithm(setting.runs[0]) for setting in lines]
         if len(set(algorithms)) == 1 and len(lines) > 1:  # They differ in something else.
-            return [_style(index) for index in range(len(lines))]
+            return [line_style(index) for index in range(len(lines))]
         seen: collections.Counter[str] = collections.Counter()
         styles = []
         for algorithm in algorithms:
-            styles.append(_style(self._index[algorithm], variant=seen[algorithm]))
+            styles.append(line_style(self._index[algorithm], variant=seen[algorithm]))
             seen[algorithm] += 1
         return styles
 
@@ -63,7 +63,7 @@ def _algorithm(run: Run) -> str:
     return str(run.hparams.get("algorithm"))
 
 
-def _style(index: int, variant: int = 0) -> Style:
+def line_style(index: int, variant: int = 0) -> Style:
     """Once the colours run out, they come again with other dashes and markers."""
     lap, place = divmod(index, len(COLOURS))
     tint, share = _SHADES[variant % len(_SHADES)]

@@ -7,6 +7,8 @@ and has no sentence of its own is listed by name, so that nothing goes unsaid.
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from fedsim.algorithms.config import ALGORITHMS
 from fedsim.base.options import options_of
 from fedsim.data.config import ReadConfig
@@ -137,8 +139,8 @@ def _partition(facts: _Facts) -> str:
 def _held_out(facts: _Facts) -> str:
     counts: list[str] = []
     for split, purpose in (("eval", "testing"), ("validation", "validation")):
-        curves = (run.series(f"{split}/num_examples") for run in facts.runs)
-        sizes = sorted({int(curve.iloc[0]) for curve in curves if len(curve)})
+        columns = (run.numbers(f"{split}/num_examples") for run in facts.runs)
+        sizes = sorted({int(size) for each in columns for size in each[np.isfinite(each)][:1]})
         if sizes:
             size = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
             counts.append(f"{size}{'' if counts else ' examples'} for {purpose}")

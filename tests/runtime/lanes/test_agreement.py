@@ -30,7 +30,7 @@ VARIANTS = {
     "schedule": {"client_lr_schedule": "exp_decay", "client_lr_decay_steps": 2},
 }
 
-COSTLY_MODELS = ("resnet18", "fedavg_cnn", "rnn", "gru", "autoencoder")
+COSTLY_MODELS = ("resnet18", "fedavg_cnn", "rnn", "gru", "vae", "autoencoder")
 KERAS_MODELS = [*examples.EXAMPLES, *(f"legacy_{name}" for name in examples.EXAMPLES)]
 
 UNTIL_SIX_STEPS = """

@@ -164,6 +164,7 @@ def test_several_devices_give_the_bits_of_one_with_the_same_lanes(tmp_path, trai
     assert_same_results(results_of(tmp_path / "two"), results_of(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_grid_can_compare_the_executions(cli, tmp_path):
     flags = "--model=linear", "--total_rounds=1", "--axis=execution=streams,lanes", "--jobs=1"
     cli("grid", *flags)
