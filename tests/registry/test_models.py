@@ -97,6 +97,7 @@ def test_a_model_loads_without_its_data_and_a_damaged_one_is_named(train, cli, t
     assert "is damaged" in cli("models", "show", status=2)
 
 
+@pytest.mark.slow
 def test_plain_tensorflow_loads_what_is_exported(train, cli, tmp_path):
     (tmp_path / "own.py").write_text(OWN)
     text = {"data": write_texts(tmp_path / "texts", sentences()), "rnn_size": 4}

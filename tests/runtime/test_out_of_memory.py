@@ -100,6 +100,7 @@ def test_a_run_in_which_no_client_fits_stops_soon_and_says_what_to_change(alloca
     assert allocator.failures < 20
 
 
+@pytest.mark.slow
 def test_a_real_allocator_limit_shrinks_the_window_and_keeps_the_result(tmp_path, train):
     rng, data = np.random.default_rng(0), tmp_path / "images.npz"
     x, y = rng.integers(256, size=(220, 28, 28), dtype=np.uint8), rng.integers(10, size=220)

@@ -105,6 +105,7 @@ def test_a_run_in_which_no_client_fits_says_what_to_change(device, train):
         train(execution="lanes", num_clients=2, eval_batch_size=2)
 
 
+@pytest.mark.slow
 def test_a_limit_is_foreseen_and_a_corpus_too_large_for_it_goes_block_by_block():
     corpus = corpus_of([700, 300, 5], shape=(500,))  # 2 MB
     trainer = trainer_of(corpus, model="linear", client_batch_size=-1, client_learning_rate=0.01)
