@@ -1,12 +1,11 @@
 """Where a pretrained model's files come from: a folder, or the hub through its own client."""
 
-import contextlib
 import functools
 import logging
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
+from fedsim.base import library_logs
 from fedsim.base.errors import InputError
 from fedsim.hub import extra, names
 
@@ -63,7 +62,8 @@ class Repository:
             if known is not None:
                 return Path(known) if isinstance(known, str) else None
         try:
-            with _remarks_hidden():
+            # The client logs each retry, and a failure gets one message here.
+            with library_logs.hidden("huggingface_hub", below=logging.CRITICAL):
                 return Path(hub.hf_hub_download(self._repository, file, revision=self.revision))
         except errors.RemoteEntryNotFoundError:
             return None
@@ -101,15 +101,3 @@ def _cause(error: Exception) -> str:
         "the hub cannot be reached, and the model is not in its cache. Check the network and "
         "HF_HUB_OFFLINE, or download the model elsewhere and give its folder."
     )
-
-
-@contextlib.contextmanager
-def _remarks_hidden() -> Iterator[None]:
-    """The client logs each retry, and a failure gets one message here."""
-    log = logging.getLogger("huggingface_hub")
-    level = log.level
-    log.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        log.setLevel(level)

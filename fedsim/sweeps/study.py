@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -13,7 +12,7 @@ import optuna
 from optuna.storages import journal
 from optuna.trial import FrozenTrial, TrialState
 
-from fedsim.base import files, seeds
+from fedsim.base import files, library_logs, seeds
 from fedsim.base.errors import InputError, later_format
 from fedsim.sweeps import columns
 from fedsim.sweeps.values import Domain, Span
@@ -45,7 +44,7 @@ class Study:
         self._trial_locks: dict[int, filelock.BaseFileLock] = {}
         # As it will be read back, with lists in place of tuples.
         definition = json.loads(json.dumps({"format_version": FORMAT_VERSION} | definition))
-        with self.locked(), _quiet_optuna(), files.writing(path):
+        with self.locked(), library_logs.hidden("optuna"), files.writing(path):
             self._storage = _open_storage(path)
             self._study = optuna.create_study(
                 storage=self._storage,
@@ -126,7 +125,7 @@ class Study:
         Each trial has a seed of its own, whichever process draws for it.
         """
         trial_seed = seeds.derive(seed, "trial", number) % _NUM_SAMPLER_SEEDS
-        with _quiet_optuna():
+        with library_logs.hidden("optuna"):
             self._study.sampler = _make_sampler(sampler, trial_seed)
             trial = _live_trial(self._study, self._storage, number)
             return {name: _suggest_value(trial, name, ranges[name]) for name in sorted(ranges)}
@@ -139,7 +138,7 @@ class Study:
             state = TrialState.FAIL
         else:  # The sampler learns from a pruned trial, and not from a failed one.
             state = TrialState.PRUNED
-        with _quiet_optuna():
+        with library_logs.hidden("optuna"):
             trial = _live_trial(self._study, self._storage, number)
             trial.set_user_attr("ending", {"status": status, "rounds": rounds})
             self._study.tell(trial, value, state)
@@ -148,7 +147,7 @@ class Study:
 
 def count_trials(path: Path) -> int:
     """Returns the number of trials that the study at `path` has started."""
-    with _quiet_optuna(), files.writing(path):
+    with library_logs.hidden("optuna"), files.writing(path):
         storage = _open_storage(path)
         return sum(summary.n_trials for summary in optuna.get_all_study_summaries(storage, False))
 
@@ -161,7 +160,7 @@ def pruning_callback(
     This is called in the process that trains the trial, with the fields of a `TrialInfo`.
     """
     path = Path(study_path)
-    with _quiet_optuna(), files.writing(path):
+    with library_logs.hidden("optuna"), files.writing(path):
         storage = _open_storage(path)
         study = optuna.load_study(
             study_name=_STUDY_NAME, storage=storage, pruner=_make_pruner(pruner, prune_after)
@@ -179,18 +178,6 @@ def pruning_callback(
         return trial.should_prune()
 
     return should_prune
-
-
-@contextlib.contextmanager
-def _quiet_optuna() -> Iterator[None]:
-    """Hides Optuna's notices, and then puts its log level back as the caller had it."""
-    logger = logging.getLogger("optuna")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _file_lock(study_path: Path, purpose: str) -> filelock.BaseFileLock:

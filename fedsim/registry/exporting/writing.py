@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fedsim.base import files
+from fedsim.base import files, library_logs
 from fedsim.base.errors import InputError
 from fedsim.base.model import Model
 from fedsim.data import names
@@ -192,14 +192,11 @@ def _array_usage(generation: Generation, form: ArrayForm, own: bool = False) -> 
 @contextlib.contextmanager
 def _remarks_hidden() -> Iterator[None]:
     """Hides the remarks that TensorFlow and Keras make as they save."""
-    log = logging.getLogger("absl")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            yield
-    finally:
-        log.setLevel(level)
+    with (
+        library_logs.hidden("absl"),
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        yield
 
 
 @contextlib.contextmanager
