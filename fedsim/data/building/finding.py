@@ -1,14 +1,13 @@
 """From --data to a stored corpus: by id, by recognising unchanged files, or by building it."""
 
 import dataclasses
-import hashlib
 import os
 import sys
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.base.files import atomic
+from fedsim.base.files import atomic, digest_of
 from fedsim.data import tff_datasets
 from fedsim.data.building import builder, detection, from_memory
 from fedsim.data.building.writer import hash_json
@@ -143,8 +142,7 @@ def _with_names(stamp: str, stored: Stored) -> str:
 
 
 def _digest_of_readers() -> str:
-    sources = sorted(_READERS_FOLDER.rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    return digest_of(_READERS_FOLDER.rglob("*.py"))
 
 
 def _last_build(record: Path, stamp: str) -> tuple[Stored | None, bool]:

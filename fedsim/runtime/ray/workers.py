@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import hashlib
 import logging
 import time
 from collections.abc import Mapping
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, cast
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from fedsim.base import interpreter
+from fedsim.base import files, interpreter
 from fedsim.base.errors import InputError
 from fedsim.runtime.config import MAX_WORKERS, MachineConfig
 from fedsim.runtime.tensorflow_setup import load_tensorflow
@@ -168,6 +167,5 @@ class WorkerGroup:
 
 def _versions() -> str:
     """Names what driver and workers must share to compile a computation to the same program."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    digest = files.digest_of(Path(__file__).parents[1].rglob("*.py"))
     return f"TensorFlow {metadata.version('tensorflow')} and fedsim's runtime {digest[:8]}"
