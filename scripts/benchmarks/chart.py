@@ -10,7 +10,13 @@ NAMES = {
     "flower": "Flower",
     "tff": "Stock TFF",
 }
-TITLES = {"mlp": "MLP", "cnn": "CNN", "lstm": "LSTM", "cohort": "1,000 small clients"}
+TITLES = {
+    "mlp": "MLP",
+    "cnn": "CNN",
+    "lstm": "LSTM",
+    "cohort": "1,000 small clients",
+    "resnet": "ResNet-18",
+}
 
 
 def draw(runs, path):

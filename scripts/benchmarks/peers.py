@@ -2,13 +2,15 @@
 
 import argparse
 import json
+import math
 import os
 import sys
 import timeit
 from pathlib import Path
 
+import harness
 import numpy as np
-import workloads
+import resnet_workload
 from benchmarks import chart, turns
 
 FOLDER = Path(__file__).resolve().parents[1] / "peers"
@@ -18,14 +20,25 @@ SCRIPTS = {
     "pfl": "pfl_peer.py",
     "flower": "flower_peer.py",
 }
+WITHOUT_RESNET = ("tff", "flower")
 # The scripts' defaults are their fastest settings. These workloads are faster on JAX 0.5.3.
-ENVIRONMENTS = {("fedjax", "cnn"): "fedjax-old", ("fedjax", "lstm"): "fedjax-old"}
+ENVIRONMENTS = {
+    ("fedjax", "cnn"): "fedjax-old",
+    ("fedjax", "lstm"): "fedjax-old",
+    ("fedjax", "resnet"): "fedjax-old",
+}
+RESNET_BLOCK_WEIGHTS = sum(
+    math.prod(shape)
+    for name, shape in resnet_workload.SHAPES.items()
+    if name[0].isdigit() and name.endswith("kernel")
+)
 # The operations of an example's products: forward, by the weights, and by all inputs but the data.
 FLOPS = {
     "mlp": 2 * (2 * 784 * 200 + 3 * 200 * (200 + 10)),
     "cnn": 2 * (2 * 26**2 * 9 * 32 + 3 * (24**2 * 288 * 64 + 128 * (9216 + 62))),
     "lstm": 2 * 3 * 80 * ((8 + 3 * 256) * 1024 + 256 * 90),
     "cohort": 2 * 2 * 784 * 10,
+    "resnet": 2 * (2 * 12**2 * 147 * 64 + 3 * (6**2 * RESNET_BLOCK_WEIGHTS + 512 * 100)),
 }
 
 
@@ -47,7 +60,9 @@ def command(peer, workload, environments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", choices=SCRIPTS, help="by default all four")
-    parser.add_argument("--workloads", nargs="+", choices=workloads.SPECS, default=workloads.SPECS)
+    parser.add_argument(
+        "--workloads", nargs="+", choices=harness.WORKLOADS, default=harness.WORKLOADS
+    )
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--environments", type=Path, default=Path(), help="holds .venv-PEER")
@@ -58,6 +73,7 @@ def main():
         (workload, peer): command(peer, workload, args.environments)
         for workload in args.workloads
         for peer in ["fedsim", *(args.peers or SCRIPTS)]
+        if workload != "resnet" or peer not in WITHOUT_RESNET
     }
     for python, *_ in commands.values():
         if not Path(python).exists():

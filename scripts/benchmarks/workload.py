@@ -17,6 +17,7 @@ MODELS = {
     "cnn": {"model": "cnn", "dropout": False},
     "lstm": {"model": "lstm"},
     "cohort": {"model": "linear"},
+    "resnet": {"model": "resnet18"},
 }
 
 
@@ -30,7 +31,7 @@ def as_corpus(work):
 
 
 def main():
-    parser = harness.parser(__doc__)
+    parser = harness.parser(__doc__, has_resnet=True)
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     measure(harness.Run("fedsim", args), workers=args.workers, **MODELS[args.workload])

@@ -5,9 +5,10 @@ import peer_runs  # First, because the harness's clock starts on import.
 # isort: split
 import functools
 import os
+from unittest import mock
 
 import fedjax
-import fedjax_models
+import fedjax_peer
 import jax
 from settings import SETTINGS
 
@@ -22,6 +23,12 @@ class ResidentDataset(fedjax.ClientDataset):
 
     def shuffle_repeat_batch(self, hparams=None, **kwargs):
         return self._batches
+
+
+def example_losses(name, weights, x, y, unroll=1):
+    # The peers' LSTM has no argument for unrolling its loop.
+    with mock.patch.object(jax.lax, "scan", functools.partial(jax.lax.scan, unroll=unroll)):
+        return fedjax_peer.example_losses(name, weights, x, y)
 
 
 def prepare_cohorts(work, rounds, batching):
@@ -39,14 +46,14 @@ def measure(name, args):
     run = peer_runs.new_run("fedjax", name, args)
     work = run.work
     unroll = SETTINGS["fedjax"][args.setting].unroll
-    losses = functools.partial(fedjax_models.example_losses, name)
+    losses = functools.partial(example_losses, name)
     batching = fedjax.ShuffleRepeatBatchHParams(
         work.spec.batch_size, num_epochs=1, seed=work.seed, skip_shuffle=True
     )
     algorithm = fedjax.algorithms.fed_avg.federated_averaging(
         fedjax.grad(
             lambda weights, batch, _: losses(weights, batch["x"], batch["y"], unroll),
-            regularizer=fedjax_models.resnet_penalty if name == "resnet" else None,
+            regularizer=fedjax_peer.resnet_penalty if name == "resnet" else None,
         ),
         client_optimizer=fedjax.optimizers.sgd(work.spec.client_lr),
         server_optimizer=fedjax.optimizers.sgd(1.0),

@@ -40,7 +40,7 @@ def parse_arguments(peer, description):
 
 def new_run(peer, name, args):
     """Returns the harness's run. Its `startup_s` includes waiting, and earlier workloads."""
-    return _Run(peer, argparse.Namespace(workload=name, rounds=args.rounds))
+    return _Run(peer, args, workload.load(name))
 
 
 def report(run, args, device, loss_fn, **more):

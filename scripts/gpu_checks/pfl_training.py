@@ -5,8 +5,8 @@ import itertools
 
 import numpy as np
 import peer_runs
-import pfl_models
 import torch
+import torch_models
 from pfl.aggregate.simulate import SimulatedBackend
 from pfl.aggregate.weighting import WeightByDatapoints
 from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
@@ -79,7 +79,7 @@ def measure(name, args):
     run = peer_runs.new_run("pfl", name, args)
     work = run.work
     np.random.seed(work.seed)  # pfl wants the same seed in all its workers.
-    network, client_optimizer = pfl_models.build(work)
+    network, client_optimizer = torch_models.build(work)
     network.to(DEVICE)
     network.metrics = lambda x, y: {}  # pfl always evaluates in its first round.
     model = PyTorchModel(network, client_optimizer, torch.optim.SGD(network.trainable(), lr=1.0))

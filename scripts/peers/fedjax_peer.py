@@ -3,11 +3,13 @@
 import harness  # First, so that the imports below count as startup.
 
 # isort: split
+import functools
 import os
 
 import fedjax
 import jax
 import jax.numpy as jnp
+import resnet_workload
 
 
 def mlp(w, x):
@@ -51,7 +53,42 @@ def linear(w, x):
     return x @ w[0] + w[1]
 
 
-MODELS = {"mlp": mlp, "cnn": cnn, "lstm": lstm, "cohort": linear}
+class ResNetLayers:
+    relu = staticmethod(jax.nn.relu)
+
+    def standardize(self, x):
+        deviation = jnp.maximum(x.std((1, 2, 3), keepdims=True), x[0].size ** -0.5)
+        return (x - x.mean((1, 2, 3), keepdims=True)) / deviation
+
+    def stem(self, x, kernel):
+        return self.convolve(x, kernel, stride=2)
+
+    def convolve(self, x, kernel, stride=1):
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride, stride), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+
+    def group_norm(self, x, scale, offset):
+        groups = x.reshape(*x.shape[:3], resnet_workload.NORM_GROUPS, -1)
+        groups = jax.nn.standardize(groups, (1, 2, 4), epsilon=resnet_workload.NORM_EPSILON)
+        return groups.reshape(x.shape) * scale + offset
+
+    def max_pool(self, x):
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+    def head(self, x, kernel, bias):
+        return x.mean((1, 2)) @ kernel + bias
+
+
+def resnet_penalty(weights):
+    pairs = zip(weights, resnet_workload.PENALIZED, strict=True)
+    return resnet_workload.L2_PENALTY * sum(
+        jnp.sum(weight**2) for weight, penalized in pairs if penalized
+    )
+
+
+resnet = functools.partial(resnet_workload.logits, ResNetLayers())
+MODELS = {"mlp": mlp, "cnn": cnn, "lstm": lstm, "cohort": linear, "resnet": resnet}
 
 
 def example_losses(name, weights, x, y):
@@ -62,7 +99,8 @@ def example_losses(name, weights, x, y):
 def build(work):
     """Returns the algorithm and its initial state."""
     grad_fn = fedjax.grad(
-        lambda weights, batch, _: example_losses(work.name, weights, batch["x"], batch["y"])
+        lambda weights, batch, _: example_losses(work.name, weights, batch["x"], batch["y"]),
+        regularizer=resnet_penalty if work.name == "resnet" else None,
     )
     algorithm = fedjax.algorithms.fed_avg.federated_averaging(
         grad_fn,
@@ -87,7 +125,7 @@ def clients(work, round_index):
 
 
 def main():
-    parser = harness.parser(__doc__)
+    parser = harness.parser(__doc__, has_resnet=True)
     parser.add_argument(
         "--devices", type=int, default=1, help="more than 1 uses the pmap backend on CPU devices"
     )

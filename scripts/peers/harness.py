@@ -11,17 +11,24 @@ import threading
 import time
 
 import psutil
+import resnet_workload
 import workloads
 
 _STARTED = time.perf_counter()
+WORKLOADS = (*workloads.SPECS, "resnet")
 
 
-def parser(description):
+def parser(description, has_resnet=False):
     """Returns a parser of the arguments that every peer takes."""
     result = argparse.ArgumentParser(description=description)
-    result.add_argument("workload", choices=workloads.SPECS)
+    result.add_argument("workload", choices=WORKLOADS if has_resnet else workloads.SPECS)
     result.add_argument("--rounds", type=int, default=6, help="at least 2")
     return result
+
+
+def load(name):
+    """Makes the data of one of `WORKLOADS`."""
+    return resnet_workload.ResNetWorkload() if name == "resnet" else workloads.Workload(name)
 
 
 def tree_rss_mb():
@@ -53,7 +60,7 @@ class Run:
         self.rounds = args.rounds
         self.seconds = []  # Of each round.
         before = time.perf_counter()
-        self.work = work or workloads.Workload(args.workload)
+        self.work = work or load(args.workload)
         self._data_s = time.perf_counter() - before
         self._peak_mb = 0.0
         self._done = threading.Event()

@@ -49,9 +49,9 @@ def train(run):
     work = run.work
     spec = work.spec
     np.random.seed(work.seed)  # pfl wants the same seed in all its workers.
-    net = torch_models.Model(work.name).set_weights(torch_models.initial_weights(work))
+    net, client_optimizer = torch_models.build(work)
     net.metrics = lambda x, y: {}  # pfl always evaluates in its first round.
-    model = PyTorchModel(net, torch.optim.SGD, torch.optim.SGD(net.trainable(), lr=1.0))
+    model = PyTorchModel(net, client_optimizer, torch.optim.SGD(net.trainable(), lr=1.0))
 
     order = (c for r in itertools.count() for c in work.cohort(r))
     users = FederatedDataset(
@@ -88,7 +88,7 @@ def train(run):
 
 
 def main():
-    parser = harness.parser(__doc__)
+    parser = harness.parser(__doc__, has_resnet=True)
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="training processes")
     args = parser.parse_args()
     workers = []

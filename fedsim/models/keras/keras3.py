@@ -3,6 +3,7 @@
 import keras
 import tensorflow as tf
 
+from fedsim.models.keras import fast_lstm
 from fedsim.models.keras.network import Call, ModelInputs, Network
 from fedsim.models.layers import Tensors
 
@@ -43,13 +44,14 @@ class Keras3Network(Network):
             if id(variable) not in values
         }
         values |= seed_states
-        (outputs, after), _, losses = wrapper.stateless_call(
-            [values[id(variable)] for variable in wrapper.trainable_variables],
-            [values[id(variable)] for variable in wrapper.non_trainable_variables],
-            x,
-            training=training,
-            return_losses=True,
-        )
+        with fast_lstm.substituted(self.layers()):
+            (outputs, after), _, losses = wrapper.stateless_call(
+                [values[id(variable)] for variable in wrapper.trainable_variables],
+                [values[id(variable)] for variable in wrapper.non_trainable_variables],
+                x,
+                training=training,
+                return_losses=True,
+            )
         return Call(
             outputs,
             losses,

@@ -140,6 +140,11 @@ class _Assembler:
             return [_Instruction("Move", inputs, outputs), self._translate_loop(node, outputs)]
         if node.op == "AddN":
             return self._translate_sum(inputs, outputs)
+        if node.op == "ShapeN":
+            pairs = zip(inputs, outputs, strict=True)
+            return [
+                _Instruction("Shape", [x], [shape], operations.options(node)) for x, shape in pairs
+            ]
         name = "AddV2" if node.op == "BiasAdd" else node.op
         return [_Instruction(name, inputs, outputs, operations.options(node))]
 

@@ -96,7 +96,7 @@ class _Fuser:
         return not any(node.op in _V1_CONTROL_FLOW for node in function.node_def)
 
     def _is_fusible(self, node: Node, body: Body) -> bool:
-        if node.name in body.ordered or operations.suits_onednn(node, body):
+        if node.name in body.ordered:
             return False
         if node.op == "Const":
             return operations.has_known_types(node) and node.proto.ByteSize() < _MAX_CONSTANT_BYTES

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from fedsim.runtime.compiler.graph_defs import node_of
-from fedsim.runtime.compiler.nodes import Body, Node
+from fedsim.runtime.compiler.nodes import Node
 
 if TYPE_CHECKING:
     from tensorflow.core.framework.op_def_pb2 import OpDef
@@ -24,6 +23,7 @@ _INTEGERS = frozenset({tf.int32.as_datatype_enum, tf.int64.as_datatype_enum})
 _NUMBERS = _FLOATS | _INTEGERS
 BOOL = tf.bool.as_datatype_enum
 _ALL_TYPES = _NUMBERS | {BOOL, tf.uint8.as_datatype_enum}
+_RANDOM_KEYS = frozenset({tf.int64.as_datatype_enum, tf.uint64.as_datatype_enum})
 
 
 class Support(NamedTuple):
@@ -31,15 +31,16 @@ class Support(NamedTuple):
 
     types: frozenset[int]  # Of its values. Its indices, axes and sizes must be int32 or int64.
     options: tuple[str, ...] = ()  # The attributes that the kernel is given, in this order.
-    required: Mapping[str, bytes] = {}  # Those that have no default, and must have this value.
+    required: Mapping[str, int] = {}  # The attributes that must have this value.
 
 
 def _each(names: str, support: Support) -> dict[str, Support]:
     return dict.fromkeys(names.split(), support)
 
 
-_UNPADDED = {"padding": b"VALID"}
-_VALUE_TYPE_ATTRIBUTES = {"T", "Tparams", "SrcT", "DstT"}
+_PADDINGS = (b"VALID", b"SAME", b"EXPLICIT")  # The kernel is given the index of one.
+_UNPADDED = {"padding": 0}
+_VALUE_TYPE_ATTRIBUTES = {"T", "Tparams", "SrcT", "DstT", "dtype", "type"}
 # Counts of inputs and outputs, and hints that change no result.
 _IGNORED_ATTRIBUTES = {"N", "num_split", "grad_a", "grad_b", "use_cudnn_on_gpu"}
 
@@ -54,20 +55,27 @@ OPERATIONS = {
         "ConcatV2 ExpandDims Fill LogicalAnd LogicalNot Pad Reshape SelectV2", Support(_ALL_TYPES)
     ),
     **_each("Slice Split SplitV TensorScatterUpdate Transpose ZerosLike", Support(_ALL_TYPES)),
-    **_each("Shape Size", Support(_ALL_TYPES, ("out_type",))),
+    **_each("Shape ShapeN Size", Support(_ALL_TYPES, ("out_type",))),
     **_each("MaxPool MaxPoolGrad", Support(_FLOAT, ("ksize", "strides"), _UNPADDED)),
-    **_each("Conv2DBackpropFilter Conv2DBackpropInput", Support(_FLOAT, ("strides",), _UNPADDED)),
+    **_each(
+        "Conv2D Conv2DBackpropFilter Conv2DBackpropInput", Support(_FLOAT, ("strides", "padding"))
+    ),
     "ArgMax": Support(_FLOAT, ("output_type",)),
+    "Bitcast": Support(_RANDOM_KEYS, ("type",)),
+    "BroadcastGradientArgs": Support(_INTEGERS),
     "Cast": Support(_ALL_TYPES, ("DstT",)),
     "FloorDiv": Support(_INTEGERS),
     "GatherV2": Support(_ALL_TYPES),
     "InplaceUpdate": Support(_FLOAT),
     "MatMul": Support(_FLOAT, ("transpose_a", "transpose_b")),
     "Pack": Support(_ALL_TYPES, ("axis",)),
+    "Squeeze": Support(_ALL_TYPES, ("squeeze_dims",)),
+    "StatelessRandomUniformV2": Support(_FLOATS, ("dtype",)),
     "StridedSlice": Support(
         _ALL_TYPES, ("begin_mask", "end_mask", "new_axis_mask", "shrink_axis_mask")
     ),
     "Sum": Support(_NUMBERS, ("keep_dims",)),
+    "TopKV2": Support(_FLOATS - _FLOAT, required={"index_type": tf.int32.as_datatype_enum}),
 }
 
 
@@ -83,7 +91,7 @@ def is_known(node: Node) -> bool:
 
 def has_known_types(node: Node) -> bool:
     """Returns whether the kernel's tensors can hold all of the node's inputs and outputs."""
-    return _ALL_TYPES.issuperset([*node.input_types, *node.outputs.values()])
+    return (_ALL_TYPES | _RANDOM_KEYS).issuperset([*node.input_types, *node.outputs.values()])
 
 
 def options(node: Node) -> list[int]:
@@ -92,20 +100,9 @@ def options(node: Node) -> list[int]:
     return [int(number) for value in values for number in np.ravel(value)]
 
 
-def suits_onednn(node: Node, body: Body) -> bool:
-    """Returns whether TensorFlow's oneDNN runs the node faster than the kernel would."""
-    if node.op.startswith("Conv2DBackprop"):
-        # The kernel gains only by skipping zeros, of which a max pooling's gradient has many.
-        output_gradient = node.inputs[2]
-        return not _comes_from(output_gradient, "MaxPoolGrad", body, perhaps_through="ReluGrad")
-    if node.op in ("BiasAdd", "Relu"):  # oneDNN does these within the convolution.
-        return _comes_from(node.inputs[0], "Conv2D", body, perhaps_through="BiasAdd")
-    return False
-
-
 def _slides_only_in_space(node: Node, support: Support) -> bool:
-    """The options of a convolution or a pooling each have a number for every axis of an image."""
-    for name in support.options:
+    """Strides, and the window of a pooling, each have a number for every axis of an image."""
+    for name in {"strides", "ksize"}.intersection(support.options):
         over_examples, *_, over_channels = node.attribute(name).list.i
         if over_examples != 1 or over_channels != 1:
             return False
@@ -115,25 +112,22 @@ def _slides_only_in_space(node: Node, support: Support) -> bool:
 def _is_supported(node: Node, declared: OpDef.AttrDef, support: Support) -> bool:
     """Returns whether the kernel handles the value that the node has for one of its attributes."""
     name = declared.name
+    if name in support.required:
+        return _attribute_value(node, name) == support.required[name]
     if declared.type == "type":
         types = support.types if name in _VALUE_TYPE_ATTRIBUTES else _INTEGERS
         return node.attribute(name).type in types
-    if name in support.required:
-        return _attribute_value(node, name) == support.required[name]
+    if name == "padding":
+        return node.attribute(name).s != b"EXPLICIT"
     if name in support.options or name in _IGNORED_ATTRIBUTES:
         return True
     return node.attribute(name) == declared.default_value
 
 
-def _comes_from(tensor: str, op: str, body: Body, perhaps_through: str) -> bool:
-    producer = body.nodes.get(node_of(tensor))
-    if producer is not None and producer.op == perhaps_through:
-        producer = body.nodes.get(node_of(producer.inputs[0]))
-    return producer is not None and producer.op == op
-
-
-def _attribute_value(node: Node, name: str) -> int | bytes | list[int]:
+def _attribute_value(node: Node, name: str) -> int | list[int]:
     attribute = node.attribute(name)
+    if name == "padding":
+        return _PADDINGS.index(attribute.s)
     if attribute.HasField("list"):
         return list(attribute.list.i)
     return getattr(attribute, attribute.WhichOneof("value"))

@@ -10,12 +10,12 @@ from fedsim.runtime.streams.native import library
 from tests.runtime.streams.native.comparing import fused
 from tests.runtime.streams.native.test_operations import CASES
 
-OPERATIONS = ["MatMul", "Tanh", "Sum", "L2Loss", "Conv2DBackpropInput"]
+OPERATIONS = ["MatMul", "Tanh", "Sum", "L2Loss", "Conv2D"]
 
 
 def builds_and_digest():
     """Returns the builds that Linux has mapped into this process, and a digest of the results."""
-    cases = [case for name in OPERATIONS for case in CASES[name][:15]]
+    cases = [case for name in OPERATIONS for case in CASES[name][:18]]
     results = b"".join(result.tobytes() for case in cases for result in fused(*case))
     assert results
     builds = re.findall(r"/native/_(\w+)\.\S*so$", Path("/proc/self/maps").read_text(), re.M)

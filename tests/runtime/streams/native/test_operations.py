@@ -1,5 +1,7 @@
 """Each operation of the kernel gives what TensorFlow's own gives."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -123,6 +125,48 @@ def pooled_convolutions():
         yield gradients, np.float32(x), np.float32(whole(2, 3, channels, filters))
 
 
+def convolutions():
+    """Every way to compute one: dense, by Winograd and, with few gradients, sparse."""
+    for images, kernel, strides, padding in [
+        ((2, 9, 8, 1), (3, 3, 1, 32), 1, "VALID"),
+        ((3, 12, 11, 3), (7, 5, 3, 20), 2, "SAME"),
+        ((2, 13, 14, 20), (1, 1, 20, 9), [2, 3], "SAME"),
+        ((2, 8, 7, 6), (2, 4, 3, 10), [1, 2], "SAME"),
+        ((9, 7, 6, 16), (3, 3, 16, 16), 1, "SAME"),
+        ((2, 8, 7, 19), (3, 3, 19, 70), 1, "VALID"),
+        ((3, 25, 23, 130), (3, 3, 130, 67), 1, "SAME"),
+        ((5, 1, 1, 32), (3, 3, 32, 17), 1, "SAME"),
+        ((0, 5, 5, 16), (3, 3, 16, 16), 1, "SAME"),
+    ]:
+
+        def gradients(x, kernel, threshold, strides=strides, padding=padding):
+            made = tf.nn.conv2d(x, kernel, strides, padding)
+            upstream = tf.sign(made) * tf.cast(tf.abs(made) > threshold, tf.float32)
+            return made, *tf.gradients(made, [x, kernel], upstream)
+
+        # Small whole numbers add up exactly, and so do Winograd's halves of them.
+        x = np.float32(whole(*images, low=-1, high=2))
+        weights = np.float32(whole(*kernel, low=-2, high=3))
+        for deviations in (0, 1.5):
+            threshold = np.float32(deviations * np.prod(kernel[:3]) ** 0.5 * 1.15)
+            yield gradients, x, weights, threshold
+
+
+def uniform_draws():
+    def draw(lengths, key, counter, dtype):
+        key, counter = (tf.bitcast(part, tf.uint64) for part in (key, counter))
+        drawn = RAW.StatelessRandomUniformV2(
+            shape=lengths, key=key, counter=counter, alg=1, dtype=dtype
+        )
+        return tf.cast(drawn * (2.0**23 if dtype == "float32" else 2.0**52), tf.int64)
+
+    for dtype in ("float32", "float64"):
+        for lengths, low in [([], 0), ([0], 1), ([3], 2**32 - 1), ([5, 41], -9)]:
+            key, high = whole(2, low=-(2**63), high=2**63 - 1, dtype=np.int64)
+            arrays = np.int32(lengths), np.int64([key]), np.int64([low, high])
+            yield functools.partial(draw, dtype=dtype), *arrays
+
+
 def cross_entropy(logits, labels):
     return RAW.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
 
@@ -176,10 +220,26 @@ CASES = {
         for scale, rows in [(1, 0), (1, 9), (300, 9), (np.nan, 2)]
     ],
     "MatMul": products(),
-    **{
-        name: pooled_convolutions()
-        for name in ("MaxPool", "MaxPoolGrad", "Conv2DBackpropInput", "Conv2DBackpropFilter")
-    },
+    **{name: pooled_convolutions() for name in ("MaxPool", "MaxPoolGrad")},
+    **{name: convolutions() for name in ("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter")},
+    **{name: uniform_draws() for name in ("StatelessRandomUniformV2", "Bitcast")},
+    "TopKV2": [
+        (lambda x, k: tuple(tf.math.top_k(x, k)), whole(*lengths, dtype=np.float64), np.int32(k))
+        for lengths, k in [((0,), 0), ((1,), 1), ((70,), 70), ((2, 3, 40), 5)]
+    ],
+    "BroadcastGradientArgs": (
+        (
+            lambda a, b: tuple(RAW.BroadcastGradientArgs(s0=a, s1=b)),
+            np.int32(a.shape),
+            np.int32(b.shape),
+        )
+        for _ in range(3)
+        for a, b, _ in broadcasting(normal)
+    ),
+    "Squeeze": [
+        (lambda x, axes=axes: tf.squeeze(x, axes), whole(1, 3, 1, 0, 1)) for axes in (None, [0, -1])
+    ],
+    "ShapeN": [(lambda *x: RAW.ShapeN(input=x), normal(2, 0, 3), normal(4))],
     "StridedSlice": slices(),
     "ConcatV2": along_an_axis(lambda x, axis: tf.concat([x, tf.zeros_like(x), x], axis)),
     "Pack": along_an_axis(lambda x, axis: tf.stack([x, tf.zeros_like(x)], axis)),
@@ -239,7 +299,7 @@ def pooled_gradient(x, kernel, **convolution):
 
 IMAGES = np.float32(whole(2, 7, 7, 2)), np.float32(whole(2, 2, 2, 3))
 NOT_COVERED = [
-    ("Conv2DBackpropInput", lambda *x: pooled_gradient(*x, padding="SAME"), *IMAGES),
+    ("TopKV2", lambda x: tuple(tf.math.top_k(x, 2)), normal(5)),
     ("Conv2DBackpropInput", lambda *x: pooled_gradient(*x, padding="VALID", dilations=2), *IMAGES),
     (
         "Conv2DBackpropFilter",
@@ -307,6 +367,9 @@ def test_squashing_is_exact_to_a_few_units_in_the_last_place(function):
         (tf.reshape, normal(5), np.int32([2, -1])),
         (tf.fill, np.int32([-2]), np.float32(0)),
         (tf.slice, normal(3), np.int32([2]), np.int32([2])),
+        (lambda x: tf.squeeze(x, 0), normal(2, 1)),
+        (lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), normal(1, 4, 4, 3), normal(3, 3, 2, 4)),
+        (lambda x, k: tuple(tf.math.top_k(x, k)), np.zeros(2), np.int32(3)),
         (tf.transpose, normal(2, 2), np.int32([0, 0])),
         (tf.tensor_scatter_nd_update, normal(3), np.int32([[3]]), normal(1)),
         (lambda x, i: x[i], normal(3), np.int32(3)),

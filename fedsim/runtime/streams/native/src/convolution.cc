@@ -1,181 +1,146 @@
-// The gradients of a convolution without padding, whose output goes through max pooling.
+// Two-dimensional convolutions and their gradients. Each takes the fastest way that suits it.
 //
-// Three quarters or more of the output's gradients are then zero. These loops skip them, which
-// oneDNN's cannot. The options are the strides along the four axes of the images.
+// The options are the strides along the four axes of the images, and whether the padding is SAME.
 
-#include "tensor.h"
-#include "vectors.h"
+#include "convolution.h"
 
 namespace {
 
-// The axes of a convolution's filters.
-enum FilterAxis { kFilterHeight, kFilterWidth, kFilterChannels, kFilters };
+constexpr int kIsSame = 4;
+// With fewer channels, Winograd's transforms cost more than the products that they save.
+constexpr Index kMinWinogradChannels = 16;
 
-// A multiple of the entries of some array that start at `offset`.
-struct Term {
-  float factor;
-  Index offset;
-  Term(float factor, Index offset) : factor(factor), offset(offset) {}
-};
-using Terms = std::vector<Term>;
-
-// Adds `factor * source[offset + i]` of each term to `sums[i]`.
-void add_terms(float* sums, Index length, const float* source, const Terms& terms) {
-  constexpr int kAccumulators = 6;  // Independent sums, so that none waits for the one before.
-  Index i = 0;
-  for (; i + kAccumulators * kVectorWidth <= length; i += kAccumulators * kVectorWidth) {
-    Vector totals[kAccumulators];
-    UNROLLED_FOR(v, kAccumulators) {
-      totals[v] = load(sums + i + v * kVectorWidth);
-    }
-    for (auto [factor, offset] : terms) {
-      UNROLLED_FOR(v, kAccumulators) {
-        totals[v] = multiply_add(factor, load(source + offset + i + v * kVectorWidth), totals[v]);
-      }
-    }
-    UNROLLED_FOR(v, kAccumulators) {
-      store(sums + i + v * kVectorWidth, totals[v]);
+Convolution describe(const Call& call, const Shape& images, const Shape& filter) {
+  require(images.rank == 4 && filter.rank == 4 && filter.size() > 0, "Incompatible shapes");
+  Convolution conv{images, filter, images.spliced(kChannels, 1, {filter[kFilters]}),
+                   {1, call.option(kHeight), call.option(kWidth), 1}, {0, 0, 0, 0}};
+  require(conv.num_groups() > 0 && images[kChannels] % filter[kFilterChannels] == 0 &&
+              filter[kFilters] % conv.num_groups() == 0,
+          "Incompatible shapes");
+  for (int axis : {kHeight, kWidth}) {
+    Index window = filter[axis - kHeight];
+    Index stride = conv.strides[axis];
+    if (call.option(kIsSame)) {
+      conv.output[axis] = (images[axis] + stride - 1) / stride;
+      Index covered = (conv.output[axis] - 1) * stride + window;
+      conv.padding[axis] = std::max<Index>(covered - images[axis], 0) / 2;
+    } else {
+      conv.output[axis] = windows_along(images[axis], window, stride);
     }
   }
-  for (; i < length; i += kVectorWidth) {
-    Mask mask = mask_of_first(std::min<Index>(kVectorWidth, length - i));
-    Vector total = load(sums + i, mask);
-    for (auto [factor, offset] : terms) {
-      total = multiply_add(factor, load(source + offset + i, mask), total);
-    }
-    store(sums + i, total, mask);
-  }
+  return conv;
 }
 
-// The geometry of a convolution. A patch is the part of an image under a filter, and consists of
-// runs of contiguous entries. In a grouped convolution, it has only its group's channels.
-class Convolution {
- public:
-  Index run_length;
-  Index patch_size;
-  Index num_filters;
-  std::vector<Index> run_starts;  // From the start of the patch.
-
-  Convolution(const Call& call, const Shape& images, const Shape& filter)
-      : gradients_(call.in(2)), stride_y_(call.option(kHeight)), stride_x_(call.option(kWidth)) {
-    require(images.rank == 4 && filter.rank == 4 && filter[kFilterChannels] > 0,
-            "Incompatible shapes");
-    group_channels_ = filter[kFilterChannels];
-    num_groups_ = images[kChannels] / group_channels_;
-    num_filters = filter[kFilters];
-    require(num_groups_ > 0 && images[kChannels] % group_channels_ == 0 &&
-                num_filters % num_groups_ == 0,
-            "Incompatible shapes");
-    Shape output{images[kExamples],
-                 windows_along(images[kHeight], filter[kFilterHeight], stride_y_),
-                 windows_along(images[kWidth], filter[kFilterWidth], stride_x_), num_filters};
-    require(gradients_.shape == output, "Incompatible shapes");
-    image_strides_ = images.strides();
-    patch_size = filter.size(0, kFilters);
-    Index pixels_in_run = num_groups_ == 1 ? filter[kFilterWidth] : 1;
-    run_length = pixels_in_run * group_channels_;
-    for (Index y = 0; y < filter[kFilterHeight]; ++y) {
-      for (Index x = 0; x < filter[kFilterWidth]; x += pixels_in_run) {
-        run_starts.push_back(y * image_strides_[kHeight] + x * image_strides_[kWidth]);
-      }
-    }
+// The same convolution, of images that have their padding already.
+Convolution without_padding(Convolution conv) {
+  for (int axis : {kHeight, kWidth}) {
+    Index covered = (conv.output[axis] - 1) * conv.strides[axis] + conv.filter[axis - kHeight];
+    conv.images[axis] = std::max(conv.images[axis], covered);
+    conv.padding[axis] = 0;
   }
+  return conv;
+}
 
-  // For each patch of an image, calls `visit` with the patch's offset, a filter and its gradient,
-  // for each gradient that is not zero. Then it calls `finish_patch` with the offset.
-  template <class Visit, class FinishPatch>
-  void for_each_nonzero_gradient(Index image, Visit visit, FinishPatch finish_patch) const {
-    constexpr int kBits = 64;  // The filters are searched this many at a time.
-    const float* gradients = gradients_.as() + image * gradients_.shape.size(1);
-    const Index group_filters = num_filters / num_groups_;
-    for (Index y = 0; y < gradients_.shape[kHeight]; ++y) {
-      for (Index x = 0; x < gradients_.shape[kWidth]; ++x, gradients += num_filters) {
-        Index patch = image * image_strides_[kExamples] + y * stride_y_ * image_strides_[kHeight] +
-                      x * stride_x_ * image_strides_[kWidth];
-        for (Index group = 0; group < num_groups_; ++group, patch += group_channels_) {
-          const Index end = (group + 1) * group_filters;
-          for (Index first = group * group_filters; first < end; first += kBits) {
-            uint64_t nonzero = 0;
-            for (Index i = first; i < std::min(first + kBits, end); i += kVectorWidth) {
-              Mask mask = mask_of_first(std::min<Index>(kVectorWidth, end - i));
-              nonzero |= uint64_t(nonzero_bits(load(gradients + i, mask))) << (i - first);
-            }
-            while (nonzero) {
-              Index filter = first + __builtin_ctzll(nonzero);
-              visit(patch, filter, gradients[filter]);
-              nonzero &= nonzero - 1;  // Clears the lowest bit.
-            }
-          }
-          finish_patch(patch);
-        }
-      }
-    }
+bool suits_winograd(const Convolution& conv) {
+  const Shape& filter = conv.filter;
+  return filter[kFilterHeight] == 3 && filter[kFilterWidth] == 3 && conv.strides.size() == 1 &&
+         conv.num_groups() == 1 &&
+         std::min(filter[kFilterChannels], filter[kFilters]) >= kMinWinogradChannels;
+}
+
+// After max pooling, three quarters or more of the gradients are zero.
+bool suits_sparse(const Convolution& conv, const Tensor& gradients) {
+  constexpr Index kMinPatch = 16;  // Finding a gradient costs more than so short a sum.
+  if (conv.filter.size(0, kFilters) < kMinPatch) {
+    return false;
   }
+  Index limit = gradients.size() / 4;
+  Index nonzero = 0;
+  Index row_length = gradients.shape.size(kWidth);
+  for (Index row = 0; row < gradients.shape.size(0, kWidth) && nonzero <= limit; ++row) {
+    const float* values = gradients.as() + row * row_length;
+    int in_row = 0;
+#pragma omp simd reduction(+ : in_row)
+    for (Index i = 0; i < row_length; ++i) {
+      in_row += values[i] != 0;
+    }
+    nonzero += in_row;
+  }
+  return nonzero <= limit;
+}
 
- private:
-  const Tensor& gradients_;  // Of the output.
-  Index stride_y_;
-  Index stride_x_;
-  Index group_channels_;
-  Index num_groups_;
-  Shape image_strides_;
-};
+// The inputs are the images and the filters.
+Tensor convolve(const Call& call) {
+  const Tensor& images = call.in(0);
+  const Tensor& filter = call.in(1);
+  Convolution conv = describe(call, images.shape, filter.shape);
+  if (conv.output.size() == 0) {
+    return allocate(kFloat, conv.output);
+  }
+  if (suits_winograd(conv)) {
+    return winograd::convolve(conv, images, filter);
+  }
+  Convolution plain = without_padding(conv);
+  return dense::convolve(plain, padded(images, conv.padding, plain.images), filter);
+}
 
-// Each patch gets the sum of the filters, weighted by their gradients at that patch.
 // The inputs are the images' shape, the filters and the output's gradients.
-void input_gradient(Call& call) {
-  const Shape& filter = call.in(1).shape;
-  const Shape& output = call.in(2).shape;
+Tensor input_gradient(const Call& call) {
+  const Tensor& filter = call.in(1);
+  const Tensor& gradients = call.in(2);
   Shape images = call.in(0).integers();
   if (images.rank == 2) {  // Only the height and the width are given.
-    images = {output[kExamples], images[0], images[1], filter[kFilterChannels]};
+    images = {gradients.shape[kExamples], images[0], images[1], filter.shape[kFilterChannels]};
   }
-  Convolution conv(call, images, filter);
-  Tensor filter_rows = transposed(call.in(1).reshaped({conv.patch_size, conv.num_filters}));
-  float* result = (call.out() = zeros(kFloat, images)).as();
-  Terms terms;
-  auto collect = [&](Index, Index filter, float gradient) {
-    terms.emplace_back(gradient, filter * conv.patch_size);
-  };
-  auto add_to_patch = [&](Index patch) {
-    for (size_t run = 0; run < conv.run_starts.size() && !terms.empty(); ++run) {
-      add_terms(result + patch + conv.run_starts[run], conv.run_length,
-                filter_rows.as() + run * conv.run_length, terms);
-    }
-    terms.clear();
-  };
-  for (Index image = 0; image < images[kExamples]; ++image) {
-    conv.for_each_nonzero_gradient(image, collect, add_to_patch);
+  Convolution conv = describe(call, images, filter.shape);
+  require(gradients.shape == conv.output, "Incompatible shapes");
+  if (gradients.size() == 0) {
+    return zeros(kFloat, images);
   }
+  bool is_sparse = suits_sparse(conv, gradients);
+  if (!is_sparse && suits_winograd(conv)) {
+    return winograd::input_gradient(conv, filter, gradients);
+  }
+  auto method = is_sparse ? sparse::input_gradient : dense::input_gradient;
+  return sliced(method(without_padding(conv), filter, gradients), conv.padding, images);
 }
 
-// Each filter gets the sum of the patches, weighted by its gradients at them.
 // The inputs are the images, the filters' shape and the output's gradients.
-void filter_gradient(Call& call) {
+Tensor filter_gradient(const Call& call) {
   const Tensor& images = call.in(0);
-  Shape shape = call.in(1).integers();
-  Convolution conv(call, images.shape, shape);
-  Tensor filter_rows = zeros(kFloat, {conv.num_filters, conv.patch_size});
-  std::vector<Terms> terms(conv.num_filters);
-  auto collect = [&](Index patch, Index filter, float gradient) {
-    terms[filter].emplace_back(gradient, patch);
-  };
-  for (Index image = 0; image < images.shape[kExamples]; ++image) {
-    conv.for_each_nonzero_gradient(image, collect, [](Index) {});
-    for (Index filter = 0; filter < conv.num_filters; ++filter) {
-      for (size_t run = 0; run < conv.run_starts.size(); ++run) {
-        float* sums = filter_rows.as() + filter * conv.patch_size + run * conv.run_length;
-        add_terms(sums, conv.run_length, images.as() + conv.run_starts[run], terms[filter]);
-      }
-      terms[filter].clear();
-    }
+  const Tensor& gradients = call.in(2);
+  Convolution conv = describe(call, images.shape, call.in(1).integers());
+  require(gradients.shape == conv.output, "Incompatible shapes");
+  if (gradients.size() == 0) {
+    return zeros(kFloat, conv.filter);
   }
-  call.out() = transposed(filter_rows).reshaped(shape);
+  bool is_sparse = suits_sparse(conv, gradients);
+  if (!is_sparse && suits_winograd(conv)) {
+    return winograd::filter_gradient(conv, images, gradients);
+  }
+  auto method = is_sparse ? sparse::filter_gradient : dense::filter_gradient;
+  Convolution plain = without_padding(conv);
+  return method(plain, padded(images, conv.padding, plain.images), gradients);
 }
 
 Operations convolution({
-    {"Conv2DBackpropFilter", filter_gradient},
-    {"Conv2DBackpropInput", input_gradient},
+    {"Conv2D", [](Call& call) { call.out() = convolve(call); }},
+    {"Conv2DBackpropFilter", [](Call& call) { call.out() = filter_gradient(call); }},
+    {"Conv2DBackpropInput", [](Call& call) { call.out() = input_gradient(call); }},
 });
 
 }  // namespace
+
+Patches::Patches(const Convolution& conv) : output_(conv.output), steps_(conv.images.strides()) {
+  const Shape& filter = conv.filter;
+  size = filter.size(0, kFilters);
+  Index pixels_in_run = conv.num_groups() == 1 ? filter[kFilterWidth] : 1;
+  run_length = pixels_in_run * filter[kFilterChannels];
+  for (Index y = 0; y < filter[kFilterHeight]; ++y) {
+    for (Index x = 0; x < filter[kFilterWidth]; x += pixels_in_run) {
+      run_starts.push_back(y * steps_[kHeight] + x * steps_[kWidth]);
+    }
+  }
+  steps_[kHeight] *= conv.strides[kHeight];
+  steps_[kWidth] *= conv.strides[kWidth];
+}

@@ -39,6 +39,14 @@ struct View {
   Shape strides;
 };
 
+View starting_at(const Tensor& tensor, const Shape& start) {
+  View view{tensor, 0, tensor.shape.strides()};
+  for (int axis = 0; axis < start.rank; ++axis) {
+    view.start += start[axis] * view.strides[axis];
+  }
+  return view;
+}
+
 // Copies the entries of one view, which has this shape, to another.
 void copy(const View& to, const View& from, const Shape& shape) {
   if (shape.size() == 0) {
@@ -136,6 +144,22 @@ void expand_dims(Call& call) {
   call.out() = call.in(0).reshaped(with_new_axis(call.in(0).shape, call.in(1).scalar()));
 }
 
+// The options are the axes to remove. With none, all that have a length of 1 are removed.
+void squeeze(Call& call) {
+  const Shape& before = call.in(0).shape;
+  const std::vector<int>& axes = call.instruction.options;
+  Shape shape;
+  for (int axis = 0; axis < before.rank; ++axis) {
+    auto is_this = [&](int given) { return before.resolve_axis(given) == axis; };
+    bool is_removed = axes.empty() ? before[axis] == 1 : std::any_of(axes.begin(), axes.end(), is_this);
+    require(!is_removed || before[axis] == 1, "an axis to remove is longer than 1");
+    if (!is_removed) {
+      shape.append(before[axis]);
+    }
+  }
+  call.out() = call.in(0).reshaped(shape);
+}
+
 // Cuts into equal parts. The inputs are the axis and the tensor.
 void split(Call& call) {
   const Tensor& x = call.in(1);
@@ -171,16 +195,14 @@ void slice(Call& call) {
   Shape begin = call.in(1).integers();
   Shape shape = call.in(2).integers();
   require(begin.rank == x.shape.rank && shape.rank == x.shape.rank, "expected bounds on each axis");
-  View view{x, 0, x.shape.strides()};
   for (int axis = 0; axis < shape.rank; ++axis) {
     Index rest = x.shape[axis] - begin[axis];
     if (shape[axis] == -1) {
       shape[axis] = rest;
     }
     require(begin[axis] >= 0 && shape[axis] >= 0 && shape[axis] <= rest, "out of bounds");
-    view.start += begin[axis] * view.strides[axis];
   }
-  call.out() = as_tensor(view, shape);
+  call.out() = sliced(x, begin, shape);
 }
 
 // The options of a strided slice. Each has a bit for each item between the brackets.
@@ -261,16 +283,16 @@ void pad(Call& call) {
   const Tensor& x = call.in(0);
   const Tensor& amounts = call.in(1);
   require(amounts.shape == Shape{x.shape.rank, 2}, "expected two amounts for each axis");
+  Shape start;
   Shape shape = x.shape;
-  for (int i = 0; i < 2 * shape.rank; ++i) {
-    require(amounts.integer(i) >= 0, "an amount is negative");
-    shape[i / 2] += amounts.integer(i);
-  }
-  View to{call.out() = zeros(x.type, shape), 0, shape.strides()};
   for (int axis = 0; axis < shape.rank; ++axis) {
-    to.start += amounts.integer(2 * axis) * to.strides[axis];
+    Index before = amounts.integer(2 * axis);
+    Index after = amounts.integer(2 * axis + 1);
+    require(before >= 0 && after >= 0, "an amount is negative");
+    start.append(before);
+    shape[axis] += before + after;
   }
-  copy(to, {x, 0, x.shape.strides()}, x.shape);
+  call.out() = padded(x, start, shape);
 }
 
 // The inputs are the tensor, the indices and the axis. One index alone may need no copy.
@@ -367,20 +389,49 @@ void fill(Call& call) {
   call.out() = broadcast(call.in(1).reshaped({}), call.in(0).integers());
 }
 
-// For this and `size_of`, the option is the type of the result.
-void shape_of(Call& call) {
-  const Shape& shape = call.in(0).shape;
-  call.out() = allocate(Type(call.option(0)), {shape.rank});
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    call.out().set_integer(axis, shape[axis]);
+// Reads 64-bit integers as signed or unsigned ones. The option is the type of the result.
+void bitcast(Call& call) { (call.out() = call.in(0)).type = Type(call.option(0)); }
+
+Tensor as_vector(Type type, const Shape& entries) {
+  Tensor result = allocate(type, {entries.rank});
+  for (int i = 0; i < entries.rank; ++i) {
+    result.set_integer(i, entries[i]);
+  }
+  return result;
+}
+
+// Given two operands' shapes, lists for each the axes of the result that its gradient is summed over.
+void broadcast_axes(Call& call) {
+  Shape shapes[] = {call.in(0).integers(), call.in(1).integers()};
+  int rank = std::max(shapes[0].rank, shapes[1].rank);
+  auto length = [&](int operand, int axis) {
+    int own_axis = axis - (rank - shapes[operand].rank);
+    return own_axis < 0 ? 1 : shapes[operand][own_axis];
+  };
+  for (int operand : {0, 1}) {
+    Shape axes;
+    for (int axis = 0; axis < rank; ++axis) {
+      Index own = length(operand, axis);
+      Index other = length(1 - operand, axis);
+      require(own == other || own == 1 || other == 1, "Incompatible shapes");
+      if (own == 1 && !(shapes[0] == shapes[1])) {
+        axes.append(axis);
+      }
+    }
+    call.out(operand) = as_vector(call.in(0).type, axes);
   }
 }
+
+// For this and `size_of`, the option is the type of the result.
+void shape_of(Call& call) { call.out() = as_vector(Type(call.option(0)), call.in(0).shape); }
 
 void size_of(Call& call) {
   (call.out() = allocate(Type(call.option(0)), {})).set_integer(0, call.in(0).size());
 }
 
 Operations layout({
+    {"Bitcast", bitcast},
+    {"BroadcastGradientArgs", broadcast_axes},
     {"ConcatV2", concat},
     {"ExpandDims", expand_dims},
     {"Fill", fill},
@@ -394,6 +445,7 @@ Operations layout({
     {"Slice", slice},
     {"Split", split},
     {"SplitV", split_v},
+    {"Squeeze", squeeze},
     {"StridedSlice", strided_slice},
     {"TensorScatterUpdate", scatter_update},
     {"Transpose", transpose},
@@ -414,12 +466,26 @@ Tensor broadcast(const Tensor& source, const Shape& shape) {
   return as_tensor(view, shape);
 }
 
+Tensor padded(const Tensor& source, const Shape& start, const Shape& shape) {
+  if (source.shape == shape) {
+    return source;
+  }
+  Tensor result = zeros(source.type, shape);
+  copy(starting_at(result, start), {source, 0, source.shape.strides()}, source.shape);
+  return result;
+}
+
+Tensor sliced(const Tensor& source, const Shape& start, const Shape& shape) {
+  return as_tensor(starting_at(source, start), shape);
+}
+
 Tensor transposed(const Tensor& matrix) {
-  Index rows = matrix.shape[0];
-  Index columns = matrix.shape[1];
-  Tensor result = allocate(kFloat, {columns, rows});
-  const float* from = matrix.as();
-  float* to = result.as();
+  Tensor result = allocate(kFloat, {matrix.shape[1], matrix.shape[0]});
+  transpose_into(result.as(), matrix.as(), matrix.shape[0], matrix.shape[1]);
+  return result;
+}
+
+void transpose_into(float* to, const float* from, Index rows, Index columns) {
   // Whole squares of a vector's width are transposed in registers.
   Index whole_rows = rows - rows % kVectorWidth;
   Index whole_columns = columns - columns % kVectorWidth;
@@ -450,5 +516,4 @@ Tensor transposed(const Tensor& matrix) {
       to[j * rows + i] = from[i * columns + j];
     }
   }
-  return result;
 }

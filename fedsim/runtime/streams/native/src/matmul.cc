@@ -8,10 +8,11 @@
 // a band of rows, a slab of the depth and a panel of columns. A block is computed in tiles of a few
 // rows, whose sums stay in registers.
 
+#include "matmul.h"
+
 #include <array>
 #include <utility>
 
-#include "tensor.h"
 #include "vectors.h"
 
 namespace {
@@ -28,22 +29,6 @@ constexpr Index kLarge = 48;
 constexpr int kMaxRowsToPrefetch = 4;
 
 enum Option { kTransposeA, kTransposeB, kSign };
-
-struct Matrix {
-  const float* data;
-  Index row_stride;
-  Index column_stride;
-
-  Matrix starting_at(Index row, Index column) const {
-    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
-  }
-};
-
-// Turns a product into `addend - (a b + factor * values)`. The values lie as the result does.
-struct Correction {
-  const float* values = nullptr;  // Null if there is none.
-  float factor = 0;
-};
 
 // A part of the product: `result = addend + sign * a b`.
 struct Block {
@@ -188,50 +173,6 @@ inline void copy_panel_row(const float* from, Index width, float* to) {
   }
 }
 
-// Sets `result` to `addend + sign * a b`. With a correction, the depth must be that of one slab.
-void multiply(Matrix a, Matrix b, Matrix addend, float sign, Index depth, const Tensor& result,
-              Correction correction = {}) {
-  Index rows = result.shape[0];
-  Index columns = result.shape[1];
-  alignas(64) float packed_b[kSlabDepth * kPanelWidth];
-  // With little depth the time goes on the result, so it is written a few whole rows at a time.
-  Index band = depth < kLarge ? 6 * kMaxTileRows : kBandRows;
-  Index slab = slab_depth(rows, columns);
-  for (Index i = 0; i < rows; i += band) {
-    // A product of no depth still has one slab, which writes the result.
-    for (Index k = 0; k == 0 || k < depth; k += slab) {
-      for (Index j = 0, width; j < columns; j += width) {
-        Index height = std::min(band, rows - i);
-        width = next_panel_width(columns - j);
-        float* to = result.as() + i * columns + j;
-        Matrix so_far = addend;
-        if (k != 0) {  // A later slab adds to what the earlier ones wrote.
-          so_far = Matrix{to, columns, 1};
-        } else if (addend.data) {
-          so_far = addend.starting_at(i, j);
-        }
-        Block block{a.starting_at(i, k),      b.starting_at(k, j), so_far, to, columns,
-                    std::min(slab, depth - k)};
-        block.sign = sign;
-        if (correction.values) {
-          block.correction = {correction.values + i * columns + j, correction.factor};
-        }
-        if (height >= kLarge && depth >= kLarge) {
-          for (Index n = 0; n < block.depth; ++n) {
-            copy_panel_row(block.b.starting_at(n, 0).data, width, packed_b + n * kPanelWidth);
-          }
-          block.b = {packed_b, kPanelWidth, 1};
-        }
-        if (width == kPanelWidth) {
-          multiply_block<kMaxTileVectors, false>(block, height, width);
-        } else {
-          multiply_block<kMaxTileVectors, true>(block, height, width);
-        }
-      }
-    }
-  }
-}
-
 // Multiplies the call's first two inputs into its output, which must be allocated.
 void multiply_inputs(Call& call, Matrix addend) {
   const Tensor& a = call.in(0);
@@ -244,14 +185,14 @@ void multiply_inputs(Call& call, Matrix addend) {
   if (transpose_b && !transpose_a && !addend.data && rows < std::min(depth, columns) / 4) {
     // With so few rows, transposing `a` and the result costs less than transposing `b`.
     Tensor flipped = allocate(kFloat, {columns, rows});
-    multiply({b.as(), depth, 1}, {transposed(a).as(), rows, 1}, addend, 1, depth, flipped);
+    multiply({{b.as(), depth}, {transposed(a).as(), rows}, columns, depth, rows}, {flipped.as(), rows});
     call.out() = transposed(flipped);
     return;
   }
-  // A transposed copy of `b` is a temporary, which lasts only until the end of this statement.
-  multiply(transpose_a ? Matrix{a.as(), 1, rows} : Matrix{a.as(), depth, 1},
-           {(transpose_b ? transposed(b) : b).as(), columns, 1}, addend,
-           addend.data ? call.option(kSign) : 1, depth, call.out());
+  Matrix left = transpose_a ? Matrix{a.as(), rows}.transposed() : Matrix{a.as(), depth};
+  Tensor right = transpose_b ? transposed(b) : b;
+  float sign = addend.data ? call.option(kSign) : 1;
+  multiply({left, {right.as(), columns}, rows, depth, columns, addend, sign}, {call.out().as(), columns});
 }
 
 // Runs an operation by itself, on registers of its own.
@@ -316,10 +257,54 @@ void corrected_step(Call& call) {
   }
   bool may_overwrite = weights.buffer != a.buffer && weights.buffer != b.buffer;
   call.out() = may_overwrite ? call.reuse_or_allocate(kFloat, shape, {4}) : allocate(kFloat, shape);
-  multiply({a.as(), 1, shape[0]}, {b.as(), shape[1], 1}, {weights.as(), shape[1], 1}, -1, depth,
-           call.out(), {values.as(), *factor.as()});
+  Product product{Matrix{a.as(), shape[0]}.transposed(), {b.as(), shape[1]}, shape[0], depth, shape[1]};
+  product.addend = {weights.as(), shape[1]};
+  product.sign = -1;
+  product.correction = {values.as(), *factor.as()};
+  multiply(product, {call.out().as(), shape[1]});
 }
 
 Operations products({{"CorrectedStep", corrected_step}, {"MatMul", mat_mul}});
 
 }  // namespace
+
+void multiply(const Product& product, Matrix result) {
+  const auto& [a, b, rows, depth, columns, addend, sign, correction] = product;
+  alignas(64) float packed_b[kSlabDepth * kPanelWidth];
+  // With little depth the time goes on the result, so it is written a few whole rows at a time.
+  Index band = depth < kLarge ? 6 * kMaxTileRows : kBandRows;
+  Index slab = slab_depth(rows, columns);
+  for (Index i = 0; i < rows; i += band) {
+    // A product of no depth still has one slab, which writes the result.
+    for (Index k = 0; k == 0 || k < depth; k += slab) {
+      for (Index j = 0, width; j < columns; j += width) {
+        Index height = std::min(band, rows - i);
+        width = next_panel_width(columns - j);
+        Matrix to = result.starting_at(i, j);
+        Matrix so_far = addend;
+        if (k != 0) {  // A later slab adds to what the earlier ones wrote.
+          so_far = to;
+        } else if (addend.data) {
+          so_far = addend.starting_at(i, j);
+        }
+        Block block{a.starting_at(i, k), b.starting_at(k, j), so_far, to.data, to.row_stride,
+                    std::min(slab, depth - k)};
+        block.sign = sign;
+        if (correction.values) {
+          block.correction = {correction.values + (to.data - result.data), correction.factor};
+        }
+        if (height >= kLarge && depth >= kLarge) {
+          for (Index n = 0; n < block.depth; ++n) {
+            copy_panel_row(block.b.starting_at(n, 0).data, width, packed_b + n * kPanelWidth);
+          }
+          block.b = {packed_b, kPanelWidth};
+        }
+        if (width == kPanelWidth) {
+          multiply_block<kMaxTileVectors, false>(block, height, width);
+        } else {
+          multiply_block<kMaxTileVectors, true>(block, height, width);
+        }
+      }
+    }
+  }
+}

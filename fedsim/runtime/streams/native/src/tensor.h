@@ -14,10 +14,11 @@ struct Tensor;
 using Index = int64_t;
 
 // The numbers are those of TensorFlow's DataType.
-enum Type { kFloat = 1, kDouble = 2, kInt32 = 3, kUint8 = 4, kInt64 = 9, kBool = 10 };
+// No arithmetic is done in kUint64, which is the type of a random draw's key and counter.
+enum Type { kFloat = 1, kDouble = 2, kInt32 = 3, kUint8 = 4, kInt64 = 9, kBool = 10, kUint64 = 23 };
 
 inline Index bytes_per_entry(Type type) {
-  if (type == kDouble || type == kInt64) {
+  if (type == kDouble || type == kInt64 || type == kUint64) {
     return 8;
   }
   if (type == kFloat || type == kInt32) {
@@ -187,8 +188,12 @@ struct Call {
 Tensor allocate(Type type, const Shape& shape);
 Tensor zeros(Type type, const Shape& shape);
 Tensor broadcast(const Tensor& source, const Shape& shape);
+// The source at `start` among zeros, and the part of the source from `start` on.
+Tensor padded(const Tensor& source, const Shape& start, const Shape& shape);
+Tensor sliced(const Tensor& source, const Shape& start, const Shape& shape);
 // For a matrix of floats.
 Tensor transposed(const Tensor& matrix);
+void transpose_into(float* to, const float* from, Index rows, Index columns);
 
 // A global of this type registers operations, under TensorFlow's names, when the library loads.
 struct Operations {
