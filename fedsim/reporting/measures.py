@@ -10,7 +10,7 @@ from fedsim.reporting import statistics
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.metrics import Metric
 from fedsim.reporting.run_files import HparamValue
-from fedsim.reporting.scoring import Scoring, Target
+from fedsim.reporting.scoring import Scoring, Target, of_every_seed
 from fedsim.reporting.settings import Setting
 from fedsim.reporting.statistics import Estimate
 
@@ -48,7 +48,7 @@ class Measure(NamedTuple):
     @property
     def label(self) -> str:
         """Its name with its unit, as in "Test accuracy (%)" or "Rounds to 97%"."""
-        return f"{self.metric.name} to {self.target.text}" if self.target else self.metric.label
+        return self.target.label if self.target else self.metric.label
 
     def description(self, analysis: Analysis) -> str:
         """Returns the words with which a caption begins."""
@@ -58,10 +58,8 @@ class Measure(NamedTuple):
 
     def of(self, setting: Setting) -> Result:
         if self.target:
-            durations = {run.seed: self.target.duration_of(run) for run in setting.runs}
-            # The mean of only those runs that got there would flatter.
-            have_arrived = not any(map(math.isnan, durations.values()))
-            return Result(durations if have_arrived else {}, have_arrived)
+            durations = of_every_seed(setting, self.target.duration_of)
+            return Result(durations, is_ranked=bool(durations))
         runs = setting.averaged_runs
         values = {run.seed: self.scoring.value(run, self.metric) for run in runs}
         values = {seed: value for seed, value in values.items() if not math.isnan(value)}

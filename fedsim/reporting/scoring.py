@@ -2,12 +2,13 @@
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fedsim.metrics.columns import monitored
 from fedsim.reporting import metrics, statistics
 from fedsim.reporting.metrics import Metric
+from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
 from fedsim.reporting.settings import Setting
 from fedsim.reporting.statistics import Estimate, estimate
@@ -84,6 +85,11 @@ class Target(NamedTuple):
         """What the way to the target is measured in."""
         return metrics.SECONDS if self.is_timed else metrics.ROUNDS
 
+    @property
+    def label(self) -> str:
+        """That duration's name with the target, as in "Rounds to 97%"."""
+        return f"{self.duration.name} to {self.text}"
+
     def duration_of(self, run: Run) -> float:
         """Returns how long the run took to get there, in the unit of `duration`."""
         return self.seconds_of(run) if self.is_timed else self.round_of(run)
@@ -94,14 +100,8 @@ class Target(NamedTuple):
         return statistics.first_reaching(curve, self.value, self.metric.maximize)
 
     def rounds(self, setting: Setting) -> Estimate:
-        """Returns the mean of `round_of` over the setting's runs.
-
-        It is empty unless every run got there, since the mean of those that did would flatter.
-        """
-        rounds = [self.round_of(run) for run in setting.runs]
-        if any(math.isnan(round_num) for round_num in rounds):
-            return estimate([])
-        return estimate(rounds)
+        """Returns the mean of `round_of`, which is empty unless every run got there."""
+        return estimate(of_every_seed(setting, self.round_of).values())
 
     def seconds_of(self, run: Run) -> float:
         """Returns the simulated time of that round, or NaN if the run has no such time."""
@@ -109,8 +109,16 @@ class Target(NamedTuple):
 
     def seconds(self, setting: Setting) -> Estimate:
         """Returns the mean of `seconds_of`, which like `rounds` needs every run."""
-        seconds = estimate(self.seconds_of(run) for run in setting.runs)
-        return seconds if seconds.n == len(setting.runs) else estimate([])
+        return estimate(of_every_seed(setting, self.seconds_of).values())
+
+
+def of_every_seed(setting: Setting, value_of: Callable[[Run], float]) -> dict[HparamValue, float]:
+    """Returns what reaching a target cost with each seed, or nothing if that is NaN for any.
+
+    The mean of only those runs that got there would flatter.
+    """
+    by_seed = {run.seed: value_of(run) for run in setting.runs}
+    return {} if any(map(math.isnan, by_seed.values())) else by_seed
 
 
 def are_timed(runs: Sequence[Run]) -> bool:

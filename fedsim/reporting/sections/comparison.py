@@ -40,8 +40,7 @@ def section(analysis: Analysis) -> parts.Section | None:
 
     if analysis.ranking_target:
         metric = analysis.ranking_target.duration
-        quantity = f"{metric.name} to {analysis.ranking_target.text}"
-        quantity += ", for the seeds with which both got there"
+        quantity = f"{analysis.ranking_target.label}, for the seeds with which both got there"
     else:
         metric = analysis.metric
         quantity = f"{metric.label} {analysis.rounds_counted}"

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from fedsim.base.errors import InputError
 from fedsim.reporting import drawing
 from fedsim.reporting.analysis import Analysis
-from fedsim.reporting.metrics import Metric
+from fedsim.reporting.metrics import Metric, has_numbers
 from fedsim.reporting.runs import Run
 from fedsim.reporting.sections import parts
 from fedsim.reporting.sections.panels import Panels
@@ -22,7 +22,6 @@ from fedsim.reporting.styles import Style
 BANDS_NOTE = "A line is the mean over seeds, and its band their range."
 _THIN_NOTE = "Where only some seeds go on, each is drawn thin."
 _MARKERS_PER_LINE = 5
-_MEGABYTE = 1e6
 # The horizontal axis is on a log scale if some curves go this many times as far as others.
 _LOG_SCALE_RATIO = 8
 _BYTES_DIFFER_RATIO = 1.2  # Rounds that differ by this in their bytes get a figure by bytes.
@@ -47,7 +46,7 @@ def _megabytes(run: Run) -> pd.Series:
     sent = run.series("bytes/up").add(run.series("bytes/down"), fill_value=0)
     if not sent.any():
         return sent[:0]
-    return sent.reindex(run.results.index, fill_value=0).cumsum() / _MEGABYTE
+    return sent.reindex(run.results.index, fill_value=0).cumsum() / parts.MEGABYTE
 
 
 _PROGRESS = {
@@ -126,7 +125,7 @@ def _telling_progress(runs: Sequence[Run], is_first_metric: bool) -> list[str]:
 def _picture(analysis: Analysis, metric: Metric, name: str, key: str) -> drawing.Picture | None:
     progress = _PROGRESS[key]
     having = [setting for setting in analysis.shown if _is_recorded(key, setting.runs)]
-    scored = [each for each in having if any(len(run.series(metric.column)) for run in each.runs)]
+    scored = [each for each in having if has_numbers(metric.column, each.runs)]
     if not scored:
         return None
     layout = Panels(analysis, scored)

@@ -139,7 +139,7 @@ def _picture(
     for setting, score in scores.items():
         values[rows.index(setting), columns.index(setting)] = score.value
     target = analysis.ranking_target
-    quantity = f"{target.duration.name} to {target.text}" if target else analysis.metric.label
+    quantity = target.label if target else analysis.metric.label
     is_crowded = len(columns) > _MAX_COLUMNS_IN_LARGE_TYPE / (4 if drawing.is_narrow() else 1)
 
     figure = drawing.figure(*_figure_size(rows, columns))

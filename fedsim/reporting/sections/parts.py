@@ -22,6 +22,7 @@ from fedsim.reporting.statistics import Estimate
 from fedsim.reporting.tables import Cell, Table
 
 EDGE_MARK = "†"  # Follows a value that was tuned to the grid's edge, or its result.
+MEGABYTE = 1e6
 
 
 class Setup(NamedTuple):

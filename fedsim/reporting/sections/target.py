@@ -11,13 +11,13 @@ from fedsim.reporting import drawing, styles
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.metrics import ROUNDS, SECONDS, Metric
 from fedsim.reporting.reference import Reference
-from fedsim.reporting.scoring import Target
+from fedsim.reporting.runs import Run
+from fedsim.reporting.scoring import Target, of_every_seed
 from fedsim.reporting.sections import parts
 from fedsim.reporting.settings import Setting
 from fedsim.reporting.statistics import Estimate, estimate
 from fedsim.reporting.tables import Cell
 
-_MEGABYTE = 1e6
 _LOG_SCALE_RATIO = 10  # A panel is on a log scale if its values span more than this factor.
 _MEASURED_COLOUR = styles.COLOURS[0]
 _PUBLISHED_COLOUR = styles.COLOURS[1]
@@ -82,15 +82,15 @@ def _lower_bound(target: Target, setting: Setting, *, in_seconds: bool = False) 
 
 def _megabytes(target: Target, setting: Setting, columns: Sequence[str]) -> Estimate:
     """Adds up columns of bytes until the target. It is empty unless every run has a total."""
-    totals = []
-    for run in setting.runs:
+
+    def total_of(run: Run) -> float:
         reached_in = target.round_of(run)
         curves = [run.series(column) for column in columns]
         if math.isnan(reached_in) or any(curve.empty for curve in curves):
-            return estimate([])
-        num_bytes = sum(curve[curve.index <= reached_in].sum() for curve in curves)
-        totals.append(num_bytes / _MEGABYTE)
-    return estimate(totals)
+            return math.nan
+        return sum(curve[curve.index <= reached_in].sum() for curve in curves) / parts.MEGABYTE
+
+    return estimate(of_every_seed(setting, total_of).values())
 
 
 def _value_cells(
