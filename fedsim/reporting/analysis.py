@@ -34,6 +34,7 @@ class Analysis:
     Attributes:
       runs: The runs that --only keeps.
       searches: The sweeps and tuned grids that some of those belong to.
+      searched_axes: The hyperparameters on which those looked for the best values.
       warnings: Of the searches whose files cannot be read.
       columns: The columns of the results that hold numbers.
       metric: The first of the metrics, which ranks the settings.
@@ -60,6 +61,7 @@ class Analysis:
         run_names = {run.name for run in self.runs}
         all_searches, self.warnings = searches.read_all(self.root)
         self.searches = [search for search in all_searches if run_names.intersection(search.runs)]
+        self.searched_axes = {axis for search in self.searches for axis in search.axes}
         self.names = Names(all_runs, metrics.numeric_columns(all_runs), config.rename, config.order)
         self.styles = Styles(all_runs)
         # A run that failed before it wrote anything belongs to no known setting.
@@ -199,14 +201,13 @@ class Analysis:
             if any(axis in named for axis in linked_axes):
                 tuned.update(linked_axes)
         if not named:
-            tuned = self._searched_axes() | self._tuned_learning_rates()
+            tuned = self._tuned_by_searches() | self._tuned_learning_rates()
         return [axis for axis in self.axes if axis in tuned and axis not in self.config.placed_axes]
 
-    def _searched_axes(self) -> set[str]:
+    def _tuned_by_searches(self) -> set[str]:
         """Returns the axes of tuned grids, and those of sweeps if there is more to compare."""
-        searched = {axis for search in self.searches for axis in search.axes}
-        if set(self.axes) - searched - {RUN_NAME}:
-            return searched
+        if set(self.axes) - self.searched_axes - {RUN_NAME}:
+            return self.searched_axes
         return {axis for search in self.searches if not search.is_sweep for axis in search.axes}
 
     def _tuned_learning_rates(self) -> set[str]:

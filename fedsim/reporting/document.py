@@ -68,7 +68,7 @@ class Report:
 
     def __init__(self, config: ReportConfig):
         analysis = Analysis(config)
-        self._root = Path(config.root_output_dir).expanduser()
+        self._root = analysis.root
         self.folder = Path(config.output_dir or self._root / "report").expanduser()
         published = None
         if config.reference is not None:

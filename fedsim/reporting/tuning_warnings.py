@@ -42,11 +42,11 @@ def _edges_of_the_best(analysis: Analysis) -> list[str]:
 
     Any other axis, such as the data's skew, is there to be compared along and not to be won.
     """
-    searched = {axis for search in analysis.searches for axis in search.axes}
     axes = [
         axis
         for axis in analysis.compared_axes
-        if (is_learning_rate(axis) or axis in searched) and axis not in analysis.config.placed_axes
+        if (is_learning_rate(axis) or axis in analysis.searched_axes)
+        and axis not in analysis.config.placed_axes
     ]
     if not axes:
         return []

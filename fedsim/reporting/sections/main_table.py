@@ -26,9 +26,9 @@ class _Entry(NamedTuple):
 
 def section(analysis: Analysis) -> parts.Section | None:
     """Makes the table, unless there is nothing to compare or the rows would be a sweep's trials."""
-    searched = {axis for search in analysis.searches for axis in search.axes}
-    is_of_trials = searched & set(analysis.arrangement.axes) and not analysis.config.placed_axes
-    if not analysis.arrangement.axes or is_of_trials:
+    axes = analysis.arrangement.axes
+    is_of_trials = analysis.searched_axes & set(axes) and not analysis.config.placed_axes
+    if not axes or is_of_trials:
         return None
     crossing = Crossing(analysis)
     chosen = measures.chosen(analysis)
