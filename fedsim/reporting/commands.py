@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fedsim.base import user_code
-from fedsim.base.options import changed, options_of
+from fedsim.base.options import changed
 from fedsim.reporting import defaults
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
 from fedsim.reporting.settings import RUN_NAME, chosen_by_algorithm, default_of, group_by, sort_key
 from fedsim.training import flag_writing
-from fedsim.training.config import RunConfig
 
 _LINE_LENGTH = 88
 _INDENT = "    "
@@ -99,11 +98,10 @@ def _all_but_seed(run: Run) -> tuple[tuple[str, HparamValue], ...]:
 
 
 def _flags_of(run: Run) -> _Flags:
-    options = options_of(RunConfig)
     config = defaults.config_of(run.hparams)
     flags: _Flags = {}
     for name, value in run.hparams.items():
-        declared = options.get(name.partition(".")[0])
+        declared = defaults.option_of(name)
         if declared is None or not flag_writing.is_needed_to_repeat(name):
             continue
         if declared.is_keywords or run.given(name) is None:

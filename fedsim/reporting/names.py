@@ -8,10 +8,11 @@ from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.options import options_of
 from fedsim.data.names import listed
 from fedsim.reporting import selection, vocabulary
+from fedsim.reporting.defaults import option_of
 from fedsim.reporting.metrics import Metric, column_named
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
-from fedsim.reporting.settings import RUN_NAME, can_be_axis, is_argument, is_full_batch
+from fedsim.reporting.settings import RUN_NAME, can_be_axis, hparams_of, is_argument, is_full_batch
 from fedsim.training.config import RunConfig
 
 _Value = tuple[str, HparamValue]  # An axis, and one of its values.
@@ -67,7 +68,7 @@ class Names(FlagNames):
         self._columns = columns
         self._hparams: dict[str, dict[HparamValue, None]] = {}  # Each has an ordered set.
         for run in runs:
-            for name, value in selection.hparams_of(run).items():
+            for name, value in hparams_of(run).items():
                 self._hparams.setdefault(name, {})[value] = None
         self._own_names: dict[str, str] = {}  # By axis or by column.
         self._own_values: dict[_Value, str] = {}
@@ -144,9 +145,7 @@ class Names(FlagNames):
         return "" if axis in self._own_names else vocabulary.SYMBOLS.get(axis, "")
 
     def _as_title(self, axis: str) -> str:
-        is_users_own = axis in self._own_names or axis.partition(".")[0] not in options_of(
-            RunConfig
-        )
+        is_users_own = axis in self._own_names or option_of(axis) is None
         return self.axis(axis) if is_users_own else capitalized(self.axis(axis))
 
     def _rename(self, text: str) -> None:

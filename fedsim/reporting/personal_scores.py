@@ -25,7 +25,7 @@ def scored_personally(runs: Sequence[Run], column: str) -> list[str]:
     without_global = [run for run in scored if run.series(personal).equals(run.series(column))]
     if len(without_global) == len(scored):
         return []
-    return list(dict.fromkeys(str(run.hparams.get("algorithm")) for run in without_global))
+    return list(dict.fromkeys(run.algorithm for run in without_global))
 
 
 def warnings(runs: Sequence[Run], column: str) -> list[str]:

@@ -16,7 +16,7 @@ from fedsim.data.tables import cells, dialect
 from fedsim.reporting import selection
 from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.run_files import HparamValue
-from fedsim.reporting.settings import Setting
+from fedsim.reporting.settings import Setting, hparams_of
 
 _MAX_KIB = 64
 _MAX_BYTES = _MAX_KIB * 1024
@@ -66,7 +66,7 @@ def load(path: Path, analysis: Analysis) -> Reference:
     values: dict[Setting, float] = {}
     used_rows: set[int] = set()
     for setting in analysis.settings:
-        hparams = selection.hparams_of(setting.runs[0])
+        hparams = hparams_of(setting.runs[0])
         if analysis.ranking_target:
             # A count of rounds holds for the target that is reported, not where the runs stopped.
             hparams["target_accuracy"] = analysis.ranking_target.value

@@ -55,6 +55,11 @@ class Run:
     def seed(self) -> HparamValue:
         return self.hparams.get("seed")
 
+    @property
+    def algorithm(self) -> str:
+        """The name of the run's algorithm, which is "None" if it has recorded none."""
+        return str(self.hparams.get("algorithm"))
+
     def given(self, name: str) -> HparamValue:
         """Returns a hyperparameter, or None if it was left to the data to decide."""
         inferred_names = str(self.hparams.get("inferred")).split(",")

@@ -7,12 +7,7 @@ from fedsim.base.errors import InputError, did_you_mean
 from fedsim.data.names import fold, listed
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
-from fedsim.reporting.settings import RUN_NAME, is_full_batch
-
-
-def hparams_of(run: Run) -> dict[str, HparamValue]:
-    """Returns all that a run can be picked by: its hyperparameters and its name."""
-    return run.hparams | {RUN_NAME: run.name}
+from fedsim.reporting.settings import RUN_NAME, hparams_of, is_full_batch
 
 
 def known_names(runs: Sequence[Run]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fedsim.algorithms.config import ALGORITHMS
 from fedsim.base.options import options_of
+from fedsim.reporting.defaults import option_of
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
 from fedsim.runtime.config import MachineConfig
@@ -91,6 +92,11 @@ def find_settings(runs: Sequence[Run]) -> tuple[list[str], list[Setting]]:
     return axes, sorted(settings, key=lambda setting: setting.key(axes))
 
 
+def hparams_of(run: Run) -> dict[str, HparamValue]:
+    """Returns all that tells a run from others: its hyperparameters and its name."""
+    return run.hparams | {RUN_NAME: run.name}
+
+
 def varying_hparams(runs: Sequence[Run]) -> list[str]:
     """Returns the hyperparameters that take several values among the runs that have them."""
     names = dict.fromkeys(name for run in runs for name in run.hparams)
@@ -134,7 +140,7 @@ def is_learning_rate(axis: str) -> bool:
 
 def is_argument(axis: str) -> bool:
     """Says whether an axis is one of the user's keyword arguments, such as model_arg.units."""
-    declared = options_of(RunConfig).get(axis.partition(".")[0])
+    declared = option_of(axis)
     return declared is not None and declared.is_keywords
 
 
@@ -164,7 +170,7 @@ def default_of(axis: str) -> Any:
 
 def chosen_by_algorithm(run: Run) -> dict[str, Any]:
     """Returns the options that the run's algorithm fixes, or gives defaults of its own."""
-    algorithm = ALGORITHMS.get(str(run.hparams.get("algorithm")))
+    algorithm = ALGORITHMS.get(run.algorithm)
     return {**algorithm.fixes, **algorithm.defaults} if algorithm else {}
 
 
@@ -212,7 +218,7 @@ def _split(setting: Setting, axes: Sequence[str]) -> list[Setting]:
     """Divides a setting into one for each combination of values on these further axes."""
 
     def values_of(run: Run) -> dict[str, HparamValue]:
-        known = run.hparams | {RUN_NAME: run.name}
+        known = hparams_of(run)
         return setting.values | {axis: known[axis] for axis in axes if axis in known}
 
     groups = group_by(setting.runs, lambda run: _key(values_of(run), axes))

@@ -39,7 +39,7 @@ class Styles:
 
     def __init__(self, runs: Sequence[Run]):
         """`runs` are all of the folder's, so that leaving some out changes no style."""
-        algorithms = sorted({_algorithm(run) for run in runs})
+        algorithms = sorted({run.algorithm for run in runs})
         self._index = {name: _RESERVED[name] for name in algorithms if name in _RESERVED}
         free = (index for index in itertools.count() if index not in self._index.values())
         for name in algorithms:
@@ -48,7 +48,7 @@ class Styles:
 
     def of(self, lines: Sequence[Setting]) -> list[Style]:
         """Returns a style for each line of a figure, given a setting of each."""
-        algorithms = [_algorithm(setting.runs[0]) for setting in lines]
+        algorithms = [setting.runs[0].algorithm for setting in lines]
         if len(set(algorithms)) == 1 and len(lines) > 1:  # They differ in something else.
             return [line_style(index) for index in range(len(lines))]
         seen: collections.Counter[str] = collections.Counter()
@@ -57,10 +57,6 @@ class Styles:
             styles.append(line_style(self._index[algorithm], variant=seen[algorithm]))
             seen[algorithm] += 1
         return styles
-
-
-def _algorithm(run: Run) -> str:
-    return str(run.hparams.get("algorithm"))
 
 
 def line_style(index: int, variant: int = 0) -> Style:

@@ -35,6 +35,8 @@ _NOT_LISTED = (
     "dirichlet_over",
     "test_fraction",
     "validation_fraction",
+    "total_rounds",
+    "target_accuracy",
     "clients_per_round",
     "client_optimizer",
     "client_epochs_per_round",
@@ -234,7 +236,7 @@ def _algorithms(facts: _Facts) -> list[str]:
 def _listed_names(facts: _Facts) -> list[str]:
     """Returns the hyperparameters that no other sentence is about."""
     names = dict.fromkeys(name for run in facts.runs for name in run.hparams)
-    has_sentence = (*_NOT_LISTED, *facts.analysis.tuned_axes, "total_rounds", "target_accuracy")
+    has_sentence = (*_NOT_LISTED, *facts.analysis.tuned_axes)
     return [
         name
         for name in names
@@ -249,7 +251,7 @@ def _is_worth_stating(name: str, facts: _Facts) -> bool:
 def _is_notable(name: str, run: Run) -> bool:
     """A default is notable only if it is a rate, or a number of some part that is in use."""
     declared = options_of(RunConfig).get(name)
-    algorithm = ALGORITHMS.get(str(run.hparams.get("algorithm")))
+    algorithm = ALGORITHMS.get(run.algorithm)
     value = run.hparams[name]
     if algorithm and name in algorithm.fixes:
         return False
