@@ -9,7 +9,7 @@ from fedsim.reporting.metrics import Metric
 from fedsim.reporting.run_files import HparamValue
 from fedsim.reporting.runs import Run
 from fedsim.reporting.scoring import Scoring, Target
-from fedsim.reporting.settings import Setting, number_on
+from fedsim.reporting.settings import Setting, number_on, numbers_on
 from fedsim.reporting.statistics import estimate
 
 Edge = Literal["lowest", "highest"]
@@ -94,8 +94,7 @@ class Choice:
 
     def edge(self, axis: str) -> Edge | None:
         """Says at which end of the axis the best setting lies, if one beyond it might be better."""
-        tried = {number_on(axis, setting) for setting in self.settings}
-        numbers = {number for number in tried if number is not None}
+        numbers = numbers_on(axis, self.settings)
         value = number_on(axis, self.best)
         if value is None or len(numbers) < 2 or not self.has_value:
             return None

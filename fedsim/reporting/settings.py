@@ -162,6 +162,12 @@ def number_on(axis: str, setting: Setting) -> float | None:
     return magnitude(axis, value)
 
 
+def numbers_on(axis: str, settings: Iterable[Setting]) -> list[float]:
+    """Returns the distinct places that the settings have on the axis, from the lowest up."""
+    places = {number_on(axis, setting) for setting in settings}
+    return sorted(place for place in places if place is not None)
+
+
 def default_of(axis: str) -> Any:
     """Returns the default of the option of that name, or None if there is no such option."""
     declared = options_of(RunConfig).get(axis)

@@ -15,7 +15,7 @@ from fedsim.reporting import metrics, scoring, searches
 from fedsim.reporting.config import LAST_ROUNDS
 from fedsim.reporting.ranking import Choice, Criterion, Edge
 from fedsim.reporting.runs import Run, read_layouts
-from fedsim.reporting.settings import Setting, group_by, is_learning_rate, number_on
+from fedsim.reporting.settings import Setting, group_by, is_learning_rate, numbers_on
 from fedsim.sweeps import cells, columns, tuning_checks, tuning_record, values
 from fedsim.sweeps.cells import Cell
 from fedsim.sweeps.config import GridConfig, Options
@@ -166,8 +166,7 @@ class Tuner:
 
     def _extend(self, tuned: _Tuned, axis: str, edge: Edge, choice: Choice) -> list[Cell]:
         """Adds the next value beyond the edge, with every value of the other tuned axes."""
-        tried = (number_on(axis, setting) for setting in choice.settings)
-        numbers = sorted({number for number in tried if number is not None})
+        numbers = numbers_on(axis, choice.settings)
         value = values.beyond(axis, numbers if edge == "highest" else numbers[::-1])
         try:
             if value is None:

@@ -13,7 +13,7 @@ from fedsim.reporting.analysis import Analysis
 from fedsim.reporting.measures import Measure, Result
 from fedsim.reporting.sections import parts
 from fedsim.reporting.sections.panels import Panels
-from fedsim.reporting.settings import Key, Setting, count_distinct, group_by, number_on
+from fedsim.reporting.settings import Key, Setting, count_distinct, group_by, number_on, numbers_on
 from fedsim.reporting.styles import Style
 
 _MIN_VALUES_UNASKED = 3
@@ -76,8 +76,7 @@ def _best_at_each_value(analysis: Analysis, axis: str) -> list[Setting]:
 
 
 def _numbers(axis: str, settings: Sequence[Setting]) -> list[float]:
-    found = {number_on(axis, setting) for setting in settings}
-    return sorted(number for number in found if number is not None and number < math.inf)
+    return [number for number in numbers_on(axis, settings) if number < math.inf]
 
 
 class _Scale:
