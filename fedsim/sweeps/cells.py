@@ -106,6 +106,11 @@ def of_grid(prefix: str, fixed: Mapping[str, Any], varied: Mapping[str, Any]) ->
     return cell.named(_name(prefix, cell.label))
 
 
+def distinct(cells: Iterable[Cell]) -> list[Cell]:
+    """Returns one cell for each label. An axis that has no effect in some cells repeats them."""
+    return list({cell.label: cell for cell in cells}.values())
+
+
 def refuse_unused(cells: Sequence[Cell], fixed: Mapping[str, Any], varied: Collection[str]) -> None:
     """Refuses a flag that applies to no cell, and warns of one that applies to only some."""
     used = {name for cell in cells for name in cell.options}

@@ -74,8 +74,7 @@ def plan(config: GridConfig, axes: Mapping[str, list[Any]], fixed: Mapping[str, 
         varied = dict(collections.ChainMap(*combination))
         all_cells.append(cells.of_grid(config.experiment_name, fixed, varied))
     cells.refuse_unused(all_cells, fixed, axes)
-    distinct = {cell.label: cell for cell in all_cells}  # An axis without effect makes repeats.
-    return list(distinct.values())
+    return cells.distinct(all_cells)
 
 
 def _group_axes(axes: Collection[str], together: Sequence[str]) -> list[tuple[str, ...]]:

@@ -137,8 +137,7 @@ class SearchSpace:
             for name, tried in extremes.items():
                 probes += [Cell.of(self.fixed, others | {name: value}) for value in tried]
         cells.refuse_unused(probes, given, self.ranges)
-        distinct = {cell.label: cell for cell in probes}
-        return list(distinct.values())
+        return cells.distinct(probes)
 
     def _stored_ranges(self) -> dict[str, Sequence[object]]:
         return {

@@ -82,11 +82,14 @@ class Study:
         return self._study.get_trials(deepcopy=False)
 
     @property
+    def complete_trials(self) -> list[FrozenTrial]:
+        """The trials that trained to the end, and so have a value."""
+        return [trial for trial in self.trials if trial.state == TrialState.COMPLETE]
+
+    @property
     def best(self) -> FrozenTrial | None:
-        """The best of the trials that trained to the end, if any did."""
-        if any(trial.state == TrialState.COMPLETE for trial in self.trials):
-            return self._study.best_trial
-        return None
+        """The best of the complete trials, if there are any."""
+        return self._study.best_trial if self.complete_trials else None
 
     def take_abandoned_trial(self) -> int | None:
         """Takes over a trial that a killed or interrupted process left, and returns its number."""

@@ -197,7 +197,7 @@ class _Sweep:
         return layout
 
     def _warn_of_tie(self) -> None:
-        ranked = [trial for trial in self.study.trials if trial.state.name == "COMPLETE"]
+        ranked = self.study.complete_trials
         if len(ranked) < 2 or len({trial.value for trial in ranked}) > 1:
             return
         metric = self._config.metric

@@ -172,7 +172,7 @@ class Tuner:
             if value is None:
                 raise InputError("Its flag takes no value one step further.")
             moved = [self._cell(cell.varied | {axis: value}) for cell in tuned.candidates]
-            added = list({cell.label: cell for cell in moved}.values())
+            added = cells.distinct(moved)
             if len(added) > tuned.budget:
                 raise InputError("Raise --tune_budget to go on.")
             self._runner.check(added)
