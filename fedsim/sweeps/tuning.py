@@ -33,6 +33,7 @@ class _Tuned:
     label: str
     candidates: list[Cell]  # With the first seed.
     budget: int  # The runs that may still be added.
+    is_settled: bool = False  # Whether it adds no more candidates.
     best: Cell | None = None
     remark: str = ""  # Why there is no best cell, or why it may not be the best.
 
@@ -103,9 +104,8 @@ class Tuner:
     def _remove_earlier_runs(self, planned: Sequence[Cell]) -> None:
         """Removes the runs of the full grid and of earlier extensions, which may not come again."""
         grid = Layout(self._runner.root, self._config.experiment_name)
-        names = [self._runner.layout(cell).name for cell in planned] + tuning_record.recorded_runs(
-            grid
-        )
+        names = [self._runner.layout(cell).name for cell in planned]
+        names += tuning_record.recorded_runs(grid)
         cells.remove_output([Layout.of(grid.root, name) for name in dict.fromkeys(names)])
         grid.tuning.unlink(missing_ok=True)
 
@@ -136,12 +136,14 @@ class Tuner:
 
     def _choose(self, tuned: _Tuned, criterion: Criterion) -> list[Cell]:
         """Finds the best of the setting's candidates so far, and returns any that it adds."""
-        tuned.best = None
+        if tuned.is_settled:
+            return []
+        tuned.is_settled = True  # Unless it is extended below.
         tuned.remark = ""
-        runs = read_layouts(self._runner.layout(cell) for cell in tuned.candidates)
         if not all(self._runner.endings[cell.label].is_final for cell in tuned.candidates):
             tuned.remark = "not all of its runs have ended, so nothing is chosen yet."
             return []
+        runs = read_layouts(self._runner.layout(cell) for cell in tuned.candidates)
         cell_of = dict(zip(map(self._as_setting, runs), tuned.candidates, strict=True))
         # In this order, a tie does not depend on how the values were listed.
         in_order = sorted(cell_of, key=lambda setting: setting.key(sorted(self._tuned_axes)))
@@ -156,7 +158,8 @@ class Tuner:
             needs_lower_rate = not choice.has_value and is_learning_rate(axis)
             edge = "lowest" if needs_lower_rate else choice.edge(axis)
             if edge and (added := self._extend(tuned, axis, edge, choice)):
-                tuned.best = None  # It is not settled until those have run.
+                tuned.is_settled = False
+                tuned.best = None
                 return added
         return []
 
