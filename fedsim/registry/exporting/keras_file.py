@@ -17,7 +17,7 @@ from fedsim.models.keras.network import EitherModel
 from fedsim.models.keras.outputs import Output
 from fedsim.registry.exporting.array_form import ArrayForm, Scale
 from fedsim.registry.exporting.raw_layers import Keras, RawForm, Tensor, standardising
-from fedsim.training.prediction.trained_model import Weights
+from fedsim.training.outputs.personal_models import Weights
 
 _SMALLEST_PROBABILITY = 1e-30
 _TOLERANCE = 1e-3
