@@ -170,6 +170,8 @@ class Tuner:
     def _extend(self, tuned: _Tuned, axis: str, edge: Edge, choice: Choice) -> list[Cell]:
         """Adds the next value beyond the edge, with every value of the other tuned axes."""
         numbers = numbers_on(axis, choice.settings)
+        if len(numbers) < 2:  # The axis may have no effect in this setting.
+            return []
         value = values.beyond(axis, numbers if edge == "highest" else numbers[::-1])
         try:
             if value is None:

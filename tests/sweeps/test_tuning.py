@@ -135,6 +135,15 @@ def test_if_every_rate_diverges_lower_ones_are_tried(command, trainer):
     ]
 
 
+def test_a_diverged_setting_without_the_tuned_rate_is_not_extended(command, trainer, caplog):
+    trainer.rows = lambda config: [{"round_num": n, VALIDATION: 0.5, ACCURACY: 0.5} for n in (0, 2)]
+    trainer.failure = lambda config: config.algorithm == "local_only" and "diverged"
+    axes = ["--axis=server_learning_rate=0.5,1", "--axis=algorithm=fedavg,local_only"]
+    assert command("grid", *GRID[:2], *axes, "--tune=server_learning_rate")[0] == 0
+    assert [algorithm for algorithm, _, _ in trainer.take()].count("local_only") == 1
+    assert "algorithm=local_only: every run diverged" in caplog.text
+
+
 def test_two_axes_are_extended_a_whole_line_at_a_time(trainer, tmp_path):
     config = fedsim.RunConfig(
         experiment_name="g", root_output_dir=tmp_path, total_rounds=1, validation_fraction=0.1
