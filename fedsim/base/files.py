@@ -38,6 +38,12 @@ def digest_of(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 
 
+def stamp_of(path: Path) -> tuple[int, int, int]:
+    """Returns numbers that change whenever the file does, even by an edit that was backdated."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Reports a failure to write `path` as a message for the user."""

@@ -133,8 +133,7 @@ def _parts_in(index: Path) -> list[str]:
 
 def _digest(path: Path) -> str:
     try:
-        status = path.stat()
-        return _digest_as_of(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return _digest_as_of(path, files.stamp_of(path))
     except OSError as error:
         raise InputError(f"--model: cannot read {path}: {error.strerror}.") from error
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.base.files import atomic, digest_of
+from fedsim.base.files import atomic, digest_of, stamp_of
 from fedsim.data import tff_datasets
 from fedsim.data.building import builder, detection, from_memory
 from fedsim.data.building.writer import hash_json
@@ -122,27 +122,22 @@ def _not_found(flag: str, value: str) -> InputError:
 
 
 def _stamp(paths: dict[str, Path], config: ReadConfig) -> str:
-    """Returns a hash that changes whenever a file does, even by an edit that was backdated.
+    """Returns a hash that changes whenever a file does.
 
     It also changes with the readers' code, so that whoever mends a reader sees the effect.
     """
-    stamps: list[object] = [_digest_of_readers()]
+    stamps: list[object] = [digest_of(_READERS_FOLDER.rglob("*.py"))]
     for path in paths.values():
         with streams.reading(path, "data"):
             files = builder.files_of(path, config, hidden=bool(config.language))
             for file in files + detection.companions(path):
-                status = file.path.stat()
-                stamps.append((file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+                stamps.append((file.name, *stamp_of(file.path)))
     return hash_json(stamps)
 
 
 def _with_names(stamp: str, stored: Stored) -> str:
     """Equal examples under other names have the same id, and so may have replaced these."""
     return hash_json([stamp, list(stored.traits.get("columns", {})), stored.details])
-
-
-def _digest_of_readers() -> str:
-    return digest_of(_READERS_FOLDER.rglob("*.py"))
 
 
 def _last_build(record: Path, stamp: str) -> tuple[Stored | None, bool]:

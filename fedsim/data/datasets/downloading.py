@@ -16,7 +16,6 @@ import tqdm
 
 from fedsim.base import files
 from fedsim.base.errors import InputError, TransientError, caused_by
-from fedsim.base.files import cache_folder
 from fedsim.data.datasets.catalog import DATASETS, PublishedFile
 
 # An address that serves the files as NAME/FILE. If it is set, no publisher is asked.
@@ -30,7 +29,7 @@ _FIRST_SERVER_ERROR = 500
 
 def folder_of(name: str) -> Path:
     """The folder in the cache that holds the data set's files."""
-    return cache_folder() / "datasets" / name
+    return files.cache_folder() / "datasets" / name
 
 
 def fetch(name: str) -> Path:
@@ -210,6 +209,5 @@ def _record_path(folder: Path, file: PublishedFile) -> Path:
 
 
 def _stamp(folder: Path, file: PublishedFile) -> bytes:
-    """Changes whenever the file does. The change time shows even an edit that was backdated."""
-    status = (folder / file.name).stat()
-    return f"{file.checksum} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode()
+    parts = (file.checksum, *files.stamp_of(folder / file.name))
+    return " ".join(map(str, parts)).encode()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from fedsim.base.files import append
+from fedsim.base.files import append, stamp_of
 
 _NAME = "linked"
 
@@ -35,5 +35,4 @@ def are_unchanged(listed: str) -> bool:
 
 
 def _state(path: Path) -> str:
-    status = path.stat()
-    return json.dumps([str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+    return json.dumps([str(path), *stamp_of(path)])
