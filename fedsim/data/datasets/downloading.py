@@ -17,6 +17,7 @@ import tqdm
 from fedsim.base import files
 from fedsim.base.errors import InputError, TransientError, caused_by
 from fedsim.data.datasets.catalog import DATASETS, PublishedFile
+from fedsim.data.store import cache
 
 # An address that serves the files as NAME/FILE. If it is set, no publisher is asked.
 MIRROR_VARIABLE = "FEDSIM_MIRROR"
@@ -64,11 +65,7 @@ def locked(name: str) -> Iterator[None]:
     lock = filelock.FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            print(f"Waiting for another process that is fetching {name}.", file=sys.stderr)
-            lock.acquire()
+        cache.acquire(lock, f"fetching {name}")
     except OSError as error:
         raise caused_by(
             error,

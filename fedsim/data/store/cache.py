@@ -82,6 +82,15 @@ def sweep() -> None:
             shutil.rmtree(folder)
 
 
+def acquire(lock: filelock.BaseFileLock, work: str) -> None:
+    """Takes a lock. If that means waiting, it tells the user what `work` the holder is doing."""
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        print(f"Waiting for another process that is {work}.", file=sys.stderr)
+        lock.acquire()
+
+
 def _wait_for_lock(key: str) -> filelock.BaseFileLock:
     """Makes the cache's folders, and returns the draft's lock once this process holds it."""
     try:
@@ -89,11 +98,7 @@ def _wait_for_lock(key: str) -> filelock.BaseFileLock:
             (cache_folder() / name).mkdir(parents=True, exist_ok=True)
         sweep()
         lock = _lock(key)
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            print("Waiting for another process that is building this corpus.", file=sys.stderr)
-            lock.acquire()
+        acquire(lock, "building this corpus")
     except OSError as error:
         raise InputError(
             f"Cannot write to the cache folder {cache_folder()}: {error.strerror}. "
