@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+GREY_MODES = ("1", "L", "LA")
+DEEP_MODE_PREFIXES = ("I", "F")  # Pillow's modes with over 8 bits a channel start with these.
 
 
 @contextlib.contextmanager
@@ -23,7 +25,7 @@ def opened(path: Path) -> Iterator["PIL.Image.Image"]:
 
     with (
         streams.reading(path, "an image", Image.DecompressionBombError, SyntaxError),
-        Image.open(path, formats=_FORMATS) as image,
+        Image.open(path, formats=FORMATS) as image,
     ):
         yield image
 
@@ -36,5 +38,5 @@ def check(image: "PIL.Image.Image", path: Path, first: Path, size: tuple[int, in
             f"{path} is {image.width}x{image.height} pixels but {first} is "
             f"{width}x{height}. Resize the images to one size."
         )
-    if image.mode.startswith(("I", "F")):
+    if image.mode.startswith(DEEP_MODE_PREFIXES):
         raise InputError(f"{path} has over 8 bits a channel. Save it with 8.")

@@ -13,7 +13,6 @@ from fedsim.data.layout import text_files
 from fedsim.data.parse_config import ParseConfig
 from fedsim.data.reader_interface import Batch, Build, Example, Reader
 
-_GREY_MODES = ("1", "L", "LA")
 _TRANSPARENT_MODES = ("LA", "RGBA")
 
 
@@ -67,7 +66,7 @@ def _common_mode(build: Build) -> str:
             size = size or image.size
             limits.check_shape((len(build.inputs), *size), 1, file.path)
             image_files.check(image, file.path, build.inputs[0].path, size)
-            modes.add("L" if image.mode in _GREY_MODES else "RGB")
+            modes.add("L" if image.mode in image_files.GREY_MODES else "RGB")
             if image.mode in _TRANSPARENT_MODES:
                 build.note("The images' transparency is left out.")
     if len(modes) > 1:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from fedsim.data.files import image_files
 from fedsim.data.reader_interface import Build, Input
 
-IMAGE_SUFFIX = r"(?i)\.(png|jpe?g|bmp|gif|tiff?|webp|p[gp]m)$"
+IMAGE_SUFFIX = f"(?i)({'|'.join(map(re.escape, image_files.SUFFIXES))})$"
 # Kaggle's tables name an image without its suffix.
 _SUFFIXES_TRIED = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".PNG", ".JPG", ".JPEG")
 _MAX_SUBFOLDERS = 100  # No more are searched within one folder.

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from fedsim.base.errors import InputError
 from fedsim.data import limits
 from fedsim.data.files import streams
+from fedsim.data.files.image_files import DEEP_MODE_PREFIXES, FORMATS, GREY_MODES
 from fedsim.data.reader_interface import Build, Input
 from fedsim.data.store import linked
 from fedsim.data.tables import cells
@@ -23,9 +24,6 @@ from fedsim.data.tables.spool import Spool
 if TYPE_CHECKING:
     import PIL.Image
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_GREY_MODES = ("1", "L", "LA")
-_DEEP_MODE_PREFIXES = ("I", "F")  # Pillow's modes with over 8 bits a channel start with these.
 _HUGGING_FACE_FIELDS = {"bytes", "path"}
 _SPARK_FIELDS = {"height", "width", "nChannels", "mode", "data"}
 
@@ -139,9 +137,9 @@ class Images:
                 f"The images differ in size: {image} is {width}x{height} pixels but "
                 f"{self._images[0]} is {first_width}x{first_height}. Resize them to one size."
             )
-        if mode.startswith(_DEEP_MODE_PREFIXES):
+        if mode.startswith(DEEP_MODE_PREFIXES):
             raise InputError(f"There are over 8 bits a channel in {image}. Save it with 8.")
-        if mode not in _GREY_MODES:
+        if mode not in GREY_MODES:
             self.shape = (height, width, 3)
         image_bytes = math.prod(self.shape)
         if image_bytes > limits.MAX_INPUTS or image_bytes * len(self._images) > limits.MAX_BYTES:
@@ -165,10 +163,10 @@ class Images:
             what = f"images (data row {image.row})"
         with streams.reading(path, what, Image.DecompressionBombError, SyntaxError):
             try:
-                with Image.open(file, formats=_FORMATS) as opened:
+                with Image.open(file, formats=FORMATS) as opened:
                     yield opened
             except Image.UnidentifiedImageError as error:
-                raise ValueError(f"it is none of {', '.join(_FORMATS)}") from error
+                raise ValueError(f"it is none of {', '.join(FORMATS)}") from error
 
 
 def _files_or_paths(column: pa.Array) -> Iterator[bytes | str | None]:
@@ -213,7 +211,7 @@ def _is_image_file(content: bytes) -> bool:
     from PIL import Image
 
     try:
-        Image.open(io.BytesIO(content), formats=_FORMATS).close()
+        Image.open(io.BytesIO(content), formats=FORMATS).close()
     except Image.DecompressionBombError:
         return True  # It is refused when it is read, with a message about its size.
     except (OSError, ValueError, SyntaxError):
