@@ -9,9 +9,11 @@ partitions are all done for it. Its numbers are scaled only if --scaling asks, u
 table through `data/tables`.
 """
 
+import contextlib
 import csv
 import dataclasses
 import sqlite3
+import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -77,9 +79,8 @@ class Batch:
     # One id for all the examples, or an id for each, or None if they have no clients.
     clients: "str | Sequence[str] | pa.Array | None" = None
     split: str = "train"  # train, test or validation.
-    weights: np.ndarray | None = (
-        None  # What `sample_weights.checked` returned, for --weight_column.
-    )
+    # What `sample_weights.checked` returned, for --weight_column.
+    weights: np.ndarray | None = None
 
     @classmethod
     def empty(cls, client: str | None, split: str) -> "Batch":
@@ -110,6 +111,25 @@ class Build:
         """Adds a note once, however many files or clients give rise to it."""
         if text not in self.notes:
             self.notes.append(text)
+
+
+@contextlib.contextmanager
+def without_corpus(config: ParseConfig) -> Iterator[Build]:
+    """Yields a `Build` that has no files yet, for reading data that is not to be stored."""
+    with (
+        tempfile.TemporaryDirectory(prefix="fedsim-") as scratch,
+        contextlib.closing(sqlite3.connect(":memory:")) as database,
+    ):
+        yield Build(
+            config,
+            inputs=[],
+            found_in={},
+            notes=[],
+            roots=[],
+            format_was_given=False,
+            scratch=Path(scratch),
+            database=database,
+        )
 
 
 class Example(NamedTuple):

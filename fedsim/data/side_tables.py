@@ -1,8 +1,5 @@
 """Tables about clients, such as their devices' speeds, which are read as tables of examples are."""
 
-import contextlib
-import sqlite3
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +13,7 @@ from fedsim.data import delimited, names
 from fedsim.data.file_finder import Input, matching_name
 from fedsim.data.files import streams
 from fedsim.data.parse_config import ParseConfig
-from fedsim.data.reader_interface import Build
+from fedsim.data.reader_interface import without_corpus
 from fedsim.data.readers import jsonl, parquet
 from fedsim.data.tables import cells
 from fedsim.data.tables.chunks import Chunk, Cursor
@@ -109,11 +106,9 @@ def _chunks(where: str, path: Path, flagged: Sequence[str], notes: list[str]) ->
         is_pickle = content.read(1) == _PICKLE_START
     if is_pickle:
         raise InputError(f"{where} is a pickle, which could run any code. Convert it to CSV.")
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        contextlib.closing(sqlite3.connect(":memory:")) as database,
-    ):
-        build = Build(ParseConfig(), [file], {}, notes, [], False, Path(scratch), database)
+    with without_corpus(ParseConfig()) as build:
+        build.inputs = [file]
+        build.notes = notes
         if name.endswith(parquet.ParquetReader.suffixes):
             yield from parquet.read_chunks(file, build)
         elif name.endswith(jsonl.JsonLinesReader.suffixes):

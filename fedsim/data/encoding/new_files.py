@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import sqlite3
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +10,7 @@ from fedsim.data.building import builder, detection
 from fedsim.data.config import ReadConfig
 from fedsim.data.file_finder import matching_name
 from fedsim.data.files import archives
-from fedsim.data.reader_interface import Build, Input, Root
+from fedsim.data.reader_interface import Build, Input, Root, without_corpus
 from fedsim.data.readers import READERS, get_reader
 
 GIVEN = Input.named(Path("the data"), "")  # Stands for an object from Python, in messages.
@@ -21,11 +19,9 @@ GIVEN = Input.named(Path("the data"), "")  # Stands for an object from Python, i
 @contextlib.contextmanager
 def opened(data: object, config: ReadConfig) -> Iterator[Build]:
     """Yields what a reader needs. Its one root is the file, folder or archive that `data` names."""
-    with (
-        tempfile.TemporaryDirectory(prefix="fedsim-") as folder,
-        contextlib.closing(sqlite3.connect(":memory:")) as database,
-    ):
-        roots = [Root(GIVEN.path, GIVEN.path, "train", [])]
+    with without_corpus(config) as build:
+        build.format_was_given = bool(config.data_format)
+        build.roots = [Root(GIVEN.path, GIVEN.path, "train", [])]
         if isinstance(data, str | os.PathLike):
             path = Path(data).expanduser()
             if not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113 (no errors)
@@ -33,8 +29,8 @@ def opened(data: object, config: ReadConfig) -> Iterator[Build]:
                     f'--data: "{str(data)[:200]}" is no file or folder. From Python, give texts as '
                     "a list."
                 )
-            roots = builder.roots_of(config, {"data": path}, Path(folder))
-        yield Build(config, [], {}, [], roots, bool(config.data_format), Path(folder), database)
+            build.roots = builder.roots_of(config, {"data": path}, build.scratch)
+        yield build
 
 
 def lone_file(build: Build) -> Input | None:
