@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -99,3 +100,20 @@ def atomic(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+@contextlib.contextmanager
+def creating(path: Path) -> Iterator[Path]:
+    """Yields where to make a file or a folder, which appears at `path` if the block succeeds.
+
+    Nothing is overwritten, even if it has appeared meanwhile, except an empty folder by a folder.
+    """
+    with writing(path):
+        target = path.absolute()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".fedsim-", dir=target.parent) as folder:
+            draft = Path(folder, "draft")
+            yield draft
+            if draft.is_file():
+                target.touch(exist_ok=False)
+            draft.replace(target)

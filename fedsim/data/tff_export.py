@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import sqlite3
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedsim.base.errors import InputError
-from fedsim.base.files import writing
+from fedsim.base.files import creating
 from fedsim.data import tff_example
 from fedsim.data.config import CorpusConfig
 from fedsim.data.corpus import without_weights
@@ -47,17 +46,11 @@ def export(stored: Stored, output: Path, config: CorpusConfig) -> str:
         clients = _text_clients(stored, config)
     else:
         clients = _numeric_clients(stored, config)
-    with writing(output):
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".fedsim-", dir=output.parent) as folder:
-            draft = Path(folder, "draft")
-            try:
-                with contextlib.closing(sqlite3.connect(draft)) as database:
-                    summary = _fill(database, clients)
-            except sqlite3.OperationalError as error:
-                raise InputError(f"Cannot write {output}: {error}.") from error
-            output.touch(exist_ok=False)  # In case it appeared meanwhile.
-            draft.replace(output)
+    try:
+        with creating(output) as draft, contextlib.closing(sqlite3.connect(draft)) as database:
+            summary = _fill(database, clients)
+    except sqlite3.OperationalError as error:
+        raise InputError(f"Cannot write {output}: {error}.") from error
     return f"Wrote {output}: {summary}."
 
 

@@ -2,14 +2,13 @@
 
 import dataclasses
 import json
-import tempfile
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedsim.base.errors import InputError
-from fedsim.base.files import writing
+from fedsim.base.files import creating, writing
 from fedsim.base.options import Config, option
 
 if TYPE_CHECKING:
@@ -53,25 +52,20 @@ def export(stored: "Stored", output: Path, config: TextExportConfig) -> str:
     one_file = bool(output.suffix) and not output.is_dir()
     with writing(output):
         _refuse_misuse(stored, output, one_file, config)
-        if stored.format == "source":
-            texts = list(_source_files(stored, config.files))
+    if stored.format == "source":
+        texts = list(_source_files(stored, config.files))
+    else:
+        texts = list(_plain_texts(stored))
+    if not texts:
+        raise InputError(f"The corpus {stored.id} has no {config.files} files to export.")
+    texts.sort(key=_by_stars_and_lines)
+    if config.reverse:
+        texts.reverse()
+    with creating(output) as draft:
+        if one_file:
+            _write_file(texts, draft, stored.options.get("language"), config)
         else:
-            texts = list(_plain_texts(stored))
-        if not texts:
-            raise InputError(f"The corpus {stored.id} has no {config.files} files to export.")
-        texts.sort(key=_by_stars_and_lines)
-        if config.reverse:
-            texts.reverse()
-        parent = output.absolute().parent
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".fedsim-", dir=parent) as folder:
-            draft = Path(folder) / "draft"
-            if one_file:
-                _write_file(texts, draft, stored.options.get("language"), config)
-                output.touch(exist_ok=False)  # Fails if the name was taken meanwhile.
-            else:
-                _write_folder(texts, draft)
-            draft.replace(output.absolute())  # A folder replaces only an empty one.
+            _write_folder(texts, draft)
     return f"Wrote {len(texts):,} texts to {output}."
 
 
