@@ -7,11 +7,12 @@ import numpy as np
 
 from fedsim.base import class_names, parts, user_code, user_objects
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.base.model import Compiled, Model, OutputForm
+from fedsim.base.model import Model, OutputForm
 from fedsim.base.options import KERAS_PREFIX
 from fedsim.base.task import Task
 from fedsim.metrics import keras_parts, own_loss
 from fedsim.metrics.config import LOSSES, MetricsConfig
+from fedsim.metrics.model_targets import Target, targets_of
 from fedsim.metrics.objective import Objective
 
 _log = logging.getLogger(__name__)
@@ -23,18 +24,10 @@ def choose_objective(
     config: MetricsConfig, task: Task, model: Model, class_counts: np.ndarray | None = None
 ) -> Objective:
     """`class_counts` is for balanced classes, in the shape of `Objective.class_weights`."""
-    targets = [head.task for head in task.heads] or [task]
+    targets = targets_of(task, model)
     _refuse_unsuitable(config, task, targets)
-    objectives = [
-        _for_target(
-            config,
-            target,
-            model.output_forms[index] if model.output_forms else OutputForm(),
-            model.compiled[index] if model.compiled else Compiled(),
-            needs_each_loss=bool(config.class_weight) or task.weighted or task.kind == "text",
-        )
-        for index, target in enumerate(targets)
-    ]
+    needs_each_loss = bool(config.class_weight) or task.weighted or task.kind == "text"
+    objectives = [_for_target(config, target, needs_each_loss) for target in targets]
     objective = objectives[0]
     if task.heads:
         notes = [
@@ -50,8 +43,8 @@ def choose_objective(
     return dataclasses.replace(objective, has_weighted_examples=task.weighted)
 
 
-def _refuse_unsuitable(config: MetricsConfig, task: Task, targets: list[Task]) -> None:
-    kinds = {target.kind for target in targets}
+def _refuse_unsuitable(config: MetricsConfig, task: Task, targets: list[Target]) -> None:
+    kinds = {target.task.kind for target in targets}
     if config.loss in LOSSES and not kinds.intersection(LOSSES[config.loss].tasks):
         suitable = [name for name, entry in LOSSES.items() if kinds.intersection(entry.tasks)]
         raise InputError(
@@ -67,13 +60,8 @@ def _refuse_unsuitable(config: MetricsConfig, task: Task, targets: list[Task]) -
         )
 
 
-def _for_target(
-    config: MetricsConfig,
-    task: Task,
-    returned: OutputForm,
-    compiled: Compiled,
-    needs_each_loss: bool,
-) -> Objective:
+def _for_target(config: MetricsConfig, target: Target, needs_each_loss: bool) -> Objective:
+    task, _, returned, compiled = target
     objective = Objective(task, factor=compiled.loss_weight)
     if config.loss in LOSSES and task.kind in LOSSES[config.loss].tasks:
         function = None if config.loss in _DEFAULTS else parts.load("loss", config.loss, LOSSES)

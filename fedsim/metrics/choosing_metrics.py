@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 
 from fedsim.base import parts, user_code, user_objects
 from fedsim.base.errors import InputError
-from fedsim.base.model import Model, OutputForm
+from fedsim.base.model import Model
 from fedsim.base.options import KERAS_PREFIX
 from fedsim.base.task import Head, Task
 from fedsim.metrics import keras_parts, standard
+from fedsim.metrics.columns import COUNTS
 from fedsim.metrics.config import METRICS, column_names, snake_case
 from fedsim.metrics.function_metric import FunctionMetric
 from fedsim.metrics.keras_metric import KerasMetric
 from fedsim.metrics.metric import Metric
+from fedsim.metrics.model_targets import Target, targets_of
 from fedsim.metrics.streaming import StreamingMetric
 
 _log = logging.getLogger(__name__)
 _FLAG = "eval_metrics"
-_OTHER_COLUMNS = ("num_examples", "num_clients", "non_finite_clients", "by_client")
+_OTHER_COLUMNS = (*COUNTS, "by_client")
 # A model is often compiled with these, which every run reports under its own name.
 _STANDARD_IN_KERAS = (
     "acc",
@@ -50,13 +52,6 @@ class NamedMetric(NamedTuple):
         return _blamed(self.chosen_as)
 
 
-class _Target(NamedTuple):
-    task: Task
-    head: Head | None
-    returned: OutputForm
-    compiled: tuple[object, ...]
-
-
 def choose_metrics(
     task: Task, variational: bool, chosen: Sequence[str], model: Model
 ) -> list[NamedMetric]:
@@ -66,7 +61,7 @@ def choose_metrics(
         found += [
             NamedMetric(*named, head) for named in standard.for_task(head.task, False).items()
         ]
-    targets = _targets(task, model)
+    targets = targets_of(task, model)
     for value, name in zip(chosen, column_names(chosen), strict=True):
         if name in _OTHER_COLUMNS or any(name == each.name for each in found):
             raise InputError(
@@ -80,20 +75,7 @@ def choose_metrics(
     return found
 
 
-def _targets(task: Task, model: Model) -> list[_Target]:
-    heads: list[Head | None] = [*task.heads] or [None]
-    return [
-        _Target(
-            head.task if head else task,
-            head,
-            model.output_forms[index] if model.output_forms else OutputForm(),
-            model.compiled[index].metrics if model.compiled else (),
-        )
-        for index, head in enumerate(heads)
-    ]
-
-
-def _of_option(value: str, name: str, task: Task, targets: list[_Target]) -> list[NamedMetric]:
+def _of_option(value: str, name: str, task: Task, targets: list[Target]) -> list[NamedMetric]:
     if value.startswith(KERAS_PREFIX):
         part = keras_parts.find(_FLAG, "metrics", value.removeprefix(KERAS_PREFIX))
     else:
@@ -119,7 +101,7 @@ def _of_option(value: str, name: str, task: Task, targets: list[_Target]) -> lis
     return suitable
 
 
-def _build(part: Any, value: str, target: _Target) -> Metric | StreamingMetric:
+def _build(part: Any, value: str, target: Target) -> Metric | StreamingMetric:
     if keras_parts.is_a("Metric", part) or user_objects.is_keras_own(part):
         metric = part() if isinstance(part, type) else part
         return KerasMetric(target.task, metric, target.returned, is_compiled=False)
@@ -146,10 +128,10 @@ def _takes_labels_and_predictions(function: Callable[..., object]) -> bool:
     return "y_true" in parameters or sum(each.default is each.empty for each in named) == 2
 
 
-def _of_compile(target: _Target, taken: Collection[str]) -> Iterator[NamedMetric]:
+def _of_compile(target: Target, taken: Collection[str]) -> Iterator[NamedMetric]:
     """Yields the compiled metrics. One that cannot be used is named, and the run goes on."""
     used = set(taken)
-    for given in target.compiled:
+    for given in target.compiled.metrics:
         name = snake_case(given if isinstance(given, str) else user_objects.name_of(given))
         is_keras_own = isinstance(given, str) or user_objects.is_keras_own(given)
         if is_keras_own and name in (*_STANDARD_IN_KERAS, target.task.score_name):

@@ -17,7 +17,7 @@ OF_SCORE = ("mean", "p10", "worst")  # As in eval/by_client/p10.
 OF_CHOSEN_METRIC = ("mean", "min", "max")  # As in eval/by_client/auc/min.
 SCORES = ("sparse_categorical_accuracy", "binary_accuracy", "mean_absolute_error")
 
-_COUNTS = ("num_examples", "num_clients", "non_finite_clients")
+COUNTS = ("num_examples", "num_clients", "non_finite_clients")
 
 
 class Column(NamedTuple):
@@ -41,7 +41,7 @@ class Column(NamedTuple):
     def is_pooled_metric(self) -> bool:
         """Whether it holds a metric over all the examples of a split."""
         is_of_split = self.split in (*HELD_OUT, "train")
-        return is_of_split and not self.statistic and self.metric not in ("", *_COUNTS)
+        return is_of_split and not self.statistic and self.metric not in ("", *COUNTS)
 
     @property
     def monitor(self) -> str:
