@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from fedsim.base import class_names
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.base.task import Task
 from fedsim.data import names
@@ -22,7 +21,7 @@ def find_positive(label: str, task: Task) -> int:
         if task.kind == "classification":
             has = f"the label has {task.num_outputs:,}"
         raise InputError(f"--positive_class is for a label of two classes, and {has}. Remove it.")
-    found = class_names.find(label, task.classes)
+    found = task.class_number(label)
     if found is None:
         raise InputError(
             f'--positive_class: there is no class "{label}". The classes are: '

@@ -187,8 +187,7 @@ def _parse(file: Input, build: Build, form: Dialect) -> Iterator[pa.RecordBatch]
 
 def _open_for_arrow(file: Input, build: Build, form: Dialect) -> pa.OSFile:
     """Opens a plain file, since Arrow's thread that reads ahead must not call back into Python."""
-    is_compressed = streams.plain_name(file.path.name) != file.path.name
-    if not is_compressed and form.separator != " ":
+    if not streams.is_compressed(file.path) and form.separator != " ":
         stream = pa.OSFile(str(file.path))
         stream.seek(form.start)
         return stream

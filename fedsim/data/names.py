@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from fedsim.base.errors import InputError, did_you_mean
 
 _LABELS = ("label", "labels", "target", "class", "y")  # The likeliest first.
-_CLIENTS = ("client", "clients", "client_id", "client_ids")
+CLIENT_COLUMNS = ("client", "client_id", "clients", "client_ids")  # The likeliest first.
 
 # Messages cut longer names and cells short.
 _NAME_CHARACTERS = 40
@@ -75,7 +75,7 @@ def default_label(names: Sequence[str]) -> str | None:
 
 def default_client(names: Sequence[str]) -> str | None:
     """Returns the column that is named like client ids, if there is one."""
-    return next((name for name in names if fold(name) in _CLIENTS), None)
+    return next((name for name in names if fold(name) in CLIENT_COLUMNS), None)
 
 
 def no_label(names: Sequence[str], where: object) -> InputError:

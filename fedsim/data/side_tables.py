@@ -20,7 +20,6 @@ from fedsim.data.tables.chunks import Chunk, Cursor
 
 NO_CLIENT = -1
 _PICKLE_START = b"\x80"  # No UTF-8 text begins with this byte.
-_CLIENT_COLUMNS = ("client", "client_id", "clients", "client_ids")
 
 
 class SideTable(NamedTuple):
@@ -52,7 +51,7 @@ def read(
 ) -> SideTable:
     """Reads a column of clients and these columns of numbers, each with its other names."""
     where = f"--{flag}: {path}"
-    spellings: dict[str, Sequence[str]] = {"client": _CLIENT_COLUMNS}
+    spellings: dict[str, Sequence[str]] = {"client": names.CLIENT_COLUMNS}
     spellings |= {name: (name, *others) for name, others in columns.items()}
     notes: list[str] = []
     ids = []

@@ -156,7 +156,7 @@ def _loop_line(root: Root, path: Path, recipe: _Recipe) -> str:
     else:
         files = f"[old / {root.given.resolve().name!r}]"
     target = "new / p.relative_to(old).with_suffix('')"
-    if streams.plain_name(path.name) != path.name:  # It has a second suffix, for compression.
+    if streams.is_compressed(path):  # It has a second suffix, for compression.
         target += ".with_suffix('')"
     return (
         f"for p in {files}: q = {target}; "

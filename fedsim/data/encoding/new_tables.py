@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fedsim.base.errors import InputError, did_you_mean
 from fedsim.data import delimited, names
@@ -16,7 +15,7 @@ from fedsim.data.encoding.description import Description
 from fedsim.data.memory import frames
 from fedsim.data.reader_interface import Build, Input
 from fedsim.data.readers import arrays, jsonl, npz, parquet
-from fedsim.data.tables import categories
+from fedsim.data.tables import categories, cells
 from fedsim.data.tables.chunks import Chunk, Cursor
 from fedsim.data.tables.decimal_marks import DecimalMarks
 
@@ -78,7 +77,7 @@ def texts(rows: Iterable[Cursor], name: str) -> Iterator[list[str]]:
     """Yields each chunk's texts."""
     for cursor in rows:
         with cursor.reading(name) as column:
-            yield column.cast(pa.string()).fill_null("").to_pylist()
+            yield cells.as_text(column).to_pylist()
 
 
 def _tables(data: object, description: Description, build: Build) -> Iterator[Iterator[Chunk]]:
@@ -177,9 +176,8 @@ def _is_one_row(labels: Iterable[object], description: Description) -> bool:
 def _is_unnamed(labels: Iterable[object], description: Description) -> bool:
     """Tells whether pandas numbered these columns. It counts from 0, and a file counts from 1."""
     columns = list(labels)
-    own_columns = description["table"]["columns"] if description["table"] else []
     is_counted = len(columns) > 0 and columns == list(range(len(columns)))
-    return is_counted and "0" not in own_columns
+    return is_counted and "0" not in _training_columns(description)
 
 
 def _only_inputs(
@@ -196,7 +194,7 @@ def _named(chunk: Chunk, description: Description, build: Build) -> Chunk:
     if not chunk.headerless:
         return chunk
     inputs = description["inputs"]
-    every = description["table"]["columns"] if description["table"] else []
+    every = _training_columns(description)
     unlabelled = [name for name in every if name not in description["labels"]]
     for layout in (every, unlabelled, inputs):
         if len(layout) == len(chunk.columns):
@@ -212,6 +210,11 @@ def _named(chunk: Chunk, description: Description, build: Build) -> Chunk:
     )
 
 
+def _training_columns(description: Description) -> list[str]:
+    """Returns all columns of the table that the model trained on, as far as they are known."""
+    return description["table"]["columns"] if description["table"] else []
+
+
 def _lacking(columns: Iterable[str], inputs: list[str]) -> list[str]:
     present = set(map(names.fold, columns))
     return [name for name in inputs if names.fold(name) not in present]
@@ -219,8 +222,7 @@ def _lacking(columns: Iterable[str], inputs: list[str]) -> list[str]:
 
 def _require_inputs(columns: list[str], description: Description, source: Input) -> None:
     if lacking := _lacking(columns, description["inputs"]):
-        known = description["table"]["columns"] if description["table"] else []
-        spare = _lacking([*known, *description["inputs"]], columns)
+        spare = _lacking([*_training_columns(description), *description["inputs"]], columns)
         raise InputError(
             f"The model needs the column{'s' * (len(lacking) > 1)} {names.quoted(lacking)}, which "
             f"{source.path} lacks. Its columns are: {names.listed(columns)}."

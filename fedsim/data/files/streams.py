@@ -26,6 +26,11 @@ _BUFFER_BYTES = 1 << 16
 _CAUSE_CHARACTERS = 300  # Of a library's message, within ours.
 
 
+def is_compressed(path: Path) -> bool:
+    """Returns whether a file's suffix is .gz, .bz2 or .xz."""
+    return path.suffix.lower() in _OPENERS
+
+
 def plain_name(name: str) -> str:
     """Returns the name without a suffix of compression: `a.csv` for `a.csv.gz`."""
     stem, dot, suffix = name.rpartition(".")
@@ -79,7 +84,7 @@ class _Bounded(io.RawIOBase):
 
 def open_bytes(path: Path) -> io.BufferedReader:
     """Opens a file for reading, and decompresses it if its suffix is .gz, .bz2 or .xz."""
-    if path.suffix.lower() in _OPENERS:
+    if is_compressed(path):
         return io.BufferedReader(_Bounded(path), _BUFFER_BYTES)
     return path.open("rb")
 
@@ -93,7 +98,7 @@ def are_equal(first: Path, second: Path) -> bool:
 
 def check_unpacked(path: Path) -> None:
     """Runs through a compressed file, to refuse it before a slow parser begins."""
-    if path.suffix.lower() in _OPENERS:
+    if is_compressed(path):
         with open_bytes(path) as file:
             while file.read(1 << 20):
                 pass

@@ -48,7 +48,7 @@ class Categories:
     def add(self, column: pa.Array, *, typed: bool) -> np.ndarray:
         """Returns the code of each cell in the next chunk."""
         self.typed = typed
-        encoded = column.cast(pa.string()).fill_null("").dictionary_encode()
+        encoded = cells.as_text(column).dictionary_encode()
         spellings = encoded.dictionary.to_pylist()
         codes = [self.codes.setdefault(spelling, len(self.codes)) for spelling in spellings]
         return np.asarray(np.array(codes, np.int32)[encoded.indices.to_numpy()])
@@ -79,7 +79,7 @@ class Categories:
 
     def _guess_missing_spellings(self) -> set[str]:
         """Returns the usual markers of a missing value that do not fit in with the other values."""
-        markers = {cell for cell in self.codes if cell.strip().lower() in cells.MISSING}
+        markers = {cell for cell in self.codes if cells.looks_missing(cell)}
         others = [cell for cell in self.codes if cell not in markers]
         trimmed_others = [cell.strip() for cell in others]
         holds_characters = _most_have_length(others, 1)
@@ -105,7 +105,7 @@ class Categories:
         markers = sorted(set(map(_trim_unless_blank, missing)) - {""})
         if markers:
             choices.append(f"{quoted(markers)} for missing")
-        kept_markers = [cell for cell in spellings if cell.strip().lower() in cells.MISSING]
+        kept_markers = [cell for cell in spellings if cells.looks_missing(cell)]
         if kept_markers:
             choices.append(f"{quoted(kept_markers)} for real, not missing")
         if choices:
@@ -201,7 +201,7 @@ def look_up(
         return spelling if matching == "exact" else _without_point_zero(normalise(spelling))
 
     index_of = {key(name): index for index, name in enumerate(names)}
-    encoded = column.cast(pa.string()).fill_null("").dictionary_encode()
+    encoded = cells.as_text(column).dictionary_encode()
     indices = np.full(len(encoded.dictionary), np.nan)
     unseen = []
     for code, spelling in enumerate(encoded.dictionary.to_pylist()):
@@ -211,7 +211,7 @@ def look_up(
         keys = (key(spelling), key(re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", spelling)))
         if known := [each for each in keys if each in index_of]:
             indices[code] = index_of[known[0]]
-        elif missing is not None or spelling.strip().lower() not in cells.MISSING:
+        elif missing is not None or not cells.looks_missing(spelling):
             unseen.append(spelling)
     return indices[encoded.indices.to_numpy()], unseen
 

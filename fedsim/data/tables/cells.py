@@ -68,6 +68,16 @@ def any_match(text: pa.Array, pattern: str) -> bool:
     return len(matching(text, pattern)) > 0
 
 
+def as_text(column: pa.Array) -> pa.Array:
+    """Returns the cells as they were written. A null becomes the empty text."""
+    return column.cast(pa.string()).fill_null("")
+
+
+def looks_missing(cell: str) -> bool:
+    """Returns whether a cell is one of the usual markers of a missing value."""
+    return cell.strip().lower() in MISSING
+
+
 def trimmed(column: pa.Array) -> pa.Array:
     """Returns the cells as text with no spaces around it. A null becomes the empty text."""
     return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")

@@ -21,7 +21,7 @@ class Clients:
     def add(self, column: pa.Array, *, typed: bool) -> pa.DictionaryArray:
         """Returns a chunk's ids as they were written, for `take`."""
         self._typed = typed
-        ids = column.cast(pa.string()).fill_null("")
+        ids = cells.as_text(column)
         cells.require_ids(ids if typed else cells.trimmed(ids))
         encoded = ids.dictionary_encode()
         self._spellings.append(encoded.dictionary)

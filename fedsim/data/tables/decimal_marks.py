@@ -63,16 +63,16 @@ class DecimalMarks:
     def parser(self, chunk: Chunk, numeric_columns: list[pa.Array]) -> ParseNumbers:
         """Returns a function from the name and the cells of one of these columns to its numbers."""
         config = self._build.config
-        mark = self.detect(chunk, numeric_columns) if numeric_columns else None
+        mark = self._detect(chunk, numeric_columns) if numeric_columns else None
 
         def parse_numbers(name: str, column: pa.Array) -> np.ndarray:
             if mark is None:
-                self.record_ambiguous_points(name, column, chunk)
+                self._record_ambiguous_points(name, column, chunk)
             return cells.numbers(column, mark, config.decimal_mark, config.missing_values)
 
         return parse_numbers
 
-    def detect(self, chunk: Chunk, numeric_columns: list[pa.Array]) -> str | None:
+    def _detect(self, chunk: Chunk, numeric_columns: list[pa.Array]) -> str | None:
         """Returns "point" or "comma" for a chunk, or None if nothing in its file has told yet."""
         if self._build.config.decimal_mark:
             return self._build.config.decimal_mark
@@ -89,8 +89,8 @@ class DecimalMarks:
         self._mark_by_file[chunk.source] = mark
         return mark
 
-    def record_ambiguous_points(self, name: str, column: pa.Array, chunk: Chunk) -> None:
-        """Keeps what `settle` needs of a column that is read although `detect` found no mark."""
+    def _record_ambiguous_points(self, name: str, column: pa.Array, chunk: Chunk) -> None:
+        """Keeps what `settle` needs of a column that is read although `_detect` found no mark."""
         if chunk.typed:
             return
         points = self._points_by_column.setdefault(name, _AmbiguousPoints())

@@ -1,10 +1,8 @@
 """A table's input columns, of numbers and categories."""
 
 import collections
-from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
 from fedsim.base.errors import InputError
 from fedsim.data import limits
@@ -14,6 +12,7 @@ from fedsim.data.store.precision import Rounding
 from fedsim.data.tables import cells
 from fedsim.data.tables.categories import Categories, note_guesses
 from fedsim.data.tables.chunks import Cursor
+from fedsim.data.tables.decimal_marks import ParseNumbers
 from fedsim.data.tables.roles import Roles
 from fedsim.data.tables.spool import Spool
 
@@ -40,11 +39,8 @@ class Inputs:
         self._dtype: type[np.floating] = np.float32
         self._missing_counts: collections.Counter[str] = collections.Counter()
 
-    def add(self, cursor: Cursor, parse_numbers: Callable[[str, pa.Array], np.ndarray]) -> range:
-        """Converts a chunk's cells, and returns their place in the spool.
-
-        `parse_numbers` converts a numeric column, given its name and its cells.
-        """
+    def add(self, cursor: Cursor, parse_numbers: ParseNumbers) -> range:
+        """Converts a chunk's cells, and returns their place in the spool."""
         chunk = cursor.chunk
         by_column = np.empty((len(self._names), chunk.rows))
         for index, name in enumerate(self._names):

@@ -79,7 +79,7 @@ def batches(build: Build, read: ChunkReader) -> Iterator[Batch]:
     if roles.client is None:
         for source in build.inputs:
             if source.client and not table.rows_by_file[source]:  # An empty file is still a client.
-                yield Batch([], None, source.client, source.split)
+                yield Batch.empty(source.client, source.split)
 
 
 def _take_sample(chunks: Iterator[Chunk]) -> list[Chunk]:

@@ -15,6 +15,7 @@ from fedsim.data.store import labels
 from fedsim.data.tables import cells
 from fedsim.data.tables.categories import Categories, note_guesses
 from fedsim.data.tables.chunks import Cursor
+from fedsim.data.tables.decimal_marks import ParseNumbers
 from fedsim.data.tables.roles import Roles
 
 # A column with one of these names holds the numbers of classes, however many never occur.
@@ -39,7 +40,7 @@ class Targets:
         }
         self._y: dict[str, np.ndarray | pa.Array] = {}
 
-    def add(self, cursor: Cursor, parse_numbers: Callable[[str, pa.Array], np.ndarray]) -> None:
+    def add(self, cursor: Cursor, parse_numbers: ParseNumbers) -> None:
         """Takes the labels of the next chunk."""
         for name, target in self._targets.items():
             with cursor.reading(name, " Correct it, or set --label_type=class.") as column:
