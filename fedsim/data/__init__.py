@@ -18,6 +18,7 @@ These are the layers, from the top. A module imports only from the layers below 
     subwords, words                     Texts with labels, as a pretrained model's tokens or words.
     division, building                  Clients and splits; finding or building a stored corpus.
     config                              The options.
+    side_tables                         Tables about clients, such as their devices' speeds.
     readers, partitions, atomizers      The parts that have a table of names, a file each.
     datasets, memory                    Published data sets by name; objects from Python.
     arrays, delimited                   What the readers of arrays, and of text tables, share.

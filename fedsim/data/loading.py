@@ -155,7 +155,10 @@ def _text_corpus(stored: Stored, config: CorpusConfig) -> Corpus:
 
 
 def _inputs_and_labels(splits: Iterable[Split], length: int) -> Iterator[np.ndarray]:
-    """Yields all of a split's x and then all of its y, a few clients at a time."""
+    """Yields all of a split's x and then all of its y, a few clients at a time.
+
+    Stored digests fix this order. Cutting the rows twice spares holding all of y in memory.
+    """
     for split in splits:
         yield from (x for x, _ in inspection.chunks(split, length))
         yield from (y for _, y in inspection.chunks(split, length))
