@@ -103,9 +103,21 @@ class ParseConfig(SourceConfig):
         return None if self.client_ids else self.client_column
 
     @property
-    def possible_labels(self) -> list[str]:
-        """Every name that --label_column may mean: all of its text, and each part of that."""
-        return [self.label_column, *names.split(self.label_column)] if self.label_column else []
+    def flagged_columns(self) -> set[str]:
+        """The folded names of all columns that a flag gives a role, or leaves out."""
+        columns = [
+            self.client_column,
+            self.label_column,  # It may be one name, or a list of them.
+            *names.split(self.label_column or ""),
+            self.text_column,
+            self.image_column,
+            self.weight_column,
+            self.split_column,
+            *self.input_columns,
+            *self.categorical_columns,
+            *self.ignore_columns,
+        ]
+        return {names.fold(name) for name in columns if name}
 
     @property
     def names_a_column(self) -> bool:

@@ -59,10 +59,7 @@ def column_options(data: str | None, config: ParseConfig) -> ColumnOptions:
     if dataset is None:
         return {}
     options: ColumnOptions = {}
-    flagged = [config.client_column, config.text_column, config.split_column]
-    flagged += [*config.possible_labels, *config.input_columns]
-    flagged += [*config.categorical_columns, *config.ignore_columns]
-    has_role = {names.fold(column) for column in flagged if column}
+    has_role = config.flagged_columns
     spare = [target for target in dataset.targets if names.fold(target) not in has_role]
     if spare and not (config.label_column or config.text_column):
         options["label_column"] = spare.pop(0)

@@ -19,7 +19,7 @@ def take(inputs: list[Input], config: ParseConfig, notes: list[str]) -> list[Inp
 
     Any other such folder is a folder like the rest, and so may be a split or a client.
     """
-    flagged = _flagged_columns(config)
+    flagged = config.flagged_columns
     unused_keys: list[str] = []
     inputs = [_take_keys(file, flagged, unused_keys) for file in inputs]
     if unused_keys:
@@ -53,12 +53,6 @@ def _take_keys(file: Input, flagged: set[str], unused_keys: list[str]) -> Input:
         return file
     file = file._replace(name="/".join([*kept_folders, stem]), partition=tuple(columns))
     return shards.named_by_folder(file)
-
-
-def _flagged_columns(config: ParseConfig) -> set[str]:
-    roles = (config.client_column, *config.possible_labels, config.split_column)
-    columns = (*roles, *config.input_columns, *config.categorical_columns, *config.ignore_columns)
-    return {names.fold(name) for name in columns if name}
 
 
 def _is_split(key: str, value: str) -> bool:

@@ -159,6 +159,7 @@ def test_heart_disease_is_prepared_to_flambys_sizes(real_mirror, load, cache):
         ({"ignore_columns": ["age"]}, "total_UPDRS", {"age"}),
         ({"ignore_columns": ["total_UPDRS"]}, "motor_UPDRS", set()),
         ({"client_column": "age"}, "total_UPDRS", {"age"}),
+        ({"weight_column": "motor_UPDRS"}, "total_UPDRS", set()),
     ],
 )
 def test_parkinsons_never_has_a_score_or_the_patient_as_an_input(

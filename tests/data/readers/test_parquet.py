@@ -74,6 +74,12 @@ def test_partition_folders_become_columns(tmp_path, store, contents):
     assert stored.splits["train"]["clients"] == 0
 
 
+def test_the_key_of_partition_folders_can_be_the_weight(tmp_path, store):
+    table = pa.table(ROWS | {"trust": [1, 3]})
+    pq.write_to_dataset(table, tmp_path / "set", partition_cols=["trust"])
+    assert store(tmp_path / "set", weight_column="trust").array("weights").tolist() == [1, 3]
+
+
 def test_a_delta_table_is_refused(save, write, store):
     save("part-00000-a.parquet")
     with pytest.raises(InputError, match="is a Delta table"):
