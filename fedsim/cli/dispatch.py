@@ -36,3 +36,4 @@ def _print_commands(prefix: str, commands: Mapping[str, str]) -> None:
     for name, summary in commands.items():
         print(f"  {name:<14}{summary}")
     print(f"\nFor a command's flags: {prefix} COMMAND --help")
+    print("For the installed version: fedsim --version")

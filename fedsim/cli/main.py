@@ -14,6 +14,8 @@ from fedsim.cli.dispatch import dispatch
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
+_VERSION_FLAGS = ("--version", "version")
+
 # Each is a module or a package of this folder with a `main(arguments)`.
 COMMANDS = {
     "train": "Train a federated model.",
@@ -33,7 +35,10 @@ COMMANDS = {
 def main(arguments: Sequence[str]) -> int:
     """Runs a command line in this process, and returns its exit status."""
     try:
-        dispatch("fedsim", COMMANDS, arguments)
+        if arguments and arguments[0] in _VERSION_FLAGS:
+            print(f"fedsim {_version()}")
+        else:
+            dispatch("fedsim", COMMANDS, arguments)
     except FedsimError as error:
         print(f"fedsim: {error}", file=sys.stderr)
         return _exit_status(error)
@@ -41,6 +46,15 @@ def main(arguments: Sequence[str]) -> int:
         print("fedsim: interrupted.", file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+def _version() -> str:
+    from importlib import metadata  # It is slow to import, and few commands need it.
+
+    try:
+        return metadata.version("fedsim-tff")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
 
 
 def _exit_status(error: FedsimError) -> int:
