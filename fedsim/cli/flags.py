@@ -32,6 +32,7 @@ def parse(
     positional: str | None = None,
     spec: type[Config] | None = None,
     repeated: Collection[str] = (),
+    help_text: printing.HelpText = printing.help_text,
 ) -> ConfigT:
     """Returns the config that the flags describe. On `--help`, it prints the help and exits.
 
@@ -42,8 +43,9 @@ def parse(
       positional: An option that may also be given bare, as in `corpus show ID`.
       spec: The config that a `--spec` file describes, if the command has that flag.
       repeated: The flags that may be given many times. The value of one is the list of its texts.
+      help_text: What lays out the help. The commands that train give that of `topics.py`.
     """
-    given = read(config_class, arguments, usage, positional, repeated, spec)
+    given = read(config_class, arguments, usage, positional, spec, repeated, help_text)
     config = config_class(**given)
     # The config cannot tell by itself that a flag was given at its default value.
     config.refuse_ignored(given)
@@ -55,8 +57,9 @@ def read(
     arguments: Sequence[str],
     usage: str,
     positional: str | None = None,
-    repeated: Collection[str] = (),
     spec: type[Config] | None = None,
+    repeated: Collection[str] = (),
+    help_text: printing.HelpText = printing.help_text,
 ) -> dict[str, Any]:
     """Returns the value of each flag that was given, without making a config of them.
 
@@ -66,7 +69,7 @@ def read(
     options = options_of(config_class)
     for flag, _, subject in (argument.partition("=") for argument in arguments):
         if flag in HELP_FLAGS:
-            print(_help(config_class, usage, has_spec, subject or HELP_FLAGS[flag]))
+            print(help_text(config_class, usage, has_spec, subject or HELP_FLAGS[flag]))
             raise SystemExit(0)
 
     flag_values = _define_flags(config_class, repeated, has_spec)
@@ -88,14 +91,6 @@ def read(
         given = {name: value for name, value in merged.items() if name in options}
     require_all(config_class, given)
     return given
-
-
-def _help(config_class: type[Config], usage: str, has_spec: bool, subject: str) -> str:
-    if "client_learning_rate" not in options_of(config_class):
-        return printing.help_text(config_class, usage, has_spec)
-    from fedsim.cli import topics  # Only the commands that train need all those configs.
-
-    return topics.help_text(config_class, usage, subject)
 
 
 def given_values(flag_values: flags.FlagValues, names: Iterable[str]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fedsim.base.options import Config, ConfigT
-from fedsim.cli import flags
+from fedsim.cli import flags, topics
 from fedsim.sweeps.config import Options, divide
 from fedsim.training.config import RunConfig
 
@@ -15,7 +15,9 @@ def parse(
 ) -> Options[ConfigT]:
     """Parses the flags of `config_class` and of a run. Those in `repeated` may come many times."""
     all_options = _with_run_options(config_class)
-    given = flags.read(all_options, arguments, usage, repeated=repeated, spec=RunConfig)
+    given = flags.read(
+        all_options, arguments, usage, spec=RunConfig, repeated=repeated, help_text=topics.help_text
+    )
     return divide(config_class, given)
 
 

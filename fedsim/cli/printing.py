@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TextIO
 
 from fedsim.base.options import Config, Option, options_of
@@ -13,12 +13,18 @@ _FLAGFILE_HELP = "A file of further flags, one a line. Later flags override earl
 _MAX_WIDTH = 100
 _INDENT = " " * 6
 
+# The type of `help_text`, and of a function that may take its place.
+HelpText = Callable[[type[Config], str, bool, str], str]
 
-def help_text(config_class: type[Config], usage: str, has_spec: bool) -> str:
-    """Returns a command's whole help: its usage, and then each flag."""
+
+def help_text(config_class: type[Config], usage: str, has_spec: bool, subject: str = "") -> str:
+    """Returns the help on the flag that `subject` names, or else the usage and then each flag."""
     options = [*options_of(config_class).values(), Option(_FLAGFILE_HELP, name="flagfile")]
     if has_spec:
         options.append(Option(SPEC_HELP, name="spec"))
+    named = [each for each in options if each.name == subject.removeprefix("--")]
+    if named:
+        return flags_text(named)
     return f"{usage.strip()}\n\n{flags_text(options)}"
 
 

@@ -63,14 +63,14 @@ def by_topic() -> dict[str, list[str]]:
     return {topic: [name for name in names if topic_of[name] == topic] for topic in _CONFIGS}
 
 
-def help_text(config_class: type[Config], usage: str, subject: str) -> str:
+def help_text(config_class: type[Config], usage: str, has_spec: bool, subject: str) -> str:
     """Returns the help on a topic, on one flag or on all. With no subject, it is the overview."""
     options = options_of(config_class)
     topics = by_topic()
     if not subject:
         return _overview(config_class, usage)
     if subject == ALL:
-        return printing.help_text(config_class, usage, has_spec=True)
+        return printing.help_text(config_class, usage, has_spec)
     subject = subject.removeprefix("--")
     if subject not in topics and subject not in options:
         raise InputError(

@@ -7,12 +7,12 @@ With --task, it takes google-research/federated's flags: see docs/how-to/google-
 
 from collections.abc import Sequence
 
-from fedsim.cli import flags, google_trainer
+from fedsim.cli import flags, google_trainer, topics
 from fedsim.training.config import RunConfig
 from fedsim.training.runner import run
 
 
 def main(arguments: Sequence[str]) -> None:
     own_flags = google_trainer.translate(arguments)
-    config = flags.parse(RunConfig, own_flags, __doc__, spec=RunConfig)
+    config = flags.parse(RunConfig, own_flags, __doc__, spec=RunConfig, help_text=topics.help_text)
     run(config)
