@@ -17,10 +17,17 @@ def dispatch(prefix: str, commands: Mapping[str, str], arguments: Sequence[str])
       commands: The name of each command that may follow, and its summary.
       arguments: The rest of the command line.
     """
+    if len(arguments) > 1 and arguments[0] == "help" and arguments[1] in commands:
+        arguments = [*arguments[1:], "--help"]
     if not arguments or arguments[0] in (*HELP_FLAGS, "help"):
         _print_commands(prefix, commands)
         return
     name, *rest = arguments
+    if name.startswith("-") and name.lstrip("-") not in commands:
+        raise InputError(
+            f"A command must come before {name.partition('=')[0]}, as in: {prefix} COMMAND "
+            f"--flag=value. Choose from: {', '.join(commands)}."
+        )
     if name not in commands:
         raise InputError(
             f'{prefix} has no command "{name}". Choose from: {", ".join(commands)}.'

@@ -3,7 +3,8 @@
 Every parse has `FlagValues` of its own, so absl's global `FLAGS` is never touched.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from absl import flags
 
 from fedsim.base import files, flagfiles
 from fedsim.base.errors import InputError, did_you_mean
-from fedsim.base.options import Config, ConfigT, options_of, require_all, with_spec
+from fedsim.base.options import Config, ConfigT, Option, options_of, require_all, with_spec
 from fedsim.cli import printing
 from fedsim.cli.dispatch import HELP_FLAGS
 
@@ -22,6 +23,15 @@ DEFINE: dict[type, Callable[..., object]] = {
     bool: flags.DEFINE_boolean,
     str: flags.DEFINE_string,
     tuple: flags.DEFINE_list,
+}
+
+# What people mean by some names that no flag resembles.
+_MEANT = {
+    "lr": "client_learning_rate",
+    "epochs": "client_epochs_per_round",
+    "dataset": "data",
+    "experiment_name": "model",
+    "exp_name": "model",
 }
 
 
@@ -115,14 +125,33 @@ def _define_flags(
 
 
 def _parse_into(
-    flag_values: flags.FlagValues, arguments: Sequence[str], known_names: Iterable[str]
+    flag_values: flags.FlagValues, arguments: Sequence[str], options: Mapping[str, Option]
 ) -> list[str]:
     """Sets the flags' values, and returns the arguments that are not flags."""
     try:
         _program, *bare = flag_values(["fedsim", *flagfiles.expand(arguments)])
     except flags.UnrecognizedFlagError as error:
-        hint = did_you_mean(f"--{error.flagname}", [f"--{name}" for name in known_names])
+        hint = _suggestion(error.flagname, options)
         raise InputError(f"There is no flag --{error.flagname}.{hint} See --help.") from error
     except flags.Error as error:
+        # absl words a bad value as Python does. The option's own refusal is plainer.
+        bad_value = re.match(r"flag --(\w+)=(.*?): ", str(error))
+        if bad_value and bad_value[1] in options:
+            options[bad_value[1]].clean(bad_value[2])
         raise InputError(f"{error}. See --help.") from error
     return bare
+
+
+def _suggestion(name: str, known_names: Collection[str]) -> str:
+    """Names the flag that was meant. The dashes are not compared, since all flags have them."""
+    if _MEANT.get(name) in known_names:
+        name = _MEANT[name]
+    return did_you_mean(name, known_names).replace('"', '"--', 1)
+
+
+def refuse(arguments: Sequence[str], names: Collection[str], reason: str) -> None:
+    """Refuses the named flags, which users expect of a command that lacks them, with a reason."""
+    for argument in arguments:
+        flag, _, _ = argument.partition("=")
+        if flag.startswith("-") and flag.lstrip("-") in names:
+            raise InputError(f"{flag} {reason}")

@@ -11,6 +11,12 @@ from fedsim.sampler.config import SamplerConfig
 
 
 def main(arguments: Sequence[str]) -> None:
+    flags.refuse(
+        arguments,
+        ["client"],
+        "is not for sampling, which uses only the global model. Remove it, or write that client's "
+        "model to a file with `fedsim models export --client=ID`.",
+    )
     config = flags.parse(SamplerConfig, arguments, __doc__, positional="model", spec=SamplerConfig)
     from fedsim.sampler.sampling import sample
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 
 from fedsim.base import flagfiles
-from fedsim.base.errors import InputError
 from fedsim.base.options import options_of
 from fedsim.cli import flags
 from fedsim.cli.printing import print_facts
@@ -20,7 +19,12 @@ takes. One corpus serves every seed, partition and atomizer: give those to `feds
 
 def main(arguments: Sequence[str]) -> None:
     arguments = flagfiles.expand(arguments)
-    _refuse_training_flags(arguments)
+    flags.refuse(
+        arguments,
+        options_of(CorpusConfig).keys() - options_of(ReadConfig).keys(),
+        "is not stored: one corpus serves every value of it. Build without it, and give it to "
+        "`fedsim train`, `corpus show` or `corpus export`.",
+    )
     config = flags.parse(ReadConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
     from fedsim.data import summary
     from fedsim.data.building.finding import find_or_build
@@ -28,15 +32,3 @@ def main(arguments: Sequence[str]) -> None:
     stored = find_or_build(config)
     print_facts(summary.contents(stored), sys.stderr)
     print(stored.id)
-
-
-def _refuse_training_flags(arguments: Sequence[str]) -> None:
-    """Explains a flag such as --partition, which is applied only when a corpus is loaded."""
-    not_stored = options_of(CorpusConfig).keys() - options_of(ReadConfig).keys()
-    for argument in arguments:
-        flag, _, _ = argument.partition("=")
-        if flag.startswith("-") and flag.lstrip("-") in not_stored:
-            raise InputError(
-                f"{flag} is not stored: one corpus serves every value of it. Build without it, "
-                "and give it to `fedsim train`, `corpus show` or `corpus export`."
-            )
