@@ -1,4 +1,8 @@
-"""`fedsim corpus build`."""
+"""usage: fedsim corpus build PATH [--flag=value ...]
+
+Parses the data into the cache folder (FEDSIM_CACHE moves it) and prints the id, which --data
+takes. One corpus serves every seed, partition and atomizer: give those to `fedsim train`.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -9,13 +13,6 @@ from fedsim.cli import flags
 from fedsim.cli.printing import print_facts
 from fedsim.data.config import CorpusConfig, ReadConfig
 
-USAGE = """
-usage: fedsim corpus build PATH [--flag=value ...]
-
-Parses the data into the cache folder (FEDSIM_CACHE moves it) and prints the id, which --data
-takes. One corpus serves every seed, partition and atomizer: give those to `fedsim train`.
-"""
-
 
 def main(arguments: Sequence[str]) -> None:
     arguments = flagfiles.expand(arguments)
@@ -25,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
         "is not stored: one corpus serves every value of it. Build without it, and give it to "
         "`fedsim train`, `corpus show` or `corpus export`.",
     )
-    config = flags.parse(ReadConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
+    config = flags.parse(ReadConfig, arguments, __doc__, positional="data", spec=CorpusConfig)
     from fedsim.data import summary
     from fedsim.data.building.finding import find_or_build
 

@@ -1,20 +1,17 @@
-"""`fedsim corpus export`."""
+"""usage: fedsim corpus export ID_OR_PATH --output=PATH [--flag=value ...]
+
+Writes a corpus's texts to a folder or one file, or its splits in TFF's SQLite format.
+"""
 
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
 from fedsim.base.errors import InputError
-from fedsim.base.options import option, options_of
+from fedsim.base.options import changed, option, options_of
 from fedsim.cli import flags
 from fedsim.data.config import CorpusConfig, ReadConfig
 from fedsim.data.source import export as text_export
-
-USAGE = """
-usage: fedsim corpus export ID_OR_PATH --output=PATH [--flag=value ...]
-
-Writes a corpus's texts to a folder or one file, or its splits in TFF's SQLite format.
-"""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,15 +39,15 @@ class ExportConfig(text_export.TextExportConfig, CorpusConfig):
             format_name = "TFF's SQLite format"
             unused = {"atomizer", "batching", "sequence_length"}
             unused.update(options_of(text_export.TextExportConfig))
-        for name in sorted(unused):
-            if getattr(self, name) != options_of(ExportConfig)[name].default:
-                raise InputError(
-                    f"--{name} would be ignored in an export as {format_name}. Remove it."
-                )
+        ignored = unused & changed(self).keys()
+        if ignored:
+            raise InputError(
+                f"--{min(ignored)} would be ignored in an export as {format_name}. Remove it."
+            )
 
 
 def main(arguments: Sequence[str]) -> None:
-    config = flags.parse(ExportConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
+    config = flags.parse(ExportConfig, arguments, __doc__, positional="data", spec=CorpusConfig)
     from fedsim.data import tff_export
     from fedsim.data.building.finding import find_or_build
 

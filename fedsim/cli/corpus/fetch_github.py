@@ -1,4 +1,8 @@
-"""`fedsim corpus fetch-github`."""
+"""usage: fedsim corpus fetch-github --language=LANGUAGE --output=FOLDER
+
+Downloads the source files of GitHub's most starred repositories in a language. Run it again to
+resume, or to fetch what has changed. Set GITHUB_TOKEN for a higher rate limit.
+"""
 
 import dataclasses
 import re
@@ -11,11 +15,6 @@ from fedsim.base.options import option
 from fedsim.cli import flags
 from fedsim.data.source.config import LanguageConfig
 from fedsim.data.source.languages import LANGUAGES
-
-USAGE = """usage: fedsim corpus fetch-github --language=LANGUAGE --output=FOLDER
-
-Downloads the source files of GitHub's most starred repositories in a language. Run it again to
-resume, or to fetch what has changed. Set GITHUB_TOKEN for a higher rate limit."""
 
 # A token must not cross a network in the clear.
 _SAFE_URL = re.compile(r"(https://[\w.-]+|http://127\.0\.0\.1|http://localhost)(:\d{1,5})?(/\S*)?")
@@ -41,7 +40,7 @@ class FetchConfig(LanguageConfig):
 
 
 def main(arguments: Sequence[str]) -> None:
-    config = flags.parse(FetchConfig, arguments, USAGE)
+    config = flags.parse(FetchConfig, arguments, __doc__)
     from fedsim.data.source import fetching
 
     language = LANGUAGES[str(config.language)]

@@ -1,4 +1,7 @@
-"""`fedsim corpus list`."""
+"""usage: fedsim corpus list
+
+Lists the corpora in the cache folder, oldest first.
+"""
 
 import os
 import time
@@ -11,14 +14,12 @@ from fedsim.cli import flags
 from fedsim.data.store import cache
 from fedsim.data.store.stored import Stored
 
-USAGE = "usage: fedsim corpus list\n\nLists the corpora in the cache folder, oldest first."
-
 _ROW = "{:<16}  {:<16}  {:<14}  {:>9}  {:>11}  {:>9}  {}"
 _MEBIBYTE = 2**20
 
 
 def main(arguments: Sequence[str]) -> None:
-    flags.parse(Config, arguments, USAGE)
+    flags.parse(Config, arguments, __doc__)
     cache.sweep()
     file_stats = {corpus_id: cache.path_of(corpus_id).stat() for corpus_id in cache.ids()}
     if not file_stats:

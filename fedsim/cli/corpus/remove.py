@@ -1,4 +1,7 @@
-"""`fedsim corpus remove`."""
+"""usage: fedsim corpus remove ID
+
+Deletes a stored corpus, but not the files it came from.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,8 +10,6 @@ from fedsim.base.options import Config, option
 from fedsim.cli import flags
 from fedsim.data.store import cache
 
-USAGE = "usage: fedsim corpus remove ID\n\nDeletes a stored corpus, but not the files it came from."
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RemoveConfig(Config):
@@ -16,6 +17,6 @@ class RemoveConfig(Config):
 
 
 def main(arguments: Sequence[str]) -> None:
-    config = flags.parse(RemoveConfig, arguments, USAGE, positional="data")
+    config = flags.parse(RemoveConfig, arguments, __doc__, positional="data")
     corpus_id = cache.remove(config.data)
     print(f"Removed {corpus_id}.")

@@ -1,4 +1,7 @@
-"""`fedsim corpus show`."""
+"""usage: fedsim corpus show ID_OR_PATH [--flag=value ...]
+
+Describes and plots the clients that `fedsim train` would see with the same data flags.
+"""
 
 import dataclasses
 import sys
@@ -10,12 +13,6 @@ from fedsim.base.options import option
 from fedsim.cli import flags
 from fedsim.cli.printing import print_facts
 from fedsim.data.config import CorpusConfig
-
-USAGE = """
-usage: fedsim corpus show ID_OR_PATH [--flag=value ...]
-
-Describes and plots the clients that `fedsim train` would see with the same data flags.
-"""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +28,7 @@ class ShowConfig(CorpusConfig):
 
 
 def main(arguments: Sequence[str]) -> None:
-    config = flags.parse(ShowConfig, arguments, USAGE, positional="data", spec=CorpusConfig)
+    config = flags.parse(ShowConfig, arguments, __doc__, positional="data", spec=CorpusConfig)
     from fedsim.data import plot, summary
     from fedsim.data.building.finding import find_or_build
     from fedsim.data.store import cache
