@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import keras
 import tensorflow as tf
@@ -60,15 +60,3 @@ class Backbone:
         ]
         with keras.StatelessScope(values):
             yield
-
-
-@contextlib.contextmanager
-def calls_replaced(calls: Mapping[keras.Layer, Callable[..., tf.Tensor]]) -> Iterator[None]:
-    """Within this, each of these layers calls the function that it is given."""
-    try:
-        for layer, call in calls.items():
-            vars(layer)["call"] = call  # Keras would track what is set in the usual way.
-        yield
-    finally:
-        for layer in calls:
-            vars(layer).pop("call", None)

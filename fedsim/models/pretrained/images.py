@@ -1,7 +1,7 @@
 """How images are prepared for a pretrained model, as its makers did, and go through it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -11,8 +11,8 @@ from fedsim.base.errors import InputError
 from fedsim.base.task import Task
 from fedsim.hub import families
 from fedsim.models.pretrained import linear
-from fedsim.models.pretrained.backbone import Backbone, calls_replaced
-from fedsim.models.pretrained.linear import Adapter, Linear
+from fedsim.models.pretrained.backbone import Backbone
+from fedsim.models.pretrained.linear import Adapter, Adapters, Linear
 
 
 class ImageEncoder:
@@ -43,12 +43,9 @@ class ImageEncoder:
         statistics = ("Batch norm keeps its pretrained statistics.",) if self._is_resnet else ()
         return (note, *statistics)
 
-    def __call__(self, x: tf.Tensor, adapters: Mapping[str, Adapter]) -> tf.Tensor:
+    def __call__(self, x: tf.Tensor, adapters: Adapters) -> tf.Tensor:
         """Returns the features. Call it within `Backbone.using`."""
-        calls = {
-            each.layer: _call_of(each, adapters.get(path)) for path, each in self._linears.items()
-        }
-        with calls_replaced(calls):
+        with linear.calls_replaced(self._linears, adapters, _call_of):
             return self._features(self._network, self._prepared(x, _resized))
 
     def in_keras(self, network: keras.Model, x: keras.KerasTensor) -> keras.KerasTensor:

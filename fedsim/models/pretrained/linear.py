@@ -5,8 +5,9 @@ to all outputs, as PEFT does, so that attention's heads share its rank. Keras's 
 gives each head that rank, and computes `W + A @ B`, which is a copy of W for every client.
 """
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import keras
@@ -28,6 +29,9 @@ class Adapter(NamedTuple):
     def change(self) -> np.ndarray:
         """Returns what it adds to the layer's matrix."""
         return self.scale * (np.asarray(self.a) @ np.asarray(self.b))
+
+
+Adapters = Mapping[str, Adapter]  # By the path of the layer.
 
 
 class Linear(NamedTuple):
@@ -88,6 +92,23 @@ def layers_of(backbone: Backbone) -> dict[str, Linear]:
         for role, endings in LORA_LAYERS.items()
         if path.endswith(endings) and f"{path}/kernel" in backbone.variables
     }
+
+
+@contextlib.contextmanager
+def calls_replaced(
+    layers: Mapping[str, Linear],
+    adapters: Adapters,
+    call_of: Callable[[Linear, Adapter | None], Callable[..., tf.Tensor]],
+) -> Iterator[None]:
+    """Within this, each layer calls the function that `call_of` makes for it and its adapter."""
+    try:
+        for path, each in layers.items():
+            # Keras would track what is set in the usual way.
+            vars(each.layer)["call"] = call_of(each, adapters.get(path))
+        yield
+    finally:
+        for each in layers.values():
+            vars(each.layer).pop("call", None)
 
 
 def chosen(layers: dict[str, Linear], roles: Sequence[str]) -> list[str]:

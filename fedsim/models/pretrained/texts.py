@@ -1,7 +1,7 @@
 """How tokens go through a transformer: to features for a head, or to the next token's logits."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
@@ -9,11 +9,9 @@ import tensorflow as tf
 from fedsim.hub.tokenizer import NO_TOKEN
 from fedsim.models.layers import Tensors
 from fedsim.models.pretrained import linear
-from fedsim.models.pretrained.backbone import Backbone, calls_replaced
-from fedsim.models.pretrained.linear import Adapter, Linear
+from fedsim.models.pretrained.backbone import Backbone
+from fedsim.models.pretrained.linear import Adapter, Adapters, Linear
 from fedsim.models.pretrained.packing import Packing
-
-Adapters = Mapping[str, Adapter]  # By the path of the layer.
 
 
 class _Transformer:
@@ -36,11 +34,8 @@ class _Transformer:
         inputs = dict.fromkeys(self._embeddings.input, tf.zeros_like(packing.tokens))
         embedded = self._embeddings(inputs | {"token_ids": packing.tokens})
         hidden = tf.expand_dims(packing.pack(embedded), 0)
-        calls = {
-            each.layer: _on_packed_tokens(each, adapters.get(path), packing)
-            for path, each in self._linears.items()
-        }
-        with calls_replaced(calls):
+        call_of = functools.partial(_on_packed_tokens, packing=packing)
+        with linear.calls_replaced(self._linears, adapters, call_of):
             for block in self._network.transformer_layers:
                 hidden = block(hidden, **arguments)
         return hidden
@@ -52,7 +47,7 @@ class _Transformer:
         tokens = keras.ops.maximum(x, 0)
         inputs = {
             "token_ids": tokens,
-            "padding_mask": keras.ops.cast(keras.ops.not_equal(x, NO_TOKEN), "int32"),
+            "padding_mask": _is_real(x, "int32"),
             "segment_ids": keras.ops.multiply(tokens, 0),
         }
         # A file would hold KerasHub's class by its arguments, without what `reading` corrects.
@@ -76,9 +71,7 @@ class TextEncoder(_Transformer):
 
     def in_keras(self, network: keras.Model, x: keras.KerasTensor) -> keras.KerasTensor:
         """Does the same with plain layers, and another copy of the network."""
-        mask = keras.ops.expand_dims(
-            keras.ops.cast(keras.ops.not_equal(x, NO_TOKEN), "float32"), -1
-        )
+        mask = keras.ops.expand_dims(_is_real(x, "float32"), -1)
         outputs = network.output
         last = outputs["sequence_output"] if isinstance(outputs, dict) else outputs
         return keras.ops.sum(self._in_keras(network, last, x) * mask, 1) / keras.ops.sum(mask, 1)
@@ -133,6 +126,10 @@ class TextDecoder(_Transformer):
         network = self._network
         hidden = tf.reshape(network.layer_norm(hidden), [-1, network.hidden_dim])
         return tf.matmul(hidden, network.token_embedding.embeddings, transpose_b=True)
+
+
+def _is_real(x: keras.KerasTensor, dtype: str) -> keras.KerasTensor:
+    return keras.ops.cast(keras.ops.not_equal(x, NO_TOKEN), dtype)
 
 
 def _on_packed_tokens(
