@@ -69,7 +69,8 @@ class LoopConfig(Config):
     )
     eval_batch_size: int = option(
         _EVAL_BATCH_SIZE,
-        "Examples in memory at once in evaluation. For a pretrained model, the default is lower.",
+        "Examples in memory at once in evaluation. For a pretrained model, the default's value "
+        "stands for a number that suits the model, even if you give it yourself.",
         at_least=1,
     )
     target_accuracy: float | None = option(
@@ -247,7 +248,8 @@ def resolve(config: RunConfig, corpus: Corpus) -> RunConfig:
         name = f"{side}_lr_cosine_rounds"
         if getattr(config, f"{side}_lr_schedule") == "cosine" and getattr(config, name) is None:
             unset[name] = max(config.total_rounds, 1)
-    if config.pretrained and config.eval_batch_size == _EVAL_BATCH_SIZE:
+    # A spec leaves out a value that is the default, so giving that value must mean the same.
+    if config.pretrained and "eval_batch_size" not in changed(config):
         unset["eval_batch_size"] = _pretrained_eval_batch_size(corpus.task)
     return dataclasses.replace(config, model=model, clients_per_round=cohort, **unset)
 
