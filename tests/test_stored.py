@@ -14,10 +14,14 @@ from tests.reporting.folders import analysis_of
 from tests.support import assert_same_results, results_of
 
 
+def copy_stored(number):
+    shutil.copytree(Path(__file__).with_name("stored") / str(number), ".", dirs_exist_ok=True)
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    shutil.copytree(Path(__file__).with_name("stored") / "1", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    copy_stored(1)
     monkeypatch.setenv("FEDSIM_CACHE", str(tmp_path / "cache"))
 
     def run(*arguments):
@@ -44,13 +48,13 @@ def test_a_checkpoint_of_version_2_goes_on_as_one_of_version_1_does(run):
     expected = results_of(Path("runs"))
     shutil.rmtree("runs")
     Path("before").rename("runs")
-    shutil.copytree(Path(__file__).with_name("stored") / "2", Path.cwd(), dirs_exist_ok=True)
+    copy_stored(2)
     assert "Resuming after round 3" in run(*train)
     pd.testing.assert_frame_equal(results_of(Path("runs")), expected, rtol=1e-4)
 
 
 def test_a_checkpoint_with_updates_in_flight_goes_on_as_an_unbroken_run_does(run):
-    shutil.copytree(Path(__file__).with_name("stored") / "3", Path.cwd(), dirs_exist_ok=True)
+    copy_stored(3)
     train = ["train", "--flagfile=run.flags", "--flagfile=clock.flags", "--total_rounds=6"]
     assert "Resuming after round 3" in run(*train, "--exp_name=timed", "--resume")
     run(*train, "--exp_name=anew")
@@ -59,7 +63,7 @@ def test_a_checkpoint_with_updates_in_flight_goes_on_as_an_unbroken_run_does(run
 
 
 def test_adapters_find_their_base_and_predict_and_go_on_as_they_did(run):
-    shutil.copytree(Path(__file__).with_name("stored") / "4", Path.cwd(), dirs_exist_ok=True)
+    copy_stored(4)
     run("predict", "lora:1", "--data=reviews.csv", "--output=found.csv")
     pd.testing.assert_frame_equal(*map(pd.read_csv, ["found.csv", "predicted.csv"]), rtol=1e-4)
     assert "Resuming after round 2" in run("train", "--flagfile=lora.flags", "--resume")
@@ -86,10 +90,45 @@ def test_a_study_opens(run):
 
 
 def test_a_tuned_grid_is_reported_as_it_chose(run):
-    shutil.copytree(Path(__file__).with_name("stored") / "5", Path.cwd(), dirs_exist_ok=True)
+    copy_stored(5)
     analysis = analysis_of("tuned", metrics="loss", last_rounds=1)
     [best] = analysis.shown
     assert (best.values, len(best.runs)) == ({"client_learning_rate": 1.0}, 2)
     paragraph, script = setup.section(analysis).setup
     assert "by validation accuracy over the last 10 rounds with seed 0" in paragraph
     assert "fedsim 0.1.0" in paragraph and "--tune_budget=1" in script.lines[0]
+
+
+@pytest.mark.parametrize("name, which", [("ditto", "1"), ("local", "best")])
+def test_personal_models_predict_as_they_did_with_a_global_model_or_without(name, which, run):
+    copy_stored(6)
+    run("predict", f"{name}:{which}", "--client=a", "--data=visits.csv", "--output=found.csv")
+    pd.testing.assert_frame_equal(*map(pd.read_csv, ["found.csv", f"{name}.csv"]), rtol=1e-4)
+
+
+def test_a_generation_of_version_2_has_no_global_model(run, capsys):
+    copy_stored(6)
+    assert '"format_version": 2' in run("models", "show", "local:1", "--json")
+    assert main(["validate", "local:1", "--root_output_dir=runs"]) == 2
+    assert "has no global model" in capsys.readouterr().err
+
+
+def test_the_records_of_clients_go_on_as_an_unbroken_run_does(run):
+    copy_stored(6)
+    stored = pd.read_csv("runs/ditto.participation.csv.bz2")
+    train = ["train", "--flagfile=ditto.flags", "--total_rounds=3"]
+    assert "Resuming after round 2" in run(*train, "--exp_name=ditto", "--resume")
+    run(*train, "--exp_name=anew")
+    for record in ("by_client", "participation"):
+        found, expected = (pd.read_csv(f"runs/{n}.{record}.csv.bz2") for n in ("ditto", "anew"))
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
+    assert set(stored) <= set(expected)
+
+
+def test_a_report_reads_the_records_of_clients(run):
+    shutil.rmtree("runs")
+    copy_stored(6)
+    run("report")
+    assert pd.read_csv("runs/report/participation.csv")["algorithm"].tolist() == ["ditto"]
+    events = pd.read_csv("runs/report/client_events.csv")
+    assert events[["client", "event"]].values.tolist() == [["a", "non_finite"], ["b", "non_finite"]]
