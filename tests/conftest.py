@@ -53,6 +53,7 @@ _QUICK = (
     "algorithms/test_schedules.py",
     "base/",
     "cli/test_corpus.py",
+    "cli/test_main.py",
     "cli/test_train.py",
     "clock/",
     "data/atomizers/",

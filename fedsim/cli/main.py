@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fedsim.base import errors, interpreter
+from fedsim.base import errors, interpreter, version
 from fedsim.base.errors import FedsimError
 from fedsim.cli.dispatch import dispatch
 
@@ -36,7 +36,7 @@ def main(arguments: Sequence[str]) -> int:
     """Runs a command line in this process, and returns its exit status."""
     try:
         if arguments and arguments[0] in _VERSION_FLAGS:
-            print(f"fedsim {_version()}")
+            print(f"fedsim {version.installed()}")
         else:
             dispatch("fedsim", COMMANDS, arguments)
     except FedsimError as error:
@@ -46,15 +46,6 @@ def main(arguments: Sequence[str]) -> int:
         print("fedsim: interrupted.", file=sys.stderr)
         return INTERRUPTED
     return 0
-
-
-def _version() -> str:
-    from importlib import metadata  # It is slow to import, and few commands need it.
-
-    try:
-        return metadata.version("fedsim-tff")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"
 
 
 def _exit_status(error: FedsimError) -> int:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 import keras
 import tensorflow as tf
 
+from fedsim.models.keras import layer_calls
 from fedsim.models.recurrent import lstm
 
 
@@ -19,10 +20,9 @@ def substituted(layers: Iterable[keras.Layer]) -> Iterator[None]:
     """Within this, each plain LSTM among the layers uses fedsim's loop where it can."""
     with contextlib.ExitStack() as stack:
         for layer in filter(_is_plain, layers):
-            attributes = vars(layer)  # Keras would track what is set in the usual way.
-            if "call" not in attributes:  # It is there while the layer's inputs are recorded.
-                attributes["call"] = functools.partial(_call, layer, layer.call)
-                stack.callback(attributes.pop, "call")
+            if "call" not in vars(layer):  # It is there while the layer's inputs are recorded.
+                call = functools.partial(_call, layer, layer.call)
+                stack.enter_context(layer_calls.replaced(layer, call))
         yield
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
+from fedsim.models.keras import layer_calls
 from fedsim.models.keras.network import Layer, Network
 
 Calls = dict[str, list[object]]  # By a layer's name, the first argument of each of its calls.
@@ -37,8 +38,7 @@ def single_tensors(calls: Calls) -> dict[str, tf.Tensor]:
     return tensors
 
 
-@contextlib.contextmanager
-def _recording(layer: Layer, arguments: list[object]) -> Iterator[None]:
+def _recording(layer: Layer, arguments: list[object]) -> contextlib.AbstractContextManager[None]:
     call = layer.call
     signature = inspect.signature(call)
     first_name = next(iter(signature.parameters), "")
@@ -49,13 +49,4 @@ def _recording(layer: Layer, arguments: list[object]) -> Iterator[None]:
 
     # Wrappers such as Bidirectional read the signature, to see whether to pass `training` on.
     vars(recording_call)["__signature__"] = signature
-    attributes = vars(layer)  # Keras would track what is set in the usual way.
-    had_its_own = "call" in attributes
-    attributes["call"] = recording_call
-    try:
-        yield
-    finally:
-        if had_its_own:
-            attributes["call"] = call
-        else:
-            del attributes["call"]
+    return layer_calls.replaced(layer, recording_call)

@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from fedsim.base.errors import InputError
+from fedsim.models.keras import layer_calls
 from fedsim.models.pretrained.backbone import Backbone
 from fedsim.models.pretrained_config import LORA_LAYERS
 
@@ -101,14 +102,10 @@ def calls_replaced(
     call_of: Callable[[Linear, Adapter | None], Callable[..., tf.Tensor]],
 ) -> Iterator[None]:
     """Within this, each layer calls the function that `call_of` makes for it and its adapter."""
-    try:
+    with contextlib.ExitStack() as stack:
         for path, each in layers.items():
-            # Keras would track what is set in the usual way.
-            vars(each.layer)["call"] = call_of(each, adapters.get(path))
+            stack.enter_context(layer_calls.replaced(each.layer, call_of(each, adapters.get(path))))
         yield
-    finally:
-        for each in layers.values():
-            vars(each.layer).pop("call", None)
 
 
 def chosen(layers: dict[str, Linear], roles: Sequence[str]) -> list[str]:
