@@ -1,12 +1,12 @@
 """Chooses the algorithm, and places the steps of its round on the server and on clients."""
 
 import dataclasses
-import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow_federated as tff
 
+from fedsim.algorithms import building
 from fedsim.algorithms.broadcast import Broadcast
 from fedsim.algorithms.client_memory import ClientMemory
 from fedsim.algorithms.config import ALGORITHMS, ASYNCHRONOUS_OPTIONS, SYNCHRONOUS_OPTIONS
@@ -14,7 +14,7 @@ from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.federated_sum import sum_or_concatenate
 from fedsim.algorithms.round import OwnInputs, Round
 from fedsim.algorithms.setup import Setup
-from fedsim.base import keywords, parts
+from fedsim.base import parts
 from fedsim.base.errors import InputError
 from fedsim.base.options import changed
 from fedsim.clock.costs import Costs
@@ -35,11 +35,7 @@ class Built(NamedTuple):
 def choose_algorithm(setup: Setup) -> FedAvg | tff.templates.IterativeProcess:
     """Builds what `--algorithm` names. A user's own may be a whole TFF process."""
     name = setup.config.algorithm
-    with parts.blamed("algorithm", name):
-        builder = parts.load("algorithm", name, ALGORITHMS)
-        for_setup = list(inspect.signature(builder).parameters)[:1]
-        arguments = keywords.bind("algorithm_arg", builder, setup.config.algorithm_arg, for_setup)
-        algorithm = builder(setup, **arguments)
+    algorithm = building.call("algorithm", ALGORITHMS, setup)
     if not isinstance(algorithm, FedAvg | tff.templates.IterativeProcess):
         raise InputError(
             f"--algorithm={name} returned a {type(algorithm).__name__}. It must return a TFF "
@@ -94,11 +90,6 @@ def has_personal_models(algorithm: FedAvg) -> bool:
     return not has_global_model(algorithm) or type(algorithm).model_for is not FedAvg.model_for
 
 
-def memory_size(algorithm: FedAvg, weights_type: tff.StructType) -> int:
-    """Returns how many numbers each client keeps between rounds."""
-    return ClientMemory(algorithm).size
-
-
 @tensor_equality.elementwise()
 def build(algorithm: FedAvg, reports_losses: bool = False) -> Built:
     """Builds a `LearningProcess`, unless clients keep state: that is then a third result.
@@ -111,7 +102,7 @@ def build(algorithm: FedAvg, reports_losses: bool = False) -> Built:
     weights_type = state_type.global_model_weights
 
     broadcast = computation(lambda state: steps.broadcast(state), state_type)
-    memory = memory_size(algorithm, weights_type)
+    memory = ClientMemory(algorithm).size
     own_sizes = {"memory": memory} if memory else {}
     if algorithm.setup.config.late_clients == "cut":
         own_sizes["max_steps"] = 1
