@@ -181,6 +181,7 @@ def _source(simulation: Simulation) -> Source:
         uses_compile=bool(trainer.model.compiled),
         has_global_model=trainer.has_global_model,
         personal_models=own_models if trainer.has_personal_models else None,
+        base=simulation.base,
     )
 
 

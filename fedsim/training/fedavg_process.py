@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow_federated as tff
 
 from fedsim.algorithms import process
+from fedsim.algorithms.client_memory import ClientMemory
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.round import ServerState
 from fedsim.base import parts
@@ -33,7 +34,7 @@ class FedAvgDriver:
         if download:
             self.download = lambda state: np.array(download(state))
         self.weights_type = self.process.state_type.member.global_model_weights
-        memory_size = process.memory_size(algorithm, self.weights_type)
+        memory_size = ClientMemory(algorithm).size
         self.client_states = None
         if memory_size:
             self.client_states = ClientStates(memory_size, self._setup.num_clients, scratch)

@@ -1,4 +1,4 @@
-"""Finds the published model that `--init_from` names, and checks that a run can start from it."""
+"""Finds a run's base model and the model of `--init_from`, and checks that it can start there."""
 
 import logging
 from pathlib import Path
@@ -16,6 +16,11 @@ from fedsim.training.outputs.generations import Generation
 from fedsim.training.outputs.registry import Registry
 
 _log = logging.getLogger(__name__)
+
+
+def find_base(config: RunConfig) -> base_model.BaseModel | None:
+    """Returns the pretrained model that `--model` names, if it names one."""
+    return base_model.find(config.pretrained) if config.pretrained else None
 
 
 def find(config: RunConfig) -> Generation | None:
@@ -79,7 +84,8 @@ def _check_base(generation: Generation, config: RunConfig) -> None:
     if "base" not in generation.facts:
         return
     base = generation.facts["base"]
-    if not config.pretrained or base_model.find(config.pretrained).digest != base["digest"]:
+    own_base = find_base(config)
+    if own_base is None or own_base.digest != base["digest"]:
         raise InputError(
             f"--init_from: {generation} was fine-tuned from another base model. Give "
             f"--model={base_model.pinned(base)}."

@@ -27,7 +27,7 @@ def digests(config: RunConfig, corpus: Corpus) -> dict[str, str]:
         for name, value in definition(config).items()
         if getattr(config, name) != options[name].default
     }
-    base = base_model.find(config.pretrained) if config.pretrained else None
+    base = initial_model.find_base(config)
     if base:  # It has several names, and its folder may move.
         changed["model"] = base.digest
     text = json.dumps(changed, sort_keys=True)

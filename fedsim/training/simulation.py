@@ -8,9 +8,8 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.data.corpus import Corpus
-from fedsim.hub import base_model
 from fedsim.runtime.interface import Runtime
-from fedsim.training import health, last_checks, process_state
+from fedsim.training import health, initial_model, last_checks, process_state
 from fedsim.training.config import RunConfig, definition
 from fedsim.training.evaluator import is_evaluation
 from fedsim.training.outputs import results
@@ -43,9 +42,7 @@ class Simulation:
         self._corpus = corpus
         self._runtime = runtime
         self._memory_options = {name: getattr(config, name) for name in _MEMORY_OPTIONS}
-        self._base_facts = {}
-        if config.pretrained:
-            self._base_facts["base"] = base_model.find(config.pretrained).to_json()
+        self.base = initial_model.find_base(config)
         self.trainer = Trainer(config, corpus, scratch, self._uses_compile)
         client_states = self.trainer.client_states
         self._saved_states = SavedStates(client_states) if client_states else None
@@ -123,7 +120,7 @@ class Simulation:
                 "memory_options": self._memory_options,
                 "windows": state.windows,
                 "uses_compile": self._uses_compile,
-                **self._base_facts,
+                **({"base": self.base.to_json()} if self.base else {}),
             },
             client_states=self._saved_states,
             clock=self.trainer.sampler.to_arrays(),

@@ -92,19 +92,13 @@ class UserProcessDriver:
     def _refuse_aggregation_flags(self) -> None:
         for name, declared in options_of(AggregationConfig).items():
             if getattr(self._config, name) != declared.default:
-                raise InputError(
-                    f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
-                    "aggregation. Remove it, or subclass fedsim.FedAvg."
-                )
+                raise self._ignored(name, "aggregation", "subclass fedsim.FedAvg")
 
     def _refuse_clock_flags(self, reports_losses: bool) -> None:
         given = changed(self._config)
         for name in (*ASYNCHRONOUS_OPTIONS, "late_clients"):
             if name in given:
-                raise InputError(
-                    f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
-                    "rounds. Remove it, or subclass fedsim.FedAvg."
-                )
+                raise self._ignored(name, "rounds", "subclass fedsim.FedAvg")
         if reports_losses:
             raise InputError(
                 f"--selection={self._config.selection} uses each client's loss, and {self._flag} "
@@ -115,10 +109,13 @@ class UserProcessDriver:
     def _refuse_loss_flags(self) -> None:
         for name in ("loss", "class_weight", "weight_column", "label_smoothing"):
             if getattr(self._config, name):
-                raise InputError(
-                    f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
-                    "loss. Remove it, or build the process from setup.functional_model()."
-                )
+                raise self._ignored(name, "loss", "build the process from setup.functional_model()")
+
+    def _ignored(self, name: str, own_part: str, fix: str) -> InputError:
+        return InputError(
+            f"--{name} would be ignored: {self._flag} is a whole TFF process, with its own "
+            f"{own_part}. Remove it, or {fix}."
+        )
 
     def _check_start(self, expected: tff.learning.models.ModelWeights) -> None:
         found = self.weights(self.process.initialize())

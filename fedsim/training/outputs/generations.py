@@ -82,9 +82,7 @@ class Generation:
 
     def detached(self) -> Self:
         """Returns a copy whose facts outlast its file, and any change of the working folder."""
-        copy = dataclasses.replace(self, path=self.path.absolute())
-        vars(copy)["facts"] = self.facts
-        return copy
+        return self._copy(path=self.path.absolute())
 
     def for_client(self, client: str | int | None) -> Self:
         """Returns a copy whose weights are this client's own, or for None the global ones."""
@@ -95,7 +93,11 @@ class Generation:
                 f"{self} has no personal models, so leave out the client. An algorithm such as "
                 "ditto or fedper has them. The models of --finetune_epochs are not kept."
             )
-        copy = dataclasses.replace(self, client=None if client is None else str(client))
+        return self._copy(client=None if client is None else str(client))
+
+    def _copy(self, **changes: Any) -> Self:
+        """Returns a copy with these changes, which does not have to read the facts again."""
+        copy = dataclasses.replace(self, **changes)
         vars(copy)["facts"] = self.facts
         return copy
 

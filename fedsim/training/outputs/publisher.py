@@ -13,7 +13,7 @@ from fedsim.base.model import WeightNames
 from fedsim.base.options import options_of
 from fedsim.data.corpus import Corpus
 from fedsim.data.encoding import description
-from fedsim.hub import base_model
+from fedsim.hub.base_model import BaseModel
 from fedsim.runtime.config import MachineConfig
 from fedsim.training import interrupts
 from fedsim.training.config import RunConfig, anchored
@@ -41,6 +41,7 @@ class Source(NamedTuple):
     has_global_model: bool = True
     # Each client's id and own model, if it has one. Only the latest round's can be asked for.
     personal_models: Callable[[RunState], Iterable[tuple[str, Weights]]] | None = None
+    base: BaseModel | None = None  # The pretrained model that the run starts from.
 
 
 class Publisher(Output):
@@ -54,7 +55,7 @@ class Publisher(Output):
         source: Source,
         save_checkpoint: Callable[[RunState], None],
     ):
-        self._base = base_model.find(config.pretrained) if config.pretrained else None
+        self._base = source.base
         # Its generations name the very revision, since a branch may move.
         self._config = dataclasses.replace(config, model=self._base.name) if self._base else config
         self._corpus = corpus
