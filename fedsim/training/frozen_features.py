@@ -21,7 +21,8 @@ from fedsim.windows.out_of_memory import if_it_fits
 def in_place_of_examples(config: RunConfig, model: Model, corpus: Corpus) -> tuple[Model, Corpus]:
     """Returns the head and a corpus of features, or else the model and the corpus as they are."""
     base = model.frozen_base()
-    if base is None or config.attacker_fraction:  # An attacker may change its examples.
+    # An attack may change examples. Even without attackers, its trigger does so in evaluation.
+    if base is None or config.attacker_fraction is not None:
         return model, corpus
     extractor = _Extractor(base, corpus, config)
     splits = {name: extractor.split(name, split) for name, split in corpus.splits().items()}
