@@ -18,9 +18,12 @@
 namespace {
 
 constexpr int kMaxTileSums = kVectorRegisters * 3 / 4;
-constexpr int kMaxTileVectors = kVectorRegisters / 8;  // In one row.
+constexpr int kPanelVectors = kVectorRegisters / 8;  // In one row of a tile, as a rule.
+constexpr int kMaxTileVectors = std::max(kPanelVectors, 3);
 constexpr int kMaxTileRows = 10;
-constexpr Index kPanelWidth = kVectorWidth * kMaxTileVectors;
+constexpr Index kPanelWidth = kVectorWidth * kPanelVectors;
+constexpr Index kMaxPanelWidth = kVectorWidth * kMaxTileVectors;
+constexpr int kLineWidth = 16;  // The floats in a line of the cache.
 constexpr Index kSlabDepth = 128;  // So a panel of `b` stays in the first cache...
 constexpr Index kBandRows = 480;   // ...and a band of `a` in the second.
 // From this many rows and this depth on, arithmetic outweighs memory, and a copy of `b` pays off.
@@ -35,63 +38,63 @@ struct Block {
   Matrix a;  // The only one whose column stride may be other than 1.
   Matrix b;
   Matrix addend;  // Its data is null if there is none.
-  float* result;
-  Index result_stride;
+  Matrix result;
   Index depth;
-  int last_vector_width;  // How many entries of a row's last vector lie within the block.
+  Index columns;
   float sign;
   Correction correction;
 };
 
-// Computes `kRows` rows of a block from `row` on. If `kMasked`, their last vectors may be partial.
+// Computes `kRows` rows of a block from `row` on. A row's last vector ends with the
+// block, and so may overlap the one before it. That needs no mask, which is slow on AMD's processors.
+// Only a block that is narrower than one vector is `kMasked`.
 template <int kRows, int kVectors, bool kMasked>
 void multiply_tile(const Block& block, Index row) {
-  const Mask mask = mask_of_first(block.last_vector_width);
-  auto load_vector = [&](const float* from, int v) {
-    bool is_partial = kMasked && v == kVectors - 1;
-    return is_partial ? load(from + v * kVectorWidth, mask) : load(from + v * kVectorWidth);
+  const Mask mask = mask_of_first(kMasked ? block.columns : 0);
+  const Index last_start = kVectors > 1 ? block.columns - kVectorWidth : 0;
+  auto start_of = [=](int v) { return v < kVectors - 1 ? v * kVectorWidth : last_start; };
+  auto load_vector = [=](const float* from, int v) {
+    return kMasked ? load(from, mask) : load(from + start_of(v));
   };
-  float* result = block.result + row * block.result_stride;
-  const Index result_stride = block.result_stride;
+  const Index result_stride = block.result.row_stride;
 
+  float* result = block.result.data + row * result_stride;
   Vector sums[kRows][kVectors];
   UNROLLED_FOR(r, kRows) {
     UNROLLED_FOR(v, kVectors) {
       sums[r][v] = Vector{};
-      if (block.depth >= kLarge) {
-        __builtin_prefetch(result + r * result_stride + v * kVectorWidth);
+    }
+    if (block.depth >= kLarge) {
+      UNROLLED_FOR(v, kVectors) {
+        __builtin_prefetch(result + r * result_stride + start_of(v));
       }
     }
   }
 
   const float* a = block.a.starting_at(row, 0).data;
   const float* b = block.b.data;
-  const Index a_row_stride = block.a.row_stride;
-  const Index a_column_stride = block.a.column_stride;
-  const Index b_row_stride = block.b.row_stride;
-  for (Index k = block.depth; k > 0; --k, a += a_column_stride, b += b_row_stride) {
+  for (Index k = block.depth; k > 0; --k, a += block.a.column_stride, b += block.b.row_stride) {
     Vector b_row[kVectors];
     UNROLLED_FOR(v, kVectors) {
       b_row[v] = load_vector(b, v);
     }
-    if (kRows <= kMaxRowsToPrefetch) {
-      UNROLLED_FOR(v, kVectors) {
-        __builtin_prefetch(b + 8 * b_row_stride + v * kVectorWidth);
+    if (kRows <= kMaxRowsToPrefetch && kVectors == kPanelVectors) {
+      UNROLLED_FOR(line, kPanelWidth / kLineWidth) {
+        __builtin_prefetch(b + 8 * block.b.row_stride + line * kLineWidth);
       }
     }
     UNROLLED_FOR(r, kRows) {
       UNROLLED_FOR(v, kVectors) {
-        sums[r][v] = multiply_add(a[r * a_row_stride], b_row[v], sums[r][v]);
+        sums[r][v] = multiply_add(a[r * block.a.row_stride], b_row[v], sums[r][v]);
       }
     }
   }
 
   if (block.correction.values) {
     const float* values = block.correction.values + row * result_stride;
-    const float factor = block.correction.factor;
     UNROLLED_FOR(r, kRows) {
       UNROLLED_FOR(v, kVectors) {
-        sums[r][v] += factor * load_vector(values + r * result_stride, v);
+        sums[r][v] += block.correction.factor * load_vector(values + r * result_stride, v);
       }
     }
   }
@@ -107,11 +110,10 @@ void multiply_tile(const Block& block, Index row) {
 
   UNROLLED_FOR(r, kRows) {
     UNROLLED_FOR(v, kVectors) {
-      float* to = result + r * result_stride + v * kVectorWidth;
-      if (kMasked && v == kVectors - 1) {
-        store(to, sums[r][v], mask);
+      if (kMasked) {
+        store(result + r * result_stride, sums[r][v], mask);
       } else {
-        store(to, sums[r][v]);
+        store(result + r * result_stride + start_of(v), sums[r][v]);
       }
     }
   }
@@ -120,28 +122,30 @@ void multiply_tile(const Block& block, Index row) {
 // Cuts a block into tiles of nearly equal height, since a low one would wait on its own sums.
 // `kIndices` counts from 0, and has an entry for each height that a tile may have.
 template <int kVectors, bool kMasked, int... kIndices>
-void multiply_tiles(const Block& block, Index rows, std::integer_sequence<int, kIndices...>) {
+void multiply_tiles(const Block& block, int rows, std::integer_sequence<int, kIndices...>) {
   static constexpr std::array kByHeight{multiply_tile<kIndices + 1, kVectors, kMasked>...};
-  Index num_tiles = (rows + kByHeight.size() - 1) / kByHeight.size();
-  Index min_height = rows / num_tiles;
-  Index num_higher = rows % num_tiles;
-  Index row = 0;
-  for (Index tile = 0; tile < num_tiles; ++tile) {
-    Index height = min_height + (tile < num_higher);
+  int num_tiles = (rows + kByHeight.size() - 1) / kByHeight.size();
+  int min_height = rows / num_tiles;
+  int num_higher = rows % num_tiles;
+  for (int tile = 0, row = 0; tile < num_tiles; ++tile) {
+    int height = min_height + (tile < num_higher);
     kByHeight[height - 1](block, row);
     row += height;
   }
 }
 
 // Computes a block with the fewest vectors that cover its columns.
-template <int kVectors, bool kMasked>
-void multiply_block(Block& block, Index rows, Index columns) {
+template <int kVectors = kMaxTileVectors, bool kMasked = false>
+void multiply_block(const Block& block, int rows) {
   if constexpr (kVectors > 1) {
-    if (columns <= (kVectors - 1) * kVectorWidth) {
-      return multiply_block<kVectors - 1, true>(block, rows, columns);
+    if (block.columns <= (kVectors - 1) * kVectorWidth) {
+      return multiply_block<kVectors - 1>(block, rows);
+    }
+  } else if constexpr (!kMasked) {
+    if (block.columns < kVectorWidth) {
+      return multiply_block<1, true>(block, rows);
     }
   }
-  block.last_vector_width = columns - (kVectors - 1) * kVectorWidth;
   constexpr int kMaxRows = std::min(kMaxTileRows, kMaxTileSums / kVectors);
   multiply_tiles<kVectors, kMasked>(block, rows, std::make_integer_sequence<int, kMaxRows>());
 }
@@ -151,12 +155,12 @@ inline Index slab_depth(Index rows, Index columns) {
   return rows <= 6 && columns >= 256 ? kSlabDepth / 2 : kSlabDepth;
 }
 
-// The last two panels share the columns that are left, since a narrow one is slow.
+// The last panel takes what is left if it can, or else shares that with the one before it.
 inline Index next_panel_width(Index columns_left) {
-  if (columns_left <= kPanelWidth) {
+  if (columns_left <= kMaxPanelWidth) {
     return columns_left;
   }
-  if (columns_left < kPanelWidth + 2 * kVectorWidth) {
+  if (columns_left <= kPanelWidth + kVectorWidth) {
     return kPanelWidth - kVectorWidth;
   }
   return kPanelWidth;
@@ -164,11 +168,11 @@ inline Index next_panel_width(Index columns_left) {
 
 // A row is a few vectors, which a call of the library's copy would take longer to set about.
 inline void copy_panel_row(const float* from, Index width, float* to) {
-  if (width < kPanelWidth) {
+  if (width != kPanelWidth) {
     std::copy_n(from, width, to);
     return;
   }
-  UNROLLED_FOR(v, kMaxTileVectors) {
+  UNROLLED_FOR(v, kPanelVectors) {
     store(to + v * kVectorWidth, load(from + v * kVectorWidth));
   }
 }
@@ -270,9 +274,9 @@ Operations products({{"CorrectedStep", corrected_step}, {"MatMul", mat_mul}});
 
 void multiply(const Product& product, Matrix result) {
   const auto& [a, b, rows, depth, columns, addend, sign, correction] = product;
-  alignas(64) float packed_b[kSlabDepth * kPanelWidth];
+  alignas(64) float packed_b[kSlabDepth * kMaxPanelWidth];
   // With little depth the time goes on the result, so it is written a few whole rows at a time.
-  Index band = depth < kLarge ? 6 * kMaxTileRows : kBandRows;
+  Index band = depth < kLarge ? 12 * kMaxTileRows : kBandRows;
   Index slab = slab_depth(rows, columns);
   for (Index i = 0; i < rows; i += band) {
     // A product of no depth still has one slab, which writes the result.
@@ -287,23 +291,17 @@ void multiply(const Product& product, Matrix result) {
         } else if (addend.data) {
           so_far = addend.starting_at(i, j);
         }
-        Block block{a.starting_at(i, k), b.starting_at(k, j), so_far, to.data, to.row_stride,
-                    std::min(slab, depth - k)};
-        block.sign = sign;
+        Block block{a.starting_at(i, k), b.starting_at(k, j), so_far, to, std::min(slab, depth - k), width, sign};
         if (correction.values) {
           block.correction = {correction.values + (to.data - result.data), correction.factor};
         }
         if (height >= kLarge && depth >= kLarge) {
           for (Index n = 0; n < block.depth; ++n) {
-            copy_panel_row(block.b.starting_at(n, 0).data, width, packed_b + n * kPanelWidth);
+            copy_panel_row(block.b.starting_at(n, 0).data, width, packed_b + n * width);
           }
-          block.b = {packed_b, kPanelWidth};
+          block.b = {packed_b, width};
         }
-        if (width == kPanelWidth) {
-          multiply_block<kMaxTileVectors, false>(block, height, width);
-        } else {
-          multiply_block<kMaxTileVectors, true>(block, height, width);
-        }
+        multiply_block(block, height);
       }
     }
   }
