@@ -17,12 +17,12 @@ class Allocator:
         self.fits, self.failures = lambda client, window: True, 0
         add = BoundPass.add
 
-        def limited(bound, start, members, device):
+        def limited(bound, start, members, *rest):
             data = [bound.cohort[member] for member in members]
             if not all(self.fits(d.number, min(d.window, len(d.y))) for d in data):
                 self.failures += 1
                 raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-            return add(bound, start, members, device)
+            return add(bound, start, members, *rest)
 
         monkeypatch.setattr(BoundPass, "add", limited)
 

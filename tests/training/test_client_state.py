@@ -209,8 +209,8 @@ def test_blocks_give_the_states_that_single_clients_do(shuffle, monkeypatch):
 def test_a_client_that_is_left_out_after_its_block_ran_keeps_its_old_state(monkeypatch):
     add = BoundPass.add
 
-    def add_and_fail(bound, start, members, device):
-        result = add(bound, start, members, device)
+    def add_and_fail(bound, start, members, *rest):
+        result = add(bound, start, members, *rest)
         if 2 in bound.cohort.clients[members]:
             raise tf.errors.ResourceExhaustedError(None, None, "OOM")
         return result

@@ -188,13 +188,13 @@ def among_the_inputs(inputs, monkeypatch):
 def limit_memory(patch):
     add = BoundPass.add
 
-    def limited(bound, start, members, device):
+    def limited(bound, start, members, *rest):
         for member in members:
             given = bound.cohort[member]
             data = given if hasattr(given, "window") else given[0]
             if min(data.window, len(data.y)) > 5:
                 raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-        return add(bound, start, members, device)
+        return add(bound, start, members, *rest)
 
     patch.setattr(BoundPass, "add", limited)
 

@@ -12,7 +12,8 @@ from fedsim.base.frozen import Frozen
 from fedsim.runtime.clients import Cohort, Column
 from fedsim.runtime.ray.messages import Block, PassInputs, Reply, decode, encode_result
 from fedsim.runtime.streams.client_pass import BoundPass, ClientTensors, CohortColumn
-from fedsim.runtime.streams.merging import MergeTree, Span
+from fedsim.runtime.streams.jobs import Job
+from fedsim.runtime.streams.merging import MergeTree
 from fedsim.runtime.streams.pool import StreamPool
 from fedsim.runtime.streams.program import Program, compile_for
 
@@ -35,10 +36,10 @@ class BlockRunner:
         with tf.device(self._pool.devices[0]):
             bound = self._bind(inputs, blocks, cohort)
             tree = MergeTree(bound.merge)
-            results = self._pool.run_blocks(bound, [block.members for block in blocks])
+            jobs = [Job(block.number, [block.members]) for block in blocks]
             try:
-                for result, block in zip(results, blocks, strict=True):
-                    tree.put(Span(block.number), result)
+                for span, result in self._pool.run_jobs(bound, jobs):
+                    tree.put(span, result)
             except _TooLargeError as error:
                 too_large = error.member
         parts = {span: encode_result(part) for span, part in tree.parts.items()}

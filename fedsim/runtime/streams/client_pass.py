@@ -79,20 +79,34 @@ class BoundPass:
             with tf.device(device):
                 self._shared_by_device[device] = [tf.identity(tensor) for tensor in self.shared]
 
-    def add(self, start: PartialResult, members: np.ndarray, device: str) -> PartialResult:
-        """Adds clients to a partial result, in order. If it fails, nothing has changed."""
+    @property
+    def adds_whole_blocks(self) -> bool:
+        """Whether the loop over clients is in the graph, so that one call can take several blocks."""
+        if self.cohort is None or len(self._cohort_columns) != len(self.own):
+            return False
+        return bool(
+            self.functions.add_block or (self.functions.add_block_keeping and self.cohort.receiver)
+        )
+
+    def add(
+        self, start: PartialResult, members: np.ndarray, device: str, block_ends: Sequence[int] = ()
+    ) -> PartialResult:
+        """Adds clients to a partial result, in order. If it fails, nothing has changed.
+
+        `block_ends` cuts the members into two or four blocks, which are added apart and merged.
+        """
         shared = self._shared_by_device[device]
         sums = start.sums
         kept = dict(start.kept)
         columns = [] if self.cohort is None else self.cohort.pack(members)
         receiver = None if self.cohort is None else self.cohort.receiver
-        is_packed = len(self._cohort_columns) == len(self.own)
+        block_ends = block_ends or [len(members)]
         with tf.device(device):
-            if is_packed and self.functions.add_block:
-                block = self._block(columns, len(members), device)
+            if self.adds_whole_blocks and self.functions.add_block:
+                block = self._block(columns, block_ends, device)
                 sums = self.functions.add_block(shared, sums, *block)
-            elif is_packed and self.functions.add_block_keeping and receiver:
-                block = self._block(columns, len(members), device)
+            elif self.adds_whole_blocks and self.functions.add_block_keeping and receiver:
+                block = self._block(columns, block_ends, device)
                 [vector] = self.functions.client_pass.kept
                 shape = (len(members), *vector.spec.shape)
                 room = _as_tensor(empty_aligned(shape, np.float32), device)
@@ -111,11 +125,11 @@ class BoundPass:
         return PartialResult(sums, left.kept)
 
     def _block(
-        self, columns: list[Column], num_clients: int, device: str
+        self, columns: list[Column], block_ends: Sequence[int], device: str
     ) -> tuple[list[TensorColumn], tf.Tensor]:
-        """Returns the columns that the pass reads, and the number of clients, as tensors."""
+        """Returns the columns that the pass reads, and where the blocks end, as tensors."""
         tensors = [_to_device(columns[own.index], device) for own in self._cohort_columns]
-        return tensors, _as_tensor(np.array(num_clients, np.int32), device)
+        return tensors, _as_tensor(np.array(block_ends, np.int32), device)
 
     def _tensors_of(self, member: int, columns: list[Column], position: int) -> Tensors:
         """Returns a member's own inputs. `position` is its index in the packed `columns`."""

@@ -12,17 +12,19 @@ import numpy as np
 
 from fedsim.runtime.clients import plan_blocks
 from fedsim.runtime.streams.client_pass import BoundPass, PartialResult
+from fedsim.runtime.streams.jobs import Job, plan_jobs
 from fedsim.runtime.streams.merging import MergeTree, Span
+from fedsim.runtime.streams.program import MAX_BLOCKS_A_CALL
 from fedsim.windows.concurrency import ConcurrencyLimits
 from fedsim.windows.out_of_memory import fit_alone, if_it_fits
 
-# Blocks that may be finished and waiting to merge, for each stream. It bounds the memory.
+# Jobs that may be finished and waiting to merge, for each stream. It bounds the memory.
 _LOOKAHEAD = 4
 _KIND_OF_WORK = "blocks"  # Streams have one limit on concurrency, for all their work.
 
 
-class _StartedBlock(NamedTuple):
-    members: np.ndarray
+class _StartedJob(NamedTuple):
+    job: Job
     future: futures.Future[PartialResult]
 
 
@@ -33,6 +35,7 @@ class StreamPool:
         self.num_streams = workers or max(len(os.sched_getaffinity(0)), len(devices))
         self.devices = list(devices)[: self.num_streams]
         self._concurrency = ConcurrencyLimits()
+        self._most_blocks_a_job = MAX_BLOCKS_A_CALL
         self._thread = threading.local()
         devices_in_turn = itertools.cycle(self.devices)
 
@@ -50,50 +53,58 @@ class StreamPool:
     def run(self, bound: BoundPass) -> PartialResult:
         """Returns the total of all the clients of a pass."""
         blocks = plan_blocks(bound.sizes)
-        order = bound.starting_order(blocks)
-        results = self.run_blocks(bound, [blocks[index] for index in order])
+        if bound.adds_whole_blocks:
+            jobs = plan_jobs(blocks, bound.sizes, self.num_streams, self._most_blocks_a_job)
+        else:
+            jobs = [Job(number, [blocks[number]]) for number in bound.starting_order(blocks)]
         tree = MergeTree(bound.merge)
-        for result, index in zip(results, order, strict=False):
-            tree.put(Span(index), result)
+        for span, result in self.run_jobs(bound, jobs):
+            tree.put(span, result)
         return tree.total(bound.zero)
 
-    def run_blocks(self, bound: BoundPass, blocks: list[np.ndarray]) -> Iterator[PartialResult]:
-        """Yields each block's result, in the blocks' order. It stops early if no client fits."""
+    def run_jobs(self, bound: BoundPass, jobs: list[Job]) -> Iterator[tuple[Span, PartialResult]]:
+        """Yields the results of the jobs' blocks, in order. It stops early if no client fits."""
         bound.copy_to(self.devices)
-        yield from self._results(bound, collections.deque(blocks))
+        yield from self._results(bound, collections.deque(jobs))
         self._concurrency.passed(_KIND_OF_WORK, self.num_streams)
 
     def _results(
-        self, bound: BoundPass, waiting: collections.deque[np.ndarray]
-    ) -> Iterator[PartialResult]:
-        started: collections.deque[_StartedBlock] = collections.deque()
+        self, bound: BoundPass, waiting: collections.deque[Job]
+    ) -> Iterator[tuple[Span, PartialResult]]:
+        started: collections.deque[_StartedJob] = collections.deque()
         some_client_fitted = False
         try:
             while waiting or started:
                 limit = self._concurrency.limit(_KIND_OF_WORK, _LOOKAHEAD * self.num_streams)
                 while waiting and len(started) < limit:
-                    members = waiting.popleft()
-                    started.append(_StartedBlock(members, self._submit(bound, bound.zero, members)))
-                block = started.popleft()
-                result = if_it_fits(block.future.result)
+                    job = waiting.popleft()
+                    started.append(_StartedJob(job, self._submit(bound, bound.zero, job.blocks)))
+                job, future = started.popleft()
+                result = if_it_fits(future.result)
                 if result is None:
                     # Streams share an allocator, so a failure says nothing yet about a client.
-                    _take_back(started, waiting)
-                    result = self._add_one_by_one(bound, block.members)
+                    _take_back(job, started, waiting)
+                    self._most_blocks_a_job = 1  # Each further block holds sums of its own.
+                    if len(job.blocks) > 1:
+                        continue
+                    [block] = waiting.popleft().blocks
+                    result = self._add_one_by_one(bound, block)
                     none_fitted = result is bound.zero and not some_client_fitted
                     if none_fitted and self._skip_all_unless_smallest_fits(bound, waiting):
                         return
                 if result is not bound.zero:
                     some_client_fitted = True
-                yield result
+                yield job.span, result
         finally:
-            for block in started:
-                block.future.cancel()
+            for _, future in started:
+                future.cancel()
 
     def _submit(
-        self, bound: BoundPass, start: PartialResult, members: np.ndarray
+        self, bound: BoundPass, start: PartialResult, blocks: list[np.ndarray]
     ) -> futures.Future[PartialResult]:
-        return self._executor.submit(lambda: bound.add(start, members, self._thread.device))
+        members = np.concatenate(blocks)
+        ends = list(itertools.accumulate(map(len, blocks)))
+        return self._executor.submit(lambda: bound.add(start, members, self._thread.device, ends))
 
     def _add_one_by_one(self, bound: BoundPass, members: np.ndarray) -> PartialResult:
         """Retries a block that ran out of memory. If each client fits alone, runs fewer at once."""
@@ -114,7 +125,7 @@ class StreamPool:
         """Adds a client with nothing else running. Also returns whether it ever failed."""
 
         def attempt() -> PartialResult:
-            return self._submit(bound, start, np.array([member])).result()
+            return self._submit(bound, start, [np.array([member])]).result()
 
         if bound.cohort is None:  # Only a cohort's members can be made to need less.
             return attempt(), False
@@ -122,13 +133,14 @@ class StreamPool:
         return result or start, failed
 
     def _skip_all_unless_smallest_fits(
-        self, bound: BoundPass, waiting: collections.deque[np.ndarray]
+        self, bound: BoundPass, waiting: collections.deque[Job]
     ) -> bool:
         """Tries the smallest waiting client. Returns whether it failed, and all were skipped.
 
         Trying each in turn would be slow, since every failure costs TensorFlow ten seconds.
         """
-        members = [member for block in waiting for member in block.tolist() if bound.sizes[member]]
+        blocks = [block for job in waiting for block in job.blocks]
+        members = [member for block in blocks for member in block.tolist() if bound.sizes[member]]
         if not members:
             return False
         *larger, smallest = members
@@ -142,10 +154,11 @@ class StreamPool:
 
 
 def _take_back(
-    started: collections.deque[_StartedBlock], waiting: collections.deque[np.ndarray]
+    failed: Job, started: collections.deque[_StartedJob], waiting: collections.deque[Job]
 ) -> None:
-    """Puts the started blocks back at the front of the queue, and waits until none is running."""
-    waiting.extendleft(block.members for block in reversed(started))
-    running = [block.future for block in started if not block.future.cancel()]
-    futures.wait(running)
+    """Waits until nothing runs, and queues each unfinished block as a job of its own."""
+    futures.wait([future for _, future in started if not future.cancel()])
+    jobs = [failed, *(job for job, _ in started), *waiting]
     started.clear()
+    waiting.clear()
+    waiting.extend(single for job in jobs for single in job.singly())

@@ -1,7 +1,7 @@
 """A TFF computation as a few TensorFlow functions for each of its stages."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 import tensorflow_federated as tff
@@ -11,6 +11,13 @@ from fedsim.runtime.compiler.dataflow import Tree, Value, Where
 from fedsim.runtime.compiler.stages import ClientPass, ServerStep, Stage, Tensors, plan_stages
 from fedsim.runtime.streams.functions import Function
 from fedsim.runtime.streams.native import library
+
+
+# The second block merges with the first. The fourth merges with the third, and then with those two.
+_MERGES_AFTER_BLOCK = (0, 1, 0, 2)
+MAX_BLOCKS_A_CALL = len(_MERGES_AFTER_BLOCK)
+
+_LoopValues = tuple[Any, ...]
 
 
 class TensorColumn(NamedTuple):
@@ -33,8 +40,9 @@ class ClientFunctions:
 
     Attributes:
       add_client: Takes (shared, sums, own). Returns the new sums, and what the client keeps.
-      add_block: Takes (shared, sums, columns, num_clients), and returns the new sums. It is None
-        if the clients keep anything, or if their tensors cannot be packed into columns.
+      add_block: Takes (shared, sums, columns, block_ends), and returns the new sums of one block,
+        or the merged sums of two or four. It is None if the clients keep anything, or if their
+        tensors cannot be packed into columns.
       add_block_keeping: The same for clients that keep one vector for a cohort's receiver, or else
         None. It also takes a matrix, which it overwrites with a row for each client and returns
         after the sums.
@@ -55,37 +63,60 @@ class ClientFunctions:
         self.add_block_keeping = None
         if all(map(_can_be_packed, own)):
             columns = [_column_spec(spec) for spec in own]
-            specs = [shared, sums, columns, tf.TensorSpec([], tf.int32)]
+            specs = [shared, sums, columns, tf.TensorSpec([None], tf.int32)]
             if not client_pass.kept:
-                self.add_block = Function(self._emit_block, specs, options, use_kernel)
+                self.add_block = Function(self._emit_blocks, specs, options, use_kernel)
             elif keeps_for_receiver:
                 specs = [*specs, _column_spec(client_pass.kept[0].spec).values]
-                self.add_block_keeping = Function(self._emit_block, specs, options, use_kernel)
+                self.add_block_keeping = Function(self._emit_blocks, specs, options, use_kernel)
 
-    def _emit_block(
+    def _emit_blocks(
         self,
         shared: Tensors,
-        sums: Tensors,
+        start: Tensors,
         columns: list[TensorColumn],
-        num_clients: tf.Tensor,
+        block_ends: tf.Tensor,
         *matrices: tf.Tensor,
     ) -> Tensors:
-        def has_more(index: tf.Tensor, *_: Tensors) -> tf.Tensor:
-            return index < num_clients
+        """Adds up each block from `start`, and merges the blocks in the order of a `MergeTree`."""
+        scalar = tf.TensorShape([])
+        sum_shapes = [value.spec.shape for value in self.client_pass.before]
+        matrix_shapes = [matrix.shape for matrix in matrices]
 
-        def add_next(
-            index: tf.Tensor, sums: Tensors, matrices: Tensors
-        ) -> tuple[tf.Tensor, Tensors, Tensors]:
-            next_index = index + 1
+        def add_client(index: tf.Tensor, sums: Tensors, matrices: Tensors) -> _LoopValues:
             own = [_client_tensor(column, index) for column in columns]
             sums, kept = self.client_pass.emit_client(shared, sums, own)
             pairs = zip(matrices, kept, strict=True)
-            return next_index, sums, [_set_row(matrix, index, row) for matrix, row in pairs]
+            return index + 1, sums, [_set_row(matrix, index, row) for matrix, row in pairs]
 
-        start = (0, sums, list(matrices))
-        sum_shapes = [value.spec.shape for value in self.client_pass.before]
-        shapes = (tf.TensorShape([]), sum_shapes, [matrix.shape for matrix in matrices])
-        _, sums, filled = tf.while_loop(has_more, add_next, start, shapes, parallel_iterations=1)
+        def add_block(
+            block: tf.Tensor,
+            first: tf.Tensor,
+            last: Tensors,
+            before_last: Tensors,
+            matrices: Tensors,
+        ) -> _LoopValues:
+            def merge(count: tf.Tensor, left: Tensors, right: Tensors) -> _LoopValues:
+                return count + 1, before_last, self.client_pass.emit_merge(shared, left, right)
+
+            end, sums, matrices = _count_to(
+                tf.gather(block_ends, block),
+                add_client,
+                (first, start, matrices),
+                (scalar, sum_shapes, matrix_shapes),
+            )
+            if sums:
+                num_merges = tf.gather(_MERGES_AFTER_BLOCK, block)
+                shapes = (scalar, sum_shapes, sum_shapes)
+                _, _, sums = _count_to(num_merges, merge, (0, last, sums), shapes)
+            return block + 1, end, sums, last, matrices
+
+        _, _, sums, _, filled = _count_to(
+            tf.size(block_ends),
+            add_block,
+            (0, 0, start, start, list(matrices)),
+            (scalar, scalar, sum_shapes, sum_shapes, matrix_shapes),
+        )
         return [*sums, *filled]
 
 
@@ -150,6 +181,13 @@ def _column_spec(spec: tf.TensorSpec) -> TensorColumn:
     if spec.shape.is_fully_defined():
         return TensorColumn(tf.TensorSpec([None, *spec.shape], spec.dtype))
     return TensorColumn(spec, bounds=tf.TensorSpec([None], tf.int64))
+
+
+def _count_to(
+    end: tf.Tensor, step: Callable[..., _LoopValues], start: _LoopValues, shapes: _LoopValues
+) -> _LoopValues:
+    """Repeats `step` until the first of the values has reached `end`."""
+    return tf.while_loop(lambda count, *_: count < end, step, start, shapes, parallel_iterations=1)
 
 
 def _set_row(matrix: tf.Tensor, index: tf.Tensor, row: tf.Tensor) -> tf.Tensor:

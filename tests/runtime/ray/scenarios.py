@@ -36,9 +36,9 @@ def watch_adding(before):
 
     BoundPass.plain_add = getattr(BoundPass, "plain_add", BoundPass.add)
 
-    def add(bound, start, members, device):
+    def add(bound, start, members, *rest):
         before(bound, members)
-        return BoundPass.plain_add(bound, start, members, device)
+        return BoundPass.plain_add(bound, start, members, *rest)
 
     BoundPass.add = add
 

@@ -48,25 +48,9 @@ bool suits_winograd(const Convolution& conv) {
          std::min(filter[kFilterChannels], filter[kFilters]) >= kMinWinogradChannels;
 }
 
-// After max pooling, three quarters or more of the gradients are zero.
-bool suits_sparse(const Convolution& conv, const Tensor& gradients) {
-  constexpr Index kMinPatch = 16;  // Finding a gradient costs more than so short a sum.
-  if (conv.filter.size(0, kFilters) < kMinPatch) {
-    return false;
-  }
-  Index limit = gradients.size() / 4;
-  Index nonzero = 0;
-  Index row_length = gradients.shape.size(kWidth);
-  for (Index row = 0; row < gradients.shape.size(0, kWidth) && nonzero <= limit; ++row) {
-    const float* values = gradients.as() + row * row_length;
-    int in_row = 0;
-#pragma omp simd reduction(+ : in_row)
-    for (Index i = 0; i < row_length; ++i) {
-      in_row += values[i] != 0;
-    }
-    nonzero += in_row;
-  }
-  return nonzero <= limit;
+// After max pooling, three quarters or more of the gradients are zero. Skipping them saves more.
+bool suits_winograd(const Convolution& conv, const Tensor& gradients) {
+  return suits_winograd(conv) && !has_sparse_gradients(conv, gradients);
 }
 
 // The inputs are the images and the filters.
@@ -81,7 +65,7 @@ Tensor convolve(const Call& call) {
     return winograd::convolve(conv, images, filter);
   }
   Convolution plain = without_padding(conv);
-  return dense::convolve(plain, padded(images, conv.padding, plain.images), filter);
+  return by_patches::convolve(plain, padded(images, conv.padding, plain.images), filter);
 }
 
 // The inputs are the images' shape, the filters and the output's gradients.
@@ -97,12 +81,11 @@ Tensor input_gradient(const Call& call) {
   if (gradients.size() == 0) {
     return zeros(kFloat, images);
   }
-  bool is_sparse = suits_sparse(conv, gradients);
-  if (!is_sparse && suits_winograd(conv)) {
+  if (suits_winograd(conv, gradients)) {
     return winograd::input_gradient(conv, filter, gradients);
   }
-  auto method = is_sparse ? sparse::input_gradient : dense::input_gradient;
-  return sliced(method(without_padding(conv), filter, gradients), conv.padding, images);
+  Tensor of_padded = by_patches::input_gradient(without_padding(conv), filter, gradients);
+  return sliced(of_padded, conv.padding, images);
 }
 
 // The inputs are the images, the filters' shape and the output's gradients.
@@ -114,13 +97,11 @@ Tensor filter_gradient(const Call& call) {
   if (gradients.size() == 0) {
     return zeros(kFloat, conv.filter);
   }
-  bool is_sparse = suits_sparse(conv, gradients);
-  if (!is_sparse && suits_winograd(conv)) {
+  if (suits_winograd(conv, gradients)) {
     return winograd::filter_gradient(conv, images, gradients);
   }
-  auto method = is_sparse ? sparse::filter_gradient : dense::filter_gradient;
   Convolution plain = without_padding(conv);
-  return method(plain, padded(images, conv.padding, plain.images), gradients);
+  return by_patches::filter_gradient(plain, padded(images, conv.padding, plain.images), gradients);
 }
 
 Operations convolution({
@@ -130,17 +111,3 @@ Operations convolution({
 });
 
 }  // namespace
-
-Patches::Patches(const Convolution& conv) : output_(conv.output), steps_(conv.images.strides()) {
-  const Shape& filter = conv.filter;
-  size = filter.size(0, kFilters);
-  Index pixels_in_run = conv.num_groups() == 1 ? filter[kFilterWidth] : 1;
-  run_length = pixels_in_run * filter[kFilterChannels];
-  for (Index y = 0; y < filter[kFilterHeight]; ++y) {
-    for (Index x = 0; x < filter[kFilterWidth]; x += pixels_in_run) {
-      run_starts.push_back(y * steps_[kHeight] + x * steps_[kWidth]);
-    }
-  }
-  steps_[kHeight] *= conv.strides[kHeight];
-  steps_[kWidth] *= conv.strides[kWidth];
-}

@@ -9,7 +9,7 @@
 #include <array>
 
 #include "convolution.h"
-#include "matmul.h"
+#include "product.h"
 #include "vectors.h"
 
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
+#include "vectors.h"
 
 // Returns `p`, and sets `scale` to a power of two, so that exp(x) = scale * (1 + p).
 ALWAYS_INLINE float reduced_exp(float x, float& scale) {

@@ -3,10 +3,53 @@
 // That matrix is never whole. It is made a band of rows at a time, which stays in the cache.
 
 #include "convolution.h"
-#include "matmul.h"
+#include "product.h"
 #include "vectors.h"
 
 namespace {
+
+// The parts of the images that lie under the filter, in a convolution without padding.
+// Each patch consists of runs of contiguous entries.
+class Patches {
+ public:
+  Index size;
+  Index run_length;
+  std::vector<Index> run_starts;  // From the start of the patch.
+
+  explicit Patches(const Convolution& conv) : output_(conv.output), steps_(conv.images.strides()) {
+    const Shape& filter = conv.filter;
+    size = filter.size(0, kFilters);
+    Index pixels_in_run = conv.num_groups() == 1 ? filter[kFilterWidth] : 1;
+    run_length = pixels_in_run * filter[kFilterChannels];
+    for (Index y = 0; y < filter[kFilterHeight]; ++y) {
+      for (Index x = 0; x < filter[kFilterWidth]; x += pixels_in_run) {
+        run_starts.push_back(y * steps_[kHeight] + x * steps_[kWidth]);
+      }
+    }
+    steps_[kHeight] *= conv.strides[kHeight];
+    steps_[kWidth] *= conv.strides[kWidth];
+  }
+
+  // Calls `visit` with the offset of the first group's patch, for some pixels of the whole output.
+  template <class Visit>
+  void for_each(Index first_pixel, Index count, Visit visit) const {
+    Index x = first_pixel % output_[kWidth];
+    Index y = first_pixel / output_[kWidth] % output_[kHeight];
+    Index image = first_pixel / output_[kWidth] / output_[kHeight];
+    for (; count > 0; --count) {
+      visit(image * steps_[kExamples] + y * steps_[kHeight] + x * steps_[kWidth]);
+      if (++x == output_[kWidth]) {
+        x = 0;
+        y = (y + 1) % output_[kHeight];
+        image += y == 0;
+      }
+    }
+  }
+
+ private:
+  Shape output_;
+  Shape steps_;  // From one patch to the next, along each axis of the output.
+};
 
 // Some rows of the patches of one group, and where their filters and outputs begin.
 struct Band {
@@ -59,7 +102,7 @@ struct Band {
 
 template <class Visit>
 void for_each_band(const Convolution& conv, Visit visit) {
-  constexpr Index kBandRows = 240;
+  constexpr Index kBandRows = 128;
   Patches patches(conv);
   Index num_pixels = conv.output.size(0, kChannels);
   Index group_filters = conv.filter[kFilters] / conv.num_groups();
@@ -74,7 +117,13 @@ void for_each_band(const Convolution& conv, Visit visit) {
 
 }  // namespace
 
-Tensor dense::convolve(const Convolution& conv, const Tensor& images, const Tensor& filter) {
+bool has_sparse_gradients(const Convolution& conv, const Tensor& gradients) {
+  Index num_filters = conv.filter[kFilters];
+  return pays_to_skip_zeros({gradients.as(), num_filters}, conv.output.size(0, kChannels),
+                            num_filters, conv.filter.size(0, kFilters));
+}
+
+Tensor by_patches::convolve(const Convolution& conv, const Tensor& images, const Tensor& filter) {
   Tensor output = allocate(kFloat, conv.output);
   for_each_band(conv, [&](const Band& band) {
     band.read_from(images.as());
@@ -85,7 +134,7 @@ Tensor dense::convolve(const Convolution& conv, const Tensor& images, const Tens
   return output;
 }
 
-Tensor dense::input_gradient(const Convolution& conv, const Tensor& filter,
+Tensor by_patches::input_gradient(const Convolution& conv, const Tensor& filter,
                              const Tensor& gradients) {
   Index patch_size = conv.filter.size(0, kFilters);
   Tensor filter_rows = transposed(filter.reshaped({patch_size, conv.filter[kFilters]}));
@@ -99,8 +148,20 @@ Tensor dense::input_gradient(const Convolution& conv, const Tensor& filter,
   return result;
 }
 
-Tensor dense::filter_gradient(const Convolution& conv, const Tensor& images,
+Tensor by_patches::filter_gradient(const Convolution& conv, const Tensor& images,
                               const Tensor& gradients) {
+  if (has_sparse_gradients(conv, gradients)) {  // A product skips only its left factor's zeros.
+    Index patch_size = conv.filter.size(0, kFilters);
+    Tensor filter_rows = zeros(kFloat, {conv.filter[kFilters], patch_size});
+    for_each_band(conv, [&](const Band& band) {
+      band.read_from(images.as());
+      Matrix sums{filter_rows.as() + band.first_filter * patch_size, patch_size};
+      multiply({band.part_of(gradients).transposed(), band.rows, band.num_filters, band.num_rows,
+                patch_size, sums},
+               sums);
+    });
+    return transposed(filter_rows).reshaped(conv.filter);
+  }
   Tensor result = zeros(kFloat, conv.filter);
   for_each_band(conv, [&](const Band& band) {
     band.read_from(images.as());

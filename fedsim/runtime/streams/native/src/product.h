@@ -32,5 +32,9 @@ struct Product {
   Correction correction = {};  // With one, the depth must be that of one slab.
 };
 
+// The most terms that a product adds up before it adds them to the result.
+Index slab_depth(Index rows, Index columns);
+// Whether `a` has so many zeros that `multiply` skips them, as in MNIST or after max pooling.
+bool pays_to_skip_zeros(Matrix a, Index rows, Index depth, Index columns);
 // The result may be the addend.
 void multiply(const Product& product, Matrix result);
