@@ -212,6 +212,20 @@ void multiply_dense(const Block& slab, bool is_large) {
   }
 }
 
+// Returns a bit for each of up to 64 entries that is not zero.
+inline uint64_t nonzero_bits(const float* entries, Index stride, int count) {
+  uint64_t bits = 0;
+  int i = 0;
+  for (; stride == 1 && i + kVectorWidth <= count; i += kVectorWidth) {
+    bits |= uint64_t(::nonzero_bits(load(entries + i))) << i;
+  }
+  for (; i < count; ++i) {
+    bool is_nonzero = __builtin_bit_cast(uint32_t, entries[i * stride]) << 1;  // Without its sign.
+    bits |= uint64_t(is_nonzero) << i;
+  }
+  return bits;
+}
+
 // The entries of some rows of `a` that are not zero.
 struct SparseRows {
   static constexpr Index kMaxRows = 64;
@@ -224,11 +238,15 @@ struct SparseRows {
 
   explicit SparseRows(const Block& block) {
     Term* next = terms;
+    const Index stride = block.a.column_stride;
     for (Index row = 0; row < block.rows; ++row) {
       const float* a = block.a.starting_at(row, 0).data;
-      for (int k = 0, depth = block.depth; k < depth; ++k, a += block.a.column_stride) {
-        *next = {*a, k};
-        next += __builtin_bit_cast(uint32_t, *a) << 1 != 0;  // The sign is shifted out.
+      for (int first = 0; first < block.depth; first += 64) {
+        uint64_t bits = nonzero_bits(a + first * stride, stride, std::min<int>(64, block.depth - first));
+        for (; bits; bits &= bits - 1) {  // That clears the lowest bit.
+          int k = first + __builtin_ctzll(bits);
+          *next++ = {a[k * stride], k};
+        }
       }
       ends[row] = next;
     }

@@ -2,6 +2,7 @@
 //
 //   load, store     Move a vector, or only the entries that a mask selects. The others load as 0.
 //   mask_of_first   The mask that selects the first `count` entries.
+//   nonzero_bits    A bit for each entry that is not zero.
 //   multiply_add    a * b + c, rounded once.
 //   interleave      Writes two vectors: a[0], b[0], a[1], b[1] and so on.
 #pragma once
@@ -24,6 +25,7 @@ inline Vector load(const float* from) { return _mm512_loadu_ps(from); }
 inline Vector load(const float* from, Mask mask) { return _mm512_maskz_loadu_ps(mask, from); }
 inline void store(float* to, Vector value) { _mm512_storeu_ps(to, value); }
 inline void store(float* to, Vector value, Mask mask) { _mm512_mask_storeu_ps(to, mask, value); }
+inline unsigned nonzero_bits(Vector value) { return _mm512_cmpneq_ps_mask(value, Vector{}); }
 
 inline Vector multiply_add(float a, Vector b, Vector c) {
   return _mm512_fmadd_ps(_mm512_set1_ps(a), b, c);
@@ -49,6 +51,10 @@ inline Vector load(const float* from) { return _mm256_loadu_ps(from); }
 inline Vector load(const float* from, Mask mask) { return _mm256_maskload_ps(from, mask); }
 inline void store(float* to, Vector value) { _mm256_storeu_ps(to, value); }
 inline void store(float* to, Vector value, Mask mask) { _mm256_maskstore_ps(to, mask, value); }
+
+inline unsigned nonzero_bits(Vector value) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(value, Vector{}, _CMP_NEQ_UQ));
+}
 
 inline Vector multiply_add(float a, Vector b, Vector c) {
   return _mm256_fmadd_ps(_mm256_set1_ps(a), b, c);
