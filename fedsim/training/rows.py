@@ -1,5 +1,6 @@
 """What a round adds to the record of a run: a row of results, and events that befell clients."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -47,8 +48,9 @@ def flatten(metrics: object, prefix: str = "") -> Row:
         parts = enumerate(metrics)
     else:
         value = np.asarray(metrics).tolist()
-        return {prefix[:-1]: value.decode() if isinstance(value, bytes) else value}
+        name = sys.intern(prefix[:-1])  # A run keeps every row, and they all have the same names.
+        return {name: value.decode() if isinstance(value, bytes) else value}
     row: Row = {}
-    for name, part in parts:
-        row |= flatten(part, f"{prefix}{name}/")
+    for key, part in parts:
+        row |= flatten(part, f"{prefix}{key}/")
     return row

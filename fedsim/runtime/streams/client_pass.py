@@ -77,11 +77,14 @@ class BoundPass:
         """Sends what all clients share, such as the weights, once to each device."""
         for device in devices:
             with tf.device(device):
-                self._shared_by_device[device] = [tf.identity(tensor) for tensor in self.shared]
+                self._shared_by_device[device] = [
+                    tensor if tensor.backing_device.endswith(device) else tf.identity(tensor)
+                    for tensor in self.shared
+                ]
 
     @property
     def adds_whole_blocks(self) -> bool:
-        """Whether the loop over clients is in the graph, so that one call can take several blocks."""
+        """Whether the graph loops over clients, so that a call can take several blocks."""
         if self.cohort is None or len(self._cohort_columns) != len(self.own):
             return False
         return bool(

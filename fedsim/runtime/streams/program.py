@@ -12,7 +12,6 @@ from fedsim.runtime.compiler.stages import ClientPass, ServerStep, Stage, Tensor
 from fedsim.runtime.streams.functions import Function
 from fedsim.runtime.streams.native import library
 
-
 # The second block merges with the first. The fourth merges with the third, and then with those two.
 _MERGES_AFTER_BLOCK = (0, 1, 0, 2)
 MAX_BLOCKS_A_CALL = len(_MERGES_AFTER_BLOCK)

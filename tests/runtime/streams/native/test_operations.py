@@ -107,6 +107,19 @@ def products():
         yield ways, (a.T if left else a), (b.T if right else b), normal(m, n)
 
 
+def sparse_products():
+    for m, k, n in [(10, 784, 200), (300, 10, 97), (70, 130, 288), (5, 300, 1000)]:
+        a = normal(m, k) * (RNG.random((m, k)) < 0.15) / 4
+        a[m // 2] = 0
+
+        def ways(a, transposed, b, c):
+            step = tf.matmul(transposed, b, transpose_a=True)
+            corrected = 3 * c - (tf.matmul(transposed, 2 * b, transpose_a=True) + 0.5 * c)
+            return tf.matmul(a, b), tf.matmul(a, b) + c[0], 2 * c - step, corrected
+
+        yield ways, a, a.T, normal(k, n) / 4, normal(m, n)
+
+
 def pooled_convolutions():
     for channels, groups, filters, stride, window, hop in [
         (32, 1, 64, 1, 2, 2),
@@ -219,7 +232,7 @@ CASES = {
         (cross_entropy, scale * normal(rows, 37), whole(rows, low=0, high=37))
         for scale, rows in [(1, 0), (1, 9), (300, 9), (np.nan, 2)]
     ],
-    "MatMul": products(),
+    "MatMul": [*sparse_products(), *products()],
     **{name: pooled_convolutions() for name in ("MaxPool", "MaxPoolGrad")},
     **{name: convolutions() for name in ("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter")},
     **{name: uniform_draws() for name in ("StatelessRandomUniformV2", "Bitcast")},
@@ -343,6 +356,26 @@ def test_what_the_kernel_does_not_cover_is_left_to_tensorflow(case):
 )
 def test_a_function_with_a_tensor_of_many_axes_is_left_to_tensorflow(case):
     assert_same(*both(*case, uses_kernel=False))
+
+
+def test_skipping_a_products_zeros_changes_no_bit():
+    sparse = normal(40, 300) * (RNG.random((40, 300)) < 0.1)
+    among_dense = np.concatenate([sparse, normal(200, 300)])
+    b = normal(300, 200)
+    [alone] = fused(tf.matmul, sparse, b)
+    np.testing.assert_array_equal(alone, fused(tf.matmul, among_dense, b)[0][:40])
+    b[:] = np.inf  # Only a product that skips zeros gives 0 for these.
+    sparse[0] = 0
+    assert not fused(tf.matmul, sparse, b)[0][0].any()
+
+
+def test_winograds_convolution_is_about_as_exact_as_a_direct_one_and_keeps_zeros():
+    x, kernel = normal(2, 9, 9, 256), normal(3, 3, 256, 32) / 48
+    x[:, 1:4, 2:5] = 0
+    [found] = fused(lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "VALID"), x, kernel)
+    patches = np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), axis=(1, 2))
+    np.testing.assert_allclose(found, np.einsum("nyxchw,hwcf->nyxf", patches, kernel), atol=3e-6)
+    assert not found[:, 1, 2].any()
 
 
 @pytest.mark.parametrize("window", [2, 3])

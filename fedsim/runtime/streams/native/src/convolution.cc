@@ -12,8 +12,11 @@ constexpr Index kMinWinogradChannels = 16;
 
 Convolution describe(const Call& call, const Shape& images, const Shape& filter) {
   require(images.rank == 4 && filter.rank == 4 && filter.size() > 0, "Incompatible shapes");
-  Convolution conv{images, filter, images.spliced(kChannels, 1, {filter[kFilters]}),
-                   {1, call.option(kHeight), call.option(kWidth), 1}, {0, 0, 0, 0}};
+  Convolution conv{images,
+                   filter,
+                   images.spliced(kChannels, 1, {filter[kFilters]}),
+                   {1, call.option(kHeight), call.option(kWidth), 1},
+                   {0, 0, 0, 0}};
   require(conv.num_groups() > 0 && images[kChannels] % filter[kFilterChannels] == 0 &&
               filter[kFilters] % conv.num_groups() == 0,
           "Incompatible shapes");

@@ -109,8 +109,13 @@ void for_each_band(const Convolution& conv, Visit visit) {
   Tensor room = allocate(kFloat, {std::min(kBandRows, num_pixels) * patches.size + kVectorWidth});
   for (Index pixel = 0; pixel < num_pixels; pixel += kBandRows) {
     for (Index group = 0; group < conv.num_groups(); ++group) {
-      visit(Band{patches, {room.as(), patches.size}, pixel, std::min(kBandRows, num_pixels - pixel),
-                 group * conv.filter[kFilterChannels], group * group_filters, group_filters});
+      visit(Band{patches,
+                 {room.as(), patches.size},
+                 pixel,
+                 std::min(kBandRows, num_pixels - pixel),
+                 group * conv.filter[kFilterChannels],
+                 group * group_filters,
+                 group_filters});
     }
   }
 }
@@ -135,7 +140,7 @@ Tensor by_patches::convolve(const Convolution& conv, const Tensor& images, const
 }
 
 Tensor by_patches::input_gradient(const Convolution& conv, const Tensor& filter,
-                             const Tensor& gradients) {
+                                  const Tensor& gradients) {
   Index patch_size = conv.filter.size(0, kFilters);
   Tensor filter_rows = transposed(filter.reshaped({patch_size, conv.filter[kFilters]}));
   Tensor result = zeros(kFloat, conv.images);
@@ -149,7 +154,7 @@ Tensor by_patches::input_gradient(const Convolution& conv, const Tensor& filter,
 }
 
 Tensor by_patches::filter_gradient(const Convolution& conv, const Tensor& images,
-                              const Tensor& gradients) {
+                                   const Tensor& gradients) {
   if (has_sparse_gradients(conv, gradients)) {  // A product skips only its left factor's zeros.
     Index patch_size = conv.filter.size(0, kFilters);
     Tensor filter_rows = zeros(kFloat, {conv.filter[kFilters], patch_size});

@@ -42,12 +42,8 @@ void transform(const Square<kIn>& from, const Square<kOut>& to, Index channels) 
     Vector half_done[kOut][kIn];
     UNROLLED_FOR(x, kIn) {
       Vector column[kIn];
-      UNROLLED_FOR(y, kIn) {
-        column[y] = load(from[y * kIn + x] + channel, mask...);
-      }
-      UNROLLED_FOR(y, kOut) {
-        half_done[y][x] = times_row(y, column);
-      }
+      UNROLLED_FOR(y, kIn) { column[y] = load(from[y * kIn + x] + channel, mask...); }
+      UNROLLED_FOR(y, kOut) { half_done[y][x] = times_row(y, column); }
     }
     UNROLLED_FOR(y, kOut) {
       UNROLLED_FOR(x, kOut) {

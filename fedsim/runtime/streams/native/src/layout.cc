@@ -151,7 +151,8 @@ void squeeze(Call& call) {
   Shape shape;
   for (int axis = 0; axis < before.rank; ++axis) {
     auto is_this = [&](int given) { return before.resolve_axis(given) == axis; };
-    bool is_removed = axes.empty() ? before[axis] == 1 : std::any_of(axes.begin(), axes.end(), is_this);
+    bool is_removed =
+        axes.empty() ? before[axis] == 1 : std::any_of(axes.begin(), axes.end(), is_this);
     require(!is_removed || before[axis] == 1, "an axis to remove is longer than 1");
     if (!is_removed) {
       shape.append(before[axis]);
@@ -400,7 +401,8 @@ Tensor as_vector(Type type, const Shape& entries) {
   return result;
 }
 
-// Given two operands' shapes, lists for each the axes of the result that its gradient is summed over.
+// Given two operands' shapes, lists for each the axes of the result that its gradient is summed
+// over.
 void broadcast_axes(Call& call) {
   Shape shapes[] = {call.in(0).integers(), call.in(1).integers()};
   int rank = std::max(shapes[0].rank, shapes[1].rank);
@@ -493,21 +495,15 @@ void transpose_into(float* to, const float* from, Index rows, Index columns) {
     for (Index j = 0; j < whole_columns; j += kVectorWidth) {
       Vector square[kVectorWidth];
       Vector mixed[kVectorWidth];
-      UNROLLED_FOR(n, kVectorWidth) {
-        square[n] = load(from + (i + n) * columns + j);
-      }
+      UNROLLED_FOR(n, kVectorWidth) { square[n] = load(from + (i + n) * columns + j); }
       // Each pass moves one bit of the row's number to the column's.
       UNROLLED_FOR(pass, __builtin_ctz(kVectorWidth)) {
         UNROLLED_FOR(n, kVectorWidth / 2) {
           interleave(square[n], square[n + kVectorWidth / 2], mixed + 2 * n);
         }
-        UNROLLED_FOR(n, kVectorWidth) {
-          square[n] = mixed[n];
-        }
+        UNROLLED_FOR(n, kVectorWidth) { square[n] = mixed[n]; }
       }
-      UNROLLED_FOR(n, kVectorWidth) {
-        store(to + (j + n) * rows + i, square[n]);
-      }
+      UNROLLED_FOR(n, kVectorWidth) { store(to + (j + n) * rows + i, square[n]); }
     }
   }
   // The edges that are left go entry by entry.

@@ -18,14 +18,16 @@ void multiply_inputs(Call& call, Matrix addend) {
   if (transpose_b && !transpose_a && !addend.data && rows < std::min(depth, columns) / 4) {
     // With so few rows, transposing `a` and the result costs less than transposing `b`.
     Tensor flipped = allocate(kFloat, {columns, rows});
-    multiply({{b.as(), depth}, {transposed(a).as(), rows}, columns, depth, rows}, {flipped.as(), rows});
+    multiply({{b.as(), depth}, {transposed(a).as(), rows}, columns, depth, rows},
+             {flipped.as(), rows});
     call.out() = transposed(flipped);
     return;
   }
   Matrix left = transpose_a ? Matrix{a.as(), rows}.transposed() : Matrix{a.as(), depth};
   Tensor right = transpose_b ? transposed(b) : b;
   float sign = addend.data ? call.option(kSign) : 1;
-  multiply({left, {right.as(), columns}, rows, depth, columns, addend, sign}, {call.out().as(), columns});
+  multiply({left, {right.as(), columns}, rows, depth, columns, addend, sign},
+           {call.out().as(), columns});
 }
 
 // Runs an operation by itself, on registers of its own.
@@ -90,7 +92,8 @@ void corrected_step(Call& call) {
   }
   bool may_overwrite = weights.buffer != a.buffer && weights.buffer != b.buffer;
   call.out() = may_overwrite ? call.reuse_or_allocate(kFloat, shape, {4}) : allocate(kFloat, shape);
-  Product product{Matrix{a.as(), shape[0]}.transposed(), {b.as(), shape[1]}, shape[0], depth, shape[1]};
+  Product product{
+      Matrix{a.as(), shape[0]}.transposed(), {b.as(), shape[1]}, shape[0], depth, shape[1]};
   product.addend = {weights.as(), shape[1]};
   product.sign = -1;
   product.correction = {values.as(), *factor.as()};

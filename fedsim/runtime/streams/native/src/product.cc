@@ -62,18 +62,14 @@ class Tile {
       : mask_(mask_of_first(kMasked ? columns : 0)),
         last_start_(kVectors > 1 ? columns - kVectorWidth : 0) {
     UNROLLED_FOR(r, kRows) {
-      UNROLLED_FOR(v, kVectors) {
-        sums_[r][v] = Vector{};
-      }
+      UNROLLED_FOR(v, kVectors) { sums_[r][v] = Vector{}; }
     }
   }
 
   // Adds a column of `a` times a row of `b`.
   ALWAYS_INLINE void add(const float* a, Index a_row_stride, const float* b) {
     Vector b_row[kVectors];
-    UNROLLED_FOR(v, kVectors) {
-      b_row[v] = load_vector(b, v);
-    }
+    UNROLLED_FOR(v, kVectors) { b_row[v] = load_vector(b, v); }
     UNROLLED_FOR(r, kRows) {
       UNROLLED_FOR(v, kVectors) {
         sums_[r][v] = multiply_add(a[r * a_row_stride], b_row[v], sums_[r][v]);
@@ -192,9 +188,7 @@ inline void copy_panel_row(const float* from, Index width, float* to) {
     std::copy_n(from, width, to);
     return;
   }
-  UNROLLED_FOR(v, kPanelVectors) {
-    store(to + v * kVectorWidth, load(from + v * kVectorWidth));
-  }
+  UNROLLED_FOR(v, kPanelVectors) { store(to + v * kVectorWidth, load(from + v * kVectorWidth)); }
 }
 
 void multiply_dense(const Block& slab, bool is_large) {
@@ -242,7 +236,8 @@ struct SparseRows {
     for (Index row = 0; row < block.rows; ++row) {
       const float* a = block.a.starting_at(row, 0).data;
       for (int first = 0; first < block.depth; first += 64) {
-        uint64_t bits = nonzero_bits(a + first * stride, stride, std::min<int>(64, block.depth - first));
+        uint64_t bits =
+            nonzero_bits(a + first * stride, stride, std::min<int>(64, block.depth - first));
         for (; bits; bits &= bits - 1) {  // That clears the lowest bit.
           int k = first + __builtin_ctzll(bits);
           *next++ = {a[k * stride], k};
