@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 _MAX_RANK = 12  # That of a `Shape` in src/tensor.h.
 
 _ADDS_AN_AXIS = {"ExpandDims", "OneHot", "Pack"}
-_SHAPE_INPUTS = {"BroadcastTo": 1, "Fill": 0, "Reshape": 1}  # Which input is the result's shape.
+# Which input is the result's shape.
+_SHAPE_INPUTS = {"BroadcastTo": 1, "Fill": 0, "Reshape": 1, "StatelessRandomUniformV2": 0}
 _KEEPS_AXES = {"Cast", "ConcatV2", "Pad", "Slice", "Split", "SplitV", "Tile", "Transpose"}
 _ELEMENTWISE_INPUT_NAMES = (["x"], ["x", "y"], ["features"])
 
