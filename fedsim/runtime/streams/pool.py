@@ -85,10 +85,8 @@ class StreamPool:
                     # Streams share an allocator, so a failure says nothing yet about a client.
                     _take_back(job, started, waiting)
                     self._most_blocks_a_job = 1  # Each further block holds sums of its own.
-                    if len(job.blocks) > 1:
-                        continue
-                    [block] = waiting.popleft().blocks
-                    result = self._add_one_by_one(bound, block)
+                    job = waiting.popleft()  # Its first block alone.
+                    result = self._add_one_by_one(bound, job.blocks[0])
                     none_fitted = result is bound.zero and not some_client_fitted
                     if none_fitted and self._skip_all_unless_smallest_fits(bound, waiting):
                         return
