@@ -52,6 +52,7 @@ def fail(api, job):
     api.patch_namespaced_job_status(job.metadata.name, "default", status)
 
 
+@pytest.mark.slow
 def test_jobs_yield_the_local_match_even_if_their_launcher_is_killed(api, train, cli, tmp_path):
     train(experiment_name="$(HOME) 'e'", rounds_per_model=1)
     match = ["match", "$(HOME) 'e':1", "latest"]

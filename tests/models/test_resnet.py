@@ -14,6 +14,7 @@ from fedsim.models.resnet import Crop
 from tests.support import config_of
 
 
+@pytest.mark.slow
 def test_outputs_and_penalty_are_those_of_tffs_cifar_task():
     task = Task("classification", (32, 32, 3), "uint8", 100)
     model = build_model(config_of(model="resnet18", crop_height=9, crop_width=12), task)

@@ -15,6 +15,7 @@ RANGES = {"rate": Span(1e-3, 1.0, log=True), "batch": Span(1, 9, log=False), "on
 
 
 @pytest.mark.usefixtures("runtime")
+@pytest.mark.slow
 def test_processes_share_a_study_and_its_flagfile_repeats_the_best_trial(command, tmp_path):
     out = tmp_path / "out"
     search = ["--range=client_learning_rate=log:0.001:0.3", "--total_rounds=9", "--jobs=1"]

@@ -110,7 +110,10 @@ def test_a_regression_agrees():
     assert_lanes_agree(regression_corpus(), model="2nn", client_batch_size=5)
 
 
-@pytest.mark.parametrize("name", slow_unless(KERAS_MODELS, examples.EXAMPLES.__contains__))
+IN_THE_USUAL_RUN = set(examples.EXAMPLES) - {"recurrent", "noisy"}
+
+
+@pytest.mark.parametrize("name", slow_unless(KERAS_MODELS, IN_THE_USUAL_RUN.__contains__))
 def test_keras_models_agree(name):
     kind, shape = examples.EXAMPLES[name.removeprefix("legacy_")]
     corpus = text_corpus(shape[0]) if kind == "text" else corpus_of((13, 4, 0, 22), shape)

@@ -154,6 +154,7 @@ def test_flags_that_cannot_hold_are_refused(flags, message, cli, monkeypatch):
     assert message in cli("train", "--exp_name=e", *flags.split(), status=2)
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_bits_of_one_with_the_same_lanes(tmp_path, train):
     options = {"model": "linear", "algorithm": "scaffold", "total_rounds": 3, "lanes": 3}
     options |= {"device": "cpu", "size_skew": 1.0}
