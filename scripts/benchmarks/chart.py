@@ -40,5 +40,7 @@ def draw(runs, path):
         axes.tick_params(left=False)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     most = runs.groupby(["workload", "peer"]).size().max()
-    figure.supxlabel(f"Examples a second: the median of up to {most} runs, and their range", size=10)
+    figure.supxlabel(
+        f"Examples a second: the median of up to {most} runs, and their range", size=10
+    )
     figure.savefig(path, dpi=110)

@@ -203,7 +203,9 @@ def test_results_and_gradients_are_tensorflows_whatever_the_padding_holds(name):
 STACKS = [*layers.STACKS, *(f"legacy_{name}" for name in layers.STACKS)]
 
 
-@pytest.mark.parametrize("name", slow_unless(STACKS, (set(layers.STACKS) - {"conv_lstm"}).__contains__))
+@pytest.mark.parametrize(
+    "name", slow_unless(STACKS, (set(layers.STACKS) - {"conv_lstm"}).__contains__)
+)
 def test_the_gradients_of_common_keras_layers_are_tensorflows(name):
     task = Task("classification", IMAGES.shape[1:], "float32", 3)
     model = build_model(config_of(model=f"{layers.__file__}:{name}"), task)
