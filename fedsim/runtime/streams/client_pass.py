@@ -92,18 +92,17 @@ class BoundPass:
         )
 
     def add(
-        self, start: PartialResult, members: np.ndarray, device: str, block_ends: Sequence[int] = ()
+        self, start: PartialResult, members: np.ndarray, device: str, block_ends: Sequence[int]
     ) -> PartialResult:
         """Adds clients to a partial result, in order. If it fails, nothing has changed.
 
-        `block_ends` cuts the members into two or four blocks, which are added apart and merged.
+        `block_ends` cuts the members into 1, 2 or 4 blocks, which are added apart and merged.
         """
         shared = self._shared_by_device[device]
         sums = start.sums
         kept = dict(start.kept)
         columns = [] if self.cohort is None else self.cohort.pack(members)
         receiver = None if self.cohort is None else self.cohort.receiver
-        block_ends = block_ends or [len(members)]
         with tf.device(device):
             if self.adds_whole_blocks and self.functions.add_block:
                 block = self._block(columns, block_ends, device)

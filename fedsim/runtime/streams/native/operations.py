@@ -24,6 +24,7 @@ _NUMBERS = _FLOATS | _INTEGERS
 BOOL = tf.bool.as_datatype_enum
 _ALL_TYPES = _NUMBERS | {BOOL, tf.uint8.as_datatype_enum}
 _RANDOM_KEYS = frozenset({tf.int64.as_datatype_enum, tf.uint64.as_datatype_enum})
+_HELD_TYPES = _ALL_TYPES | _RANDOM_KEYS
 
 
 class Support(NamedTuple):
@@ -91,7 +92,7 @@ def is_known(node: Node) -> bool:
 
 def has_known_types(node: Node) -> bool:
     """Returns whether the kernel's tensors can hold all of the node's inputs and outputs."""
-    return (_ALL_TYPES | _RANDOM_KEYS).issuperset([*node.input_types, *node.outputs.values()])
+    return _HELD_TYPES.issuperset([*node.input_types, *node.outputs.values()])
 
 
 def options(node: Node) -> list[int]:
