@@ -128,9 +128,11 @@ class Survey:
         by_split = {name: hashes[groups.rows] for name, groups in self.splits.items()}
         train = by_split.pop("train")
         held_out = np.concatenate(list(by_split.values()))
+        # Texts that differ can still share the sequences that they are cut into.
+        compared = "whole texts" if self.stored.has_texts else "inputs"
         return (
-            f"{len(train) - len(np.unique(train)):,} training inputs repeat another; "
-            f"{np.isin(held_out, train).sum():,} held-out inputs are also in training"
+            f"{len(train) - len(np.unique(train)):,} training {compared} repeat another; "
+            f"{np.isin(held_out, train).sum():,} held-out {compared} are also in training"
         )
 
 

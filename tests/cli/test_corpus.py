@@ -59,6 +59,16 @@ def test_show_counts_sizes_skew_empty_clients_and_duplicates(corpus):
         assert np.asarray(plot.convert("L")).std() > 20
 
 
+def test_show_says_that_it_compares_texts_whole(corpus):
+    shared = "to be or not to be " * 10
+    Path("train.csv").write_text(f"client,text\na,{shared}one\na,{shared}two\nb,{shared}two\n")
+    Path("test.csv").write_text(f"client,text\na,{shared}three\nb,{shared}one\n")
+    shown = facts(corpus("show train.csv --test_data=test.csv --text_column=text"))
+    assert shown["duplicates"] == (
+        "1 training whole texts repeat another; 1 held-out whole texts are also in training"
+    )
+
+
 def test_show_follows_the_partition_flags(corpus, tmp_path):
     shown = facts(corpus("show --partition=shards --num_clients=20 --plot=plots/digits.svg"))
     assert "20 clients" in shown["train"] and float(shown["label skew"][:4]) > 0.7
