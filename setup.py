@@ -23,7 +23,7 @@ REQUIREMENTS = [
     "jinja2>=3.1",
     "keras>=3.15,!=3.16.0",  # The recurrent layers of 3.16.0 do not pass their masks on.
     "matplotlib>=3.9",
-    "numpy>=2",
+    "numpy>=2,<2.6",  # TensorFlow 2.22 fails on import with 2.6.
     "optuna>=4",
     "pandas>=3.1",  # Its default parser reads every bit of a float.
     "petname>=2.6",
