@@ -76,6 +76,7 @@ _QUICK = (
     "training/outputs/",
     "training/test_evaluator.py",
     "training/test_hook.py",
+    "training/test_interrupts.py",
     "training/test_loop.py",
     "windows/",
 )

@@ -1,5 +1,6 @@
 """Small corpora and short ways to train, for tests."""
 
+import contextlib
 import functools
 import json
 import os
@@ -23,6 +24,16 @@ QUICK_COMPILING = {
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_use_fusion_emitters": False,
 }
+
+
+@contextlib.contextmanager
+def started(command, **options):
+    """As `Popen`, but leaving the block kills the process, where `Popen` would wait forever."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def corpus_of(sizes=UNEVEN, shape=(6,), classes=3, seed=0):

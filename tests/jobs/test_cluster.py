@@ -9,22 +9,17 @@ from pathlib import Path
 import pytest
 
 import fedsim.jobs
-from tests.support import FEDSIM, assert_same_results, results_of
+from tests.support import FEDSIM, assert_same_results, results_of, started
 
 pytestmark = pytest.mark.needs("etcd", "kube-apiserver")
 
 TEMPLATE = Path(fedsim.jobs.__file__).with_name("job.yaml").read_text()
 
 
-@contextlib.contextmanager
 def launched(root, *arguments):
     command = [*FEDSIM, *arguments, "--launcher=kubernetes", f"--root_output_dir={root.name}"]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, cwd=root.parent, **output) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+    return started(command, cwd=root.parent, **output)
 
 
 def wait_for_jobs(api, count, process):

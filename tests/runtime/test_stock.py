@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from tests.support import FEDSIM, closed_network, fedsim, flags_of, results_of
+from tests.support import FEDSIM, closed_network, fedsim, flags_of, results_of, started
 
 TFFS_OWN_FEDAVG = """
 import numpy as np, tensorflow as tf, tensorflow_federated as tff
@@ -56,11 +56,12 @@ def test_the_same_run_on_stock_tff_agrees_to_rounding_and_warns(tmp_path, train)
 def test_the_worker_ends_with_the_run(tmp_path, ending):
     flags = flags_of(tmp_path, runtime="tff", model="linear", total_rounds=10**6)
     command = [*closed_network(), *FEDSIM, "train", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+    with started(command, stdout=subprocess.PIPE, text=True) as run:
         next(line for line in run.stdout if line.startswith("round 1/"))
         [worker] = psutil.Process(run.pid).children()
         assert worker.name() == "worker_binary"
         run.send_signal(ending)
+        run.wait(timeout=60)
     deadline = time.monotonic() + 30
     with pytest.raises(psutil.NoSuchProcess):
         while time.monotonic() < deadline:

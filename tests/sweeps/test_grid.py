@@ -1,9 +1,8 @@
 import json
-import subprocess
 
 import psutil
 
-from tests.support import FEDSIM, assert_same_results, results_of
+from tests.support import FEDSIM, assert_same_results, results_of, started
 
 BROKEN = """
 import os, signal
@@ -85,13 +84,11 @@ def test_no_worker_outlives_a_signal_and_the_rerun_ends_the_same(
 
     for stop, code, ending in (("kill", -9, "running"), ("terminate", 130, "interrupted")):
         endless = [*FEDSIM, "grid", *flags, f"--root_output_dir={out}", "--total_rounds=999999"]
-        with subprocess.Popen(endless) as process:
-            try:
-                wait_until(lambda before=saved(): saved() > before)  # noqa: B008
-                family = psutil.Process(process.pid).children(recursive=True)
-            finally:
-                getattr(process, stop)()
-        assert process.returncode == code and len(family) == 2
+        with started(endless) as process:
+            wait_until(lambda before=saved(): saved() > before)  # noqa: B008
+            family = psutil.Process(process.pid).children(recursive=True)
+            getattr(process, stop)()
+            assert process.wait(timeout=60) == code and len(family) == 2
         wait_until(lambda family=family: not any(map(is_alive, family)))
         assert statuses(out)[name]["status"] == ending
 

@@ -10,7 +10,7 @@ import pytest
 import fedsim
 from fedsim.training.outputs import generations
 from fedsim.training.trainer import Trainer
-from tests.support import FEDSIM, assert_same_results, flags_of, results_of
+from tests.support import FEDSIM, assert_same_results, flags_of, results_of, started
 
 IN_FLIGHT = {"model": "linear", "algorithm": "fedbuff", "concurrency": 12, "buffer_size": 4}
 IN_FLIGHT |= {"selection": "oort", "selection_arg": "pacer_rounds=2", "max_staleness": 6}
@@ -24,7 +24,7 @@ def participation(folder):
 def test_a_kill_or_an_interrupt_with_updates_in_flight_changes_no_bit(train, tmp_path, monkeypatch):
     broken = tmp_path / "broken"
     command = [*FEDSIM, "train", *flags_of(broken, total_rounds=10**6, **IN_FLIGHT)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
+    with started(command, stdout=subprocess.PIPE) as run:
         next(line for line in run.stdout if line.startswith(b"round 8/"))
         run.send_signal(signal.SIGKILL)
     options = {"total_rounds": len(results_of(broken)) + 6, **IN_FLIGHT}

@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import fedsim
 from fedsim.training.outputs import checkpoints
-from tests.support import FEDSIM, assert_same_results, flags_of, results_of
+from tests.support import FEDSIM, assert_same_results, flags_of, results_of, started
 
 STATEFUL = {
     "model": "cnn",
@@ -36,11 +36,11 @@ def test_a_run_that_was_ended_three_ways_equals_an_unbroken_one(train, tmp_path)
     broken = tmp_path / "broken"
     command = [*FEDSIM, "train", "--resume", *flags_of(broken, total_rounds=10**6, **STATEFUL)]
     for ending, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9), (signal.SIGTERM, 130)):
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        with started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
             tables = (line for line in run.stdout if line.startswith(b"  train"))
             next(tables)
             run.send_signal(ending)
-            complaints = run.communicate()[1]
+            complaints = run.communicate(timeout=60)[1]
         assert run.returncode == status and b"Traceback" not in complaints
         if status == 130:
             assert saved(broken)[-1].name == f"round_{len(results_of(broken)) - 1:06}.zip"
