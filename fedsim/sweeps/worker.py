@@ -31,18 +31,18 @@ class Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._memory_limit_mb: int | None = None
-        self._start_lock = threading.Lock()  # So that no process starts after an interrupt.
+        self._request_lock = threading.Lock()  # So that no request is sent after an interrupt.
         self._interrupted = False
 
     def run(self, request: RunRequest) -> Status:
         """Trains a run, and returns how it ended."""
-        with self._start_lock:
+        with self._request_lock:
             if self._interrupted:
                 return Status("interrupted")
             process = self._process_for(request["options"].get("memory_limit_mb"))
-        assert process.stdin and process.stdout
-        with contextlib.suppress(BrokenPipeError):  # It has died, so there will be no reply.
-            process.stdin.write(json.dumps(request).encode() + b"\n")
+            assert process.stdin and process.stdout
+            with contextlib.suppress(BrokenPipeError):  # It has died, so there will be no reply.
+                process.stdin.write(json.dumps(request).encode() + b"\n")
         reply = process.stdout.readline()
         if reply:
             return Status(*json.loads(reply))
@@ -67,10 +67,15 @@ class Worker:
 
     def interrupt(self) -> None:
         """Asks the process to save its run and end. The worker takes no further request."""
-        with self._start_lock:
+        with self._request_lock:
             self._interrupted = True
-            if self._process:
-                self._process.terminate()
+            process = self._process  # Another thread may clear the attribute.
+            if process:
+                process.terminate()
+                # Python misses a signal that comes just as it starts to wait for a request.
+                # The end of its input wakes it.
+                assert process.stdin
+                process.stdin.close()
 
     def wait(self) -> None:
         """Waits until the process has ended."""
