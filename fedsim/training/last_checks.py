@@ -14,7 +14,7 @@ from fedsim.data.corpus import Corpus
 from fedsim.training.rows import Row
 from fedsim.windows.out_of_memory import if_it_fits
 
-_BLOWN_UP = 10  # Times the loss before training.
+_MOST_RISE = 9  # Times the size of the loss before training, which may be negative.
 
 
 def warnings(
@@ -32,8 +32,13 @@ def warnings(
 
 
 def _nobody_trained(rows: list[Row]) -> str | None:
-    if "clock/seconds" not in rows[0] or any(row["clients/trained"] for row in rows):
+    if any(row["clients/trained"] for row in rows):
         return None
+    if "clock/seconds" not in rows[0]:
+        return (
+            "No client trained in any round, so the model is untrained. Raise --clients_per_round "
+            "or --total_rounds, or lower --client_dropout_rate."
+        )
     late, lost = (sum(row[f"clients/{fate}"] for row in rows) for fate in ("late", "lost"))
     return (
         f"No update arrived in any round, so the model is untrained: {late:,} clients were late, "
@@ -42,7 +47,7 @@ def _nobody_trained(rows: list[Row]) -> str | None:
 
 
 def _grown_loss(first: float, last: float) -> str | None:
-    if last <= _BLOWN_UP * first or not math.isfinite(first):
+    if last - first <= _MOST_RISE * abs(first) or not math.isfinite(first):
         return None
     return (
         f"The test loss grew from {first:.4g} to {last:.4g}, so training is diverging. Lower "

@@ -1,11 +1,14 @@
 """What a run says of its data and its result, and when it does not call itself done."""
 
+import types
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import fedsim
 from fedsim.data import inspection
+from fedsim.training import last_checks
 from fedsim.training.health import divergence_at_the_end
 from tests.support import corpus_of, results_of
 
@@ -112,3 +115,21 @@ def test_one_bad_client_in_the_last_round_is_no_divergence(failures, last_loss, 
         clients = {"clients/trained": int(not count), "clients/non_finite": count}
         rows.append({"round_num": number, "eval/loss": last_loss, **clients})
     assert bool(divergence_at_the_end(rows)) == has_diverged
+
+
+@pytest.mark.parametrize(
+    "first, last, has_grown",
+    [(2, 19, False), (2, 21, True), (-2, -3, False), (-2, -1, False), (-2, 17, True)],
+)
+def test_a_loss_of_either_sign_has_grown_only_if_it_rose_far(first, last, has_grown):
+    corpus = types.SimpleNamespace(task=types.SimpleNamespace(kind="regression"))
+    rows = [{"eval/loss": first}, {"eval/loss": last, "clients/trained": 1}]
+    found = last_checks.warnings(corpus, model=None, weights=None, rows=rows, window=1)
+    assert [f"grew from {first} to {last}" in warning for warning in found] == [True] * has_grown
+
+
+def test_a_run_in_which_every_client_dropped_out_says_that_it_is_untrained(train, tmp_path, caplog):
+    results = train(clients_per_round=1, client_dropout_rate=0.999, total_rounds=2).results
+    assert results["clients/trained"].sum() == 0
+    assert "model is untrained" in caplog.text and "--client_dropout_rate" in caplog.text
+    assert "model is untrained" in (tmp_path / "e.status.json").read_text()
