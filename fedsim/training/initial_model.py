@@ -97,8 +97,8 @@ def _check_base(generation: Generation, config: RunConfig) -> None:
         "lora_rank": config.lora_rank != trained.lora_rank,
         "lora_alpha": config.lora_scale != trained.lora_scale,
         "lora_freeze_a": config.lora_freeze_a != trained.lora_freeze_a,
-        "seed": trained.lora_freeze_a
-        and config.seed != trained.seed,  # It draws the frozen factor.
+        # The seed draws the frozen factor.
+        "seed": trained.lora_freeze_a and config.seed != trained.seed,
     }
     for name, differs in differences.items():
         if differs:

@@ -51,9 +51,8 @@ def _rebuild(arrays: Iterator[np.ndarray], value_type: tff.Type) -> Any:
         return values.parse_elements(
             tf.io.parse_tensor(array.tobytes(), tf.string), value_type.element
         )
-    if (
-        _is_plain(value_type) or array.dtype != np.uint8
-    ):  # Early releases kept stock TFF's text as it is.
+    # Early releases kept stock TFF's text as it is.
+    if _is_plain(value_type) or array.dtype != np.uint8:
         return array
     return tf.io.parse_tensor(array.tobytes(), values.spec(value_type).dtype).numpy()
 

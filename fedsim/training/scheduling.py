@@ -75,13 +75,12 @@ def build_sampler(
 
 
 def _describe_selection(config: RunConfig) -> str:
-    text = f"{config.selection}, among all clients"
+    among = "all clients"
     if config.availability == DAILY:
-        text = (
-            f"{config.selection}, among those online, each for {config.online_hours:g} hours a day"
-        )
+        among = f"those online, each for {config.online_hours:g} hours a day"
     elif config.availability:
-        text = f"{config.selection}, among those online by {config.availability}"
+        among = f"those online by {config.availability}"
+    text = f"{config.selection}, among {among}"
     if config.selection in ("by_size", "power_of_choice") and config.weighs_examples:
         text += "; sizes count again in the mean, unless --client_weighting=uniform"
     return text

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import tensorflow as tf
 
 from fedsim.base import tf_internals
+from fedsim.base.walks import depth_first
 
 if TYPE_CHECKING:
     from tensorflow.core.framework.function_pb2 import FunctionDef
@@ -45,15 +46,13 @@ def needed_nodes(
 ) -> list[NodeDef]:
     """Returns the nodes that compute the wanted tensors from the given ones, in their order."""
     by_name = {node.name: node for node in graph.node}
-    seen = {*given, *_control_inputs_of(given)}
-    needed = set()
-    pending = list(wanted)
-    while pending:
-        name = tensor_of(pending.pop())
-        if name not in seen:
-            seen.add(name)
-            needed.add(node_of(name))
-            pending += by_name[node_of(name)].input
+    known = {*given, *_control_inputs_of(given)}
+
+    def unknown(names: Iterable[str]) -> list[str]:
+        return [tensor for tensor in map(tensor_of, names) if tensor not in known]
+
+    tensors = depth_first(unknown(wanted), lambda tensor: unknown(by_name[node_of(tensor)].input))
+    needed = set(map(node_of, tensors))
     return [node for node in graph.node if node.name in needed]
 
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.base.errors import InputError
+from fedsim.base.walks import depth_first
 from fedsim.runtime import values
 
 # Adds operations to the graph that is being built. It takes and returns flat lists of tensors.
@@ -116,16 +117,7 @@ def new_values(type_spec: tff.Type, where: Where, stage: int = 0) -> Tree:
 
 def reachable(results: Sequence[Value]) -> Iterator[Value]:
     """Yields the results and every value that they depend on, each once."""
-    seen = set()
-    pending = list(results)
-    while pending:
-        value = pending.pop()
-        if value in seen:
-            continue
-        seen.add(value)
-        if value.source:
-            pending += value.source.inputs
-        yield value
+    return depth_first(results, lambda value: value.source.inputs if value.source else [])
 
 
 def emit(wanted: Sequence[Value], known: dict[Value, tf.Tensor]) -> list[tf.Tensor]:

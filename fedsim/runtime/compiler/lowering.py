@@ -6,6 +6,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedsim.base import frozen
+from fedsim.base.walks import depth_first
 from fedsim.runtime.compiler import dataflow, plan, stages, tracing
 from fedsim.runtime.compiler.dataflow import Call, Value, Where
 from fedsim.runtime.compiler.flattening import FunctionBuilder
@@ -124,14 +125,12 @@ def _function(arguments: Sequence[Value], results: Sequence[Value]) -> tuple[Fun
 
 def _frozen_between(arguments: Sequence[Value], results: Sequence[Value]) -> list[str]:
     """Returns the names of the frozen weights that the calls from arguments to results use."""
-    names: dict[str, None] = {}
-    seen = set(arguments)
-    pending = list(results)
-    while pending:
-        value = pending.pop()
-        if value not in seen and isinstance(call := value.source, Call):
-            seen.update(call.outputs)
-            pending += call.inputs
-            if isinstance(call.function, Graph):
-                names |= dict.fromkeys(call.function.frozen.values())
-    return list(names)
+    given = set(arguments)
+
+    def calls_behind(values: Sequence[Value]) -> list[Call]:
+        sources = (value.source for value in values if value not in given)
+        return [source for source in sources if isinstance(source, Call)]
+
+    calls = depth_first(calls_behind(results), lambda call: calls_behind(call.inputs))
+    graphs = [call.function for call in calls if isinstance(call.function, Graph)]
+    return list(dict.fromkeys(name for graph in graphs for name in graph.frozen.values()))

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fedsim.base import tf_internals
+from fedsim.base.walks import depth_first
 from fedsim.runtime.compiler.graph_defs import (
     AttrValue,
     NodeDef,
@@ -134,11 +135,5 @@ def _topologically_sorted(nodes: dict[str, Node]) -> list[Node]:
 
 def _ancestors(nodes: dict[str, Node], names: Iterable[str]) -> set[str]:
     """Returns the names of these nodes and of all that they depend on."""
-    found = set()
-    pending = list(names)
-    while pending:
-        name = pending.pop()
-        if name in nodes and name not in found:
-            found.add(name)
-            pending += nodes[name].sources
-    return found
+    found = depth_first(names, lambda name: nodes[name].sources if name in nodes else [])
+    return nodes.keys() & found

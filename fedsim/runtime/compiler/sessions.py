@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 
 import tensorflow as tf
 
+from fedsim.base.walks import depth_first
 from fedsim.runtime.compiler.graph_defs import GraphDef, NodeDef, node_of
 
 # Under this name a variable is new in each call, and is freed with its last handle.
@@ -40,14 +41,8 @@ def make_self_contained(graph_def: GraphDef, outputs: list[str], initializer: st
 
 def _ancestors(by_name: Mapping[str, NodeDef], names: Iterable[str]) -> set[str]:
     """Returns the nodes of these tensors, and all that they depend on. Empty names are ignored."""
-    found = set()
-    pending = [name for name in names if name]
-    while pending:
-        name = node_of(pending.pop())
-        if name not in found:
-            found.add(name)
-            pending += by_name[name].input
-    return found
+    roots = [node_of(name) for name in names if name]
+    return set(depth_first(roots, lambda name: map(node_of, by_name[name].input)))
 
 
 def _run_initializer_first(graph_def: GraphDef, initializer: str, initializing: set[str]) -> None:

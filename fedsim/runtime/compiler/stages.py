@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
+from fedsim.base.walks import depth_first
 from fedsim.runtime.compiler.dataflow import (
     Aggregate,
     Call,
@@ -131,19 +132,14 @@ def _used_elsewhere(sources: Iterable[Call | Aggregate]) -> set[Value]:
 
 def _inputs_for(wanted: Sequence[Value], where: Where, stage: int) -> list[Value]:
     """Returns what must be given to compute `wanted` with the calls of one place and stage."""
-    inputs = []
-    seen = set()
-    pending = list(wanted)
-    while pending:
-        value = pending.pop()
-        if value in seen:
-            continue
-        seen.add(value)
-        if isinstance(value.source, Call) and value.where is where and value.stage == stage:
-            pending += value.source.inputs
-        else:
-            inputs.append(value)
-    return inputs
+
+    def is_made_here(value: Value) -> bool:
+        return isinstance(value.source, Call) and value.where is where and value.stage == stage
+
+    def made_from(value: Value) -> list[Value]:
+        return value.source.inputs if value.source and is_made_here(value) else []
+
+    return [value for value in depth_first(wanted, made_from) if not is_made_here(value)]
 
 
 def _common_options(made: list[Value]) -> ExecutionOptions:

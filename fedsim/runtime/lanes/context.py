@@ -148,7 +148,7 @@ def _build_result(leaves: Iterator[Any], value_type: tff.Type) -> object:
         return tff.structure.Struct(
             [(name, _build_result(leaves, member_type)) for name, member_type in members]
         )
-    member_type = value_type.member if isinstance(value_type, tff.FederatedType) else value_type
+    member_type = values.member_type(value_type)
     if not values.at_clients(value_type):
         return values.rebuild(leaves, member_type, as_numpy=False)
     # At clients, each leaf is a list with an array for each client.

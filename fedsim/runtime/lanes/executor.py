@@ -76,9 +76,8 @@ class LoadedPlan:
         self, arguments: Sequence[Array], cohort: CorpusCohort, only_trace: bool
     ) -> list[Value | ByMember]:
         server = self._machine.server
-        slots: dict[int, Any] = dict(
-            self._frozen
-        )  # What each holds depends on the step that fills it.
+        # What a slot holds depends on the step that fills it.
+        slots: dict[int, Any] = dict(self._frozen)
         with jax.enable_x64(True), jax.default_device(server):
             for slot, argument in zip(self.plan.arguments, arguments, strict=True):
                 is_on_device = isinstance(argument, jax.Array)
