@@ -10,6 +10,7 @@ from fedsim.algorithms.client_memory import ClientMemory
 from fedsim.algorithms.fedavg import FedAvg
 from fedsim.algorithms.round import Round, ServerState
 from fedsim.base.model import ClientData
+from fedsim.base.walks import depth_first
 from fedsim.metrics import tensor_equality
 
 
@@ -73,11 +74,5 @@ class PersonalModels:
 
 def _ancestors(tensors: Iterable[tf.Tensor]) -> set[tf.Operation]:
     """Returns the operations that these tensors are computed by."""
-    found = set()
-    waiting = [tensor.op for tensor in tensors]
-    while waiting:
-        operation = waiting.pop()
-        if operation not in found:
-            found.add(operation)
-            waiting += [tensor.op for tensor in operation.inputs]
-    return found
+    roots = [tensor.op for tensor in tensors]
+    return set(depth_first(roots, lambda operation: [tensor.op for tensor in operation.inputs]))
